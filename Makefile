@@ -1,0 +1,67 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+MODULE := github.com/kvcache-operator/kvcache-operator
+TAGS := e2e,bench,chaos
+
+export KVCACHE_CACHE ?= $(CURDIR)/.cache
+export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+TOOLS := $(KVCACHE_CACHE)/bin
+
+# RUN narrows test, e2e and bench to the tests whose names match it.
+export RUN ?=
+RACE ?= -race
+FUZZTIME ?= 20s
+
+.PHONY: help build generate generate-check lint test e2e demo demo-down bench chaos fuzz images dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Write the programs to bin/
+	CGO_ENABLED=0 go build -ldflags '-X $(MODULE)/cmd/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+
+generate: ## Derive the clients, CRDs, API reference and install.yaml from their sources
+	crds/generate.sh
+	manifests/generate.sh
+
+generate-check: ## Fail if generate would change a file
+	tests/unchanged.sh $(MAKE) --no-print-directory generate
+
+lint: ## Run go vet, golangci-lint, shellcheck and helm lint
+	@tests/tools.sh lint helm >/dev/null
+	go vet -tags $(TAGS) ./...
+	$(TOOLS)/golangci-lint run ./...
+	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
+	$(TOOLS)/helm lint --strict --quiet manifests/chart
+
+test: ## Run the unit and integration tests; needs neither root nor Docker
+	@tests/tools.sh control-plane helm promtool >/dev/null
+	go test $(RACE) -timeout 20m -run "$$RUN" ./...
+
+e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake
+	tests/e2e/run.sh e2e
+
+demo: ## Start a cluster, install the operator, then put and get a value
+	tests/e2e/demo.sh
+
+demo-down: ## Remove all that demo made
+	tests/e2e/demo.sh down
+
+bench: ## Measure the figures of docs/performance.md into out/bench.json
+	@tests/tools.sh control-plane helm >/dev/null
+	go test -tags bench -count=1 -timeout 60m -v -run "$$RUN" ./tests/bench
+	tests/e2e/run.sh bench
+
+chaos: ## Inject seeded faults into a real store under load
+	tests/e2e/run.sh chaos
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	tests/fuzz.sh $(FUZZTIME)
+
+images: ## Build the operator image and the test images, without a daemon
+	tests/images/build.sh
+
+dist: ## Write the plugin archives, the chart package and the images to dist/
+	tests/images/dist.sh
