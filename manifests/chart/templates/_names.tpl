@@ -1,0 +1,50 @@
+{{/* A cluster holds one operator, so names do not depend on the release. */}}
+
+{{- define "kvcache.selector" -}}
+app.kubernetes.io/name: kvcache-operator
+{{- end }}
+
+{{- define "kvcache.labels" -}}
+{{ include "kvcache.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
+{{- end }}
+
+{{- define "kvcache.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
+{{- end }}
+
+{{/* The names of the pull Secrets, joined by commas. */}}
+{{- define "kvcache.pullSecrets" -}}
+{{- $names := .Values.image.pullSecrets | default list -}}
+{{- if .Values.image.dockerConfigJSON }}{{ $names = append $names "kvcache-operator-pull" }}{{ end -}}
+{{ join "," $names }}
+{{- end }}
+
+{{- define "kvcache.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: kvcache-operator
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* The part that all webhooks share. The operator fills in caBundle. */}}
+{{- define "kvcache.webhook" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: Fail
+timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+clientConfig:
+  service:
+    name: kvcache-operator-webhook
+    namespace: {{ .root.Release.Namespace | quote }}
+    path: {{ .path }}
+{{- end }}
+
+{{/* Keeps finalizers, labels and annotations editable while the operator is down. */}}
+{{- define "kvcache.onlySpecChanges" -}}
+matchConditions:
+  - name: spec-changed
+    expression: request.operation != 'UPDATE' || !has(object.spec) || object.spec != oldObject.spec
+{{- end }}

@@ -1,0 +1,57 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kvcache-operator
+  labels:
+    {{- include "kvcache.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [kvcache-operator.io]
+    resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [kvcache-operator.io]
+    resources: [kvcachebackends/status, kvcachepools/status, kvcachepoolbindings/status]
+    verbs: [patch]
+  # Some clusters ask for this before an owner reference may block its owner's deletion.
+  - apiGroups: [kvcache-operator.io]
+    resources: [kvcachebackends/finalizers]
+    verbs: [update]
+  # Injected engine Pods hold their Binding.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [kvcache-operator]
+    verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kvcache-operator
+  labels:
+    {{- include "kvcache.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kvcache-operator
+{{ include "kvcache.subjects" . }}
+---
+# Whoever may view a namespace may view its Bindings. Making one spends a pool's quota,
+# so that right is granted on purpose, never through the edit or admin role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kvcache-operator-view
+  labels:
+    {{- include "kvcache.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kvcache-operator.io]
+    resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
+    verbs: [get, list, watch]

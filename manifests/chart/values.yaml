@@ -1,0 +1,72 @@
+image:
+  # No image is published: build one, push it to your registry and name it here.
+  repository: kvcache-operator
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:..., which takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of existing pull Secrets. Leaders under `electionBackend: Supervisor` pull this image
+  # too, so each Secret must exist in both the release's namespace and the store namespace.
+  pullSecrets: []
+  # The content of a Docker config.json. The chart makes a pull Secret of it in both namespaces.
+  dockerConfigJSON: ""
+
+store:
+  # Where leaders and members run. It must differ from the release's namespace.
+  namespace: kvcache-store
+  createNamespace: true
+  # The Pod Security level of that namespace. Disk tiers, host paths, RDMA and EFA need privileged.
+  podSecurity: restricted
+  # The image that a new backend gets if it names none. Empty keeps the operator's own default.
+  defaultImage: ""
+
+# Also render the release's namespace, for tools that only apply the rendered manifests.
+createNamespace: false
+
+crds:
+  install: true
+
+replicas: 2
+clusterDomain: cluster.local
+logLevel: info
+logFormat: json
+extraArgs: []
+extraEnv: []
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 96Mi
+  limits:
+    memory: 256Mi
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+
+webhook:
+  port: 9443
+  timeoutSeconds: 10
+
+monitoring:
+  # Namespaces that may reach the leaders' admin port, which serves the store's own metrics
+  # and also, without authentication, every administrative route.
+  namespaces: []
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
