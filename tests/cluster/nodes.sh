@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Powering nodes on and off, and the faults that tests inject.
+
+cmd_start-node() {
+	need_node "${1:-}"
+	set -- "${1#node}"
+	is_down "node$1" >/dev/null || die "node$1 is already running"
+	local n
+	boot "node$1"
+	on_net cp ip link add "node$1" type veth peer name eth0 address "02:00:00:00:00:$(printf %02x "$1")" netns "$(pid_of "node$1")"
+	on_net cp ip link set "node$1" master lan up
+	on_net cp ip route replace "$PODS.$1.0/24" via "$(node_ip "$1")"
+	{
+		echo "addr add $(node_ip "$1")/24 dev eth0"
+		echo "link set eth0 up"
+		echo "route add $SERVICES dev eth0" # a ClusterIP must be routable before DNAT sees it
+		# Drop packets for a deleted Pod silently. A prompt ICMP error would flatter failover times.
+		echo "route add blackhole $PODS.$1.0/24"
+		for n in $(node_list); do ((n == $1)) || echo "route add $PODS.$n.0/24 via $(node_ip "$n")"; done
+	} | on_net "node$1" ip -batch -
+	touch "$STATE/node$1/wired"
+}
+
+cmd_stop-node() {
+	need_node "${1:-}"
+	on_net cp ip link del "node${1#node}" 2>/dev/null || :
+	halt "node${1#node}"
+}
+
+cmd_cut-node() { need_node "${1:-}"; on_net cp ip link set "node${1#node}" nomaster; }
+cmd_heal-node() { need_node "${1:-}"; on_net cp ip link set "node${1#node}" master lan; }
+cmd_node-exec() { need_node "${1:-}"; inside "node${1#node}" "${@:2}"; }
+
+# The stall runs in a session of its own, so that interrupting the caller cannot leave the server frozen.
+cmd_stall-api() { # SECONDS
+	[[ ${1:-} =~ ^[0-9]+(\.[0-9]+)?$ ]] || die "usage: stall-api SECONDS"
+	local pid
+	pid=$(inside cp cat /run/apiserver.pid)
+	inside cp setsid -w sh -c "kill -STOP $pid && sleep $1; kill -CONT $pid"
+}
