@@ -1,0 +1,81 @@
+#!/bin/bash
+# Builds an image without a daemon, unless its inputs are unchanged, and prints the archive's path.
+#
+#   build.sh operator [VERSION]   localhost/kvcache-operator:VERSION; by default the tag is a hash of its programs
+#   build.sh store [WHEEL]        localhost/mooncake:WHEEL, from that release of Mooncake's wheel
+#   build.sh standin              localhost/mooncake-standin:WHEEL, the store behind the Lease stand-in
+#   build.sh ref TAR              print the name of the image in an archive
+#
+# $OPERATOR_REPOSITORY replaces localhost/kvcache-operator.
+set -euo pipefail
+# shellcheck source=tests/cluster/shell.sh
+. "$(dirname "$0")/../cluster/shell.sh"
+# shellcheck source=tests/cluster/debian.sh
+. "$ROOT/tests/cluster/debian.sh"
+# shellcheck source=tests/images/archive.sh
+. "$ROOT/tests/images/archive.sh"
+# shellcheck source=tests/images/store.sh
+. "$ROOT/tests/images/store.sh"
+
+WHEEL=0.3.13.post1
+OWN=$ROOT/.cache/images # what is built from this checkout
+PATH=$PATH:$K8S/bin
+command -v jq >/dev/null || need_packages jq
+
+go_build() { # DIR VERSION PACKAGE...
+	(cd "$ROOT" && CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -o "$1/" \
+		-ldflags "-s -w -X $(go list -m)/cmd/internal/version.Version=$2" "${@:3}")
+}
+
+# pack_if_changed skips the packing when the archive was made from the same name, settings and layers.
+pack_if_changed() { # REF OUT.tar CONFIG_JSON LAYER...
+	local inputs
+	inputs=$(echo "$1 $3" && cksum "${@:4}")
+	if [[ ! -f $2 || ! -f $2.inputs || $(<"$2.inputs") != "$inputs" ]]; then
+		pack_image "$@"
+		echo "$inputs" >"$2.inputs"
+	fi
+	echo "$2"
+}
+
+lock() { mkdir -p "${1%/*}"; exec 9>"$1.lock"; flock 9; }
+
+cmd_operator() {
+	local base=$OWN/operator${1:+-$1}
+	lock "$base"
+	go_build "$base" "${1:-dev}" ./cmd/kvcache-operator ./cmd/kvcache-supervisor
+	pack_layer "$base" "$base.layer"
+	pack_if_changed "${OPERATOR_REPOSITORY:-localhost/kvcache-operator}:${1:-dev-$(digest "$base.layer" | cut -c1-12)}" \
+		"$base.tar" '{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"]}' "$base.layer"
+}
+
+cmd_store() {
+	local version=${1:-$WHEEL} base
+	[[ $version =~ ^[0-9][0-9a-z.]*$ ]] || die "not a release of the wheel: $version"
+	base=$CACHE/images/mooncake-$version-$(cat "$ROOT"/tests/images/{store,archive}.sh | sha256sum | cut -c1-8)
+	lock "$base"
+	if [[ ! -f $base.tar ]]; then
+		say "assembling the store image from Mooncake's wheel $version"
+		rm -rf "$base"
+		assemble_store "$base" "$version"
+		pack_layer "$base" "$base.layer"
+		rm -r "$base"
+		pack_image "localhost/mooncake:$version" "$base.tar" '{"Cmd": ["sh"]}' "$base.layer"
+	fi
+	echo "$base.tar"
+}
+
+cmd_standin() {
+	local base=$OWN/standin store
+	store=$("$0" store)
+	lock "$base"
+	go_build "$base.bin" dev ./tests/e2e/standin
+	install -D "$base.bin/standin" "$base/usr/local/sbin/mooncake_master"
+	pack_layer "$base" "$base.layer"
+	pack_if_changed "localhost/mooncake-standin:$WHEEL" "$base.tar" '{"Cmd": ["sh"]}' "${store%.tar}.layer" "$base.layer"
+}
+
+cmd_ref() { image_ref "${1:?usage: build.sh ref TAR}"; }
+
+declare -F "cmd_${1:-}" >/dev/null || usage "$0"
+"cmd_$1" "${@:2}"
