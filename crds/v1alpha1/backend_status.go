@@ -1,0 +1,155 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// MaxListedMembers is the number of segments above which status.members is left out.
+const MaxListedMembers = 256
+
+// MaxUsedBy bounds every usedBy list and a pool's domains.
+const MaxUsedBy = 64
+
+// BackendStatus is what the operator last observed of a store.
+type BackendStatus struct {
+	CommonStatus `json:",inline"`
+
+	// Endpoints are the addresses of the serving leader.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +k8s:validation:maxItems=2
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
+	// Leader says which replica serves.
+	// +optional
+	Leader *LeaderStatus `json:"leader,omitempty"`
+	// Capacity is the pooled memory as the leader reports it. It is absent while no leader serves.
+	// +optional
+	Capacity *Capacity `json:"capacity,omitempty"`
+	// Groups counts each group's members.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +k8s:validation:maxItems=64
+	Groups []GroupStatus `json:"groups,omitempty"`
+	// Members lists the leader's segments. It is left out above 256, where groups still counts them.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=256
+	Members []MemberStatus `json:"members,omitempty"`
+	// UsedBy lists the first 64 pools on this backend.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=64
+	UsedBy []Reference `json:"usedBy,omitempty"`
+	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
+	// +optional
+	Ledger *LedgerStatus `json:"ledger,omitempty"`
+}
+
+// LeaderStatus says which leader replica serves.
+type LeaderStatus struct {
+	// Pod is the serving leader's Pod, in the store namespace.
+	// +optional
+	// +k8s:validation:maxLength=253
+	Pod string `json:"pod,omitempty"`
+	// Node is where that Pod runs.
+	// +optional
+	// +k8s:validation:maxLength=253
+	Node string `json:"node,omitempty"`
+	// Since is when it took over. No key in memory is older.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
+	// Transitions counts the changes of leader.
+	// +optional
+	Transitions int32 `json:"transitions"`
+	// Replicas counts the leader Pods.
+	// +optional
+	Replicas int32 `json:"replicas"`
+	// Standbys counts the replicas that are ready to take over.
+	// +optional
+	Standbys int32 `json:"standbys"`
+}
+
+// Capacity is a store's pooled memory.
+type Capacity struct {
+	// Total is the memory of all mounted segments.
+	// +required
+	Total resource.Quantity `json:"total"`
+	// Used is the part of it that holds values.
+	// +required
+	Used resource.Quantity `json:"used"`
+	// TotalText is total, rounded for display.
+	// +optional
+	// +k8s:validation:maxLength=16
+	TotalText string `json:"totalText,omitempty"`
+	// UsedText is used, rounded for display.
+	// +optional
+	// +k8s:validation:maxLength=16
+	UsedText string `json:"usedText,omitempty"`
+}
+
+// GroupStatus counts one group's members.
+type GroupStatus struct {
+	// Name is the group's name.
+	// +required
+	// +k8s:validation:maxLength=63
+	Name string `json:"name"`
+	// Desired counts the nodes that should run a member.
+	// +optional
+	Desired int32 `json:"desired"`
+	// Mounted counts the members whose memory the leader lists.
+	// +optional
+	Mounted int32 `json:"mounted"`
+	// Updated counts the members that run the current template.
+	// +optional
+	Updated int32 `json:"updated"`
+}
+
+// MemberStatus is one segment of memory that the leader lists.
+type MemberStatus struct {
+	// SegmentID is the store's id for the segment.
+	// +optional
+	// +k8s:validation:maxLength=64
+	SegmentID string `json:"segmentID,omitempty"`
+	// SegmentName is the address under which the member mounted it.
+	// +optional
+	// +k8s:validation:maxLength=261
+	SegmentName string `json:"segmentName,omitempty"`
+	// NodeName is the member's node. It is absent for a segment that no member Pod explains.
+	// +optional
+	// +k8s:validation:maxLength=253
+	NodeName string `json:"nodeName,omitempty"`
+	// Group is the member's group.
+	// +optional
+	// +k8s:validation:maxLength=63
+	Group string `json:"group,omitempty"`
+	// Medium is the group's kind of memory.
+	// +optional
+	Medium Medium `json:"medium,omitempty"`
+	// Protocol is the transport, in the store's spelling.
+	// +optional
+	// +k8s:validation:maxLength=32
+	Protocol string `json:"protocol,omitempty"`
+	// State is the segment's state, in the store's spelling.
+	// +optional
+	// +k8s:validation:maxLength=32
+	State string `json:"state,omitempty"`
+}
+
+// Reference names an object that uses another.
+type Reference struct {
+	// Kind is the user's kind.
+	// +required
+	// +k8s:validation:maxLength=63
+	Kind string `json:"kind"`
+	// Namespace is the user's namespace, if it has one.
+	// +optional
+	// +k8s:validation:maxLength=63
+	Namespace string `json:"namespace,omitempty"`
+	// Name is the user's name.
+	// +required
+	// +k8s:validation:maxLength=253
+	Name string `json:"name"`
+}

@@ -1,0 +1,117 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// KVCachePoolBinding gives its namespace a quota in a pool, under one reuse domain.
+//
+// +genclient
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+type KVCachePoolBinding struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec describes the Binding.
+	// +required
+	Spec BindingSpec `json:"spec"`
+	// Status is what the operator last observed.
+	// +optional
+	Status BindingStatus `json:"status,omitzero"`
+}
+
+// KVCachePoolBindingList is a list of Bindings.
+//
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+type KVCachePoolBindingList struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []KVCachePoolBinding `json:"items"`
+}
+
+// BindingSpec describes a Binding.
+type BindingSpec struct {
+	// PoolRef names the pool. It cannot be changed.
+	// +required
+	PoolRef PoolReference `json:"poolRef"`
+	// Quota is how much the namespace asks for.
+	// +required
+	Quota BindingQuota `json:"quota"`
+	// Domain is the key space in which the namespace's engines share prefixes. It cannot be changed.
+	// +optional
+	// +default={}
+	Domain Domain `json:"domain,omitzero"`
+}
+
+// PoolReference names a KVCachePool.
+type PoolReference struct {
+	// Name is the pool's name.
+	// +required
+	// +k8s:validation:minLength=1
+	// +k8s:validation:maxLength=253
+	Name string `json:"name"`
+}
+
+// BindingQuota is how much a namespace asks for.
+type BindingQuota struct {
+	// Ceiling is the most memory that the domain may hold. The store grants less when the ceilings
+	// on a backend add up to more than its memory. Changing it restarts nothing.
+	// +required
+	Ceiling resource.Quantity `json:"ceiling"`
+}
+
+// Domain is a key space whose engines lay out their cache blocks alike.
+type Domain struct {
+	// Name is the store's tenant id. One Binding per backend may hold it. It is not a credential.
+	// +optional
+	// +default="default"
+	// +k8s:validation:maxLength=63
+	// +k8s:validation:pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+	Name string `json:"name,omitempty"`
+	// BlockSize is the number of tokens in a cache block. Injected engines are started with it.
+	// +optional
+	// +k8s:validation:minimum=1
+	// +k8s:validation:maximum=1048576
+	BlockSize int32 `json:"blockSize,omitempty"`
+	// DType is the cache's data type, such as bfloat16. Injected engines are started with it. The
+	// value auto is refused, since two engines could resolve it differently.
+	// +optional
+	// +k8s:validation:maxLength=32
+	// +k8s:validation:pattern="^[A-Za-z0-9][A-Za-z0-9_]*$"
+	DType string `json:"dtype,omitempty"`
+}
+
+// BindingStatus is what the operator last observed of a Binding.
+type BindingStatus struct {
+	CommonStatus `json:",inline"`
+
+	// RequestedQuota is the ceiling on record.
+	// +optional
+	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
+	// EffectiveQuota is what the store grants.
+	// +optional
+	EffectiveQuota *resource.Quantity `json:"effectiveQuota,omitempty"`
+	// EffectiveQuotaText is effectiveQuota, rounded for display.
+	// +optional
+	// +k8s:validation:maxLength=16
+	EffectiveQuotaText string `json:"effectiveQuotaText,omitempty"`
+	// Usage is the memory charged to the domain. Disk is not charged.
+	// +optional
+	Usage *resource.Quantity `json:"usage,omitempty"`
+	// UsageText is usage, rounded for display.
+	// +optional
+	// +k8s:validation:maxLength=16
+	UsageText string `json:"usageText,omitempty"`
+	// OverQuota is true while the domain holds more than its grant, as after the grant has shrunk.
+	// +optional
+	OverQuota *bool `json:"overQuota,omitempty"`
+	// UsedBy lists the first 64 injected Pods that have not finished. They hold the Binding's release.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=64
+	UsedBy []Reference `json:"usedBy,omitempty"`
+}
