@@ -1,0 +1,122 @@
+package render
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// Leader returns a settled leader's children in the order in which they are made. An external backend has none.
+func Leader(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
+	if backend.Managed() == nil {
+		return nil
+	}
+	var objects []Object
+	if backend.Leader().Election() != v1alpha1.ElectionNone {
+		objects = append(objects, LeaderLease(cfg, backend), LeaderAccount(cfg, backend), LeaderRole(cfg, backend), LeaderRoleBinding(cfg, backend))
+	}
+	return append(objects, LeaderService(cfg, backend), LeaderDeployment(cfg, backend))
+}
+
+// LeaderRestarts reports whether an edit changes the leader's Pod template, which empties the DRAM cache.
+func LeaderRestarts(cfg Config, before, after *v1alpha1.KVCacheBackend) bool {
+	if before.Managed() == nil || after.Managed() == nil {
+		return false
+	}
+	return leaderTemplateHash(cfg, before) != leaderTemplateHash(cfg, after)
+}
+
+func leaderMeta(cfg Config, backend *v1alpha1.KVCacheBackend) metav1.ObjectMeta {
+	return cfg.Meta(backend, LeaderName(backend.Name), ComponentLeader)
+}
+
+// LeaderService leads to the serving leader, since no other replica is Ready.
+func LeaderService(cfg Config, backend *v1alpha1.KVCacheBackend) *corev1.Service {
+	service := &corev1.Service{
+		ObjectMeta: leaderMeta(cfg, backend),
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, Selector: Selector(backend.Name, ComponentLeader)},
+	}
+	for _, port := range leaderPorts() {
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
+			Name: port.Name, Protocol: port.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+		})
+	}
+	return service
+}
+
+// LeaderLease returns the Lease with no holder. Its spec belongs to the replicas, so it is created and never applied.
+func LeaderLease(cfg Config, backend *v1alpha1.KVCacheBackend) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: leaderMeta(cfg, backend)}
+}
+
+// LeaderAccount is the identity under which replicas campaign.
+func LeaderAccount(cfg Config, backend *v1alpha1.KVCacheBackend) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: leaderMeta(cfg, backend)}
+}
+
+// LeaderRole lets replicas hold their own Lease, and make it again if it is deleted. RBAC cannot limit create by name.
+func LeaderRole(cfg Config, backend *v1alpha1.KVCacheBackend) *rbacv1.Role {
+	groups, leases := []string{coordinationv1.GroupName}, []string{"leases"}
+	return &rbacv1.Role{
+		ObjectMeta: leaderMeta(cfg, backend),
+		Rules: []rbacv1.PolicyRule{
+			{APIGroups: groups, Resources: leases, ResourceNames: []string{LeaderName(backend.Name)}, Verbs: []string{"get", "update"}},
+			{APIGroups: groups, Resources: leases, Verbs: []string{"create"}},
+		},
+	}
+}
+
+// LeaderRoleBinding gives LeaderRole to LeaderAccount.
+func LeaderRoleBinding(cfg Config, backend *v1alpha1.KVCacheBackend) *rbacv1.RoleBinding {
+	name := LeaderName(backend.Name)
+	return &rbacv1.RoleBinding{
+		ObjectMeta: leaderMeta(cfg, backend),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: cfg.StoreNamespace, Name: name}},
+	}
+}
+
+// LeaderDeployment returns the Deployment as it is between rollouts. An unelected leader gets one
+// replica whatever the spec says, because admission may have been bypassed.
+func LeaderDeployment(cfg Config, backend *v1alpha1.KVCacheBackend) *appsv1.Deployment {
+	const noDeadline, oldTemplatesKept = 1<<31 - 1, 2
+	deployment := &appsv1.Deployment{
+		ObjectMeta: leaderMeta(cfg, backend),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(1)),
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Selector: &metav1.LabelSelector{MatchLabels: Selector(backend.Name, ComponentLeader)},
+			Template: leaderTemplate(cfg, backend),
+			// One Ready Pod is the healthy state, which the Deployment controller would call a stall.
+			ProgressDeadlineSeconds: new(int32(noDeadline)),
+			RevisionHistoryLimit:    new(int32(oldTemplatesKept)),
+		},
+	}
+	deployment.Annotations[annotationLeaderTemplate] = leaderTemplateHash(cfg, backend)
+	leader := backend.Leader()
+	if leader.Election() != v1alpha1.ElectionNone {
+		deployment.Spec.Replicas = new(leader.ReplicaCount())
+		deployment.Spec.Strategy = LeaderRollingUpdate(leader.ReplicaCount() - 1)
+	}
+	if leader.Election() == v1alpha1.ElectionSupervisor {
+		recordSupervisor(cfg, deployment)
+	}
+	return deployment
+}
+
+// LeaderRollingUpdate returns an elected leader's strategy. With maxUnavailable one below the replica
+// count, a rollout replaces the standbys and stops short of the serving Pod.
+func LeaderRollingUpdate(maxUnavailable int32) appsv1.DeploymentStrategy {
+	return appsv1.DeploymentStrategy{
+		Type: appsv1.RollingUpdateDeploymentStrategyType,
+		RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxSurge:       new(intstr.FromInt32(1)),
+			MaxUnavailable: new(intstr.FromInt32(maxUnavailable)),
+		},
+	}
+}

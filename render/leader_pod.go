@@ -1,0 +1,165 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const (
+	// LeaderContainer names the container that runs the master.
+	LeaderContainer = "leader"
+	// LabelElection holds the electionBackend under which a leader Pod runs.
+	LabelElection = v1alpha1.GroupName + "/election"
+)
+
+// The master replaces its policy file by rename, so it is given a link in a writable directory to
+// the mounted ConfigMap. The link is made before each start, which an init container cannot do.
+const (
+	masterProgram = "mooncake_master"
+
+	policySourceDir = "/etc/kvcache/policy"
+	policyLinkDir   = "/var/lib/kvcache/policy"
+	policySource    = policySourceDir + "/" + PolicyKey
+	policyLink      = policyLinkDir + "/" + PolicyKey
+	linkThenExec    = "ln -sf " + policySource + " " + policyLink + ` && exec "$@"`
+)
+
+func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemplateSpec {
+	const stopSeconds = 10
+	leader := backend.Leader().DeepCopy()
+	if leader == nil {
+		leader = &v1alpha1.Leader{}
+	}
+	elected := leader.Election() != v1alpha1.ElectionNone
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: PodMeta(backend.Name, ComponentLeader, leader.PodMetadata),
+		Spec: corev1.PodSpec{
+			Containers:                    []corev1.Container{leaderContainer(cfg, backend, leader)},
+			ImagePullSecrets:              slices.Clone(backend.Spec.ImagePullSecrets),
+			SecurityContext:               RestrictedPod(),
+			AutomountServiceAccountToken:  new(elected),
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(int64(stopSeconds)),
+			// As PID 1 an electing master ignores SIGTERM, and serves on through the grace period.
+			ShareProcessNamespace: new(true),
+			NodeSelector:          leader.NodeSelector,
+			Tolerations:           leader.Tolerations,
+			Affinity:              leader.Affinity,
+			PriorityClassName:     leader.PriorityClassName,
+		},
+	}
+	template.Labels[LabelElection] = string(leader.Election())
+	pod := &template.Spec
+	mountInLeader(pod, leaderScratch("tmp"), "/tmp", false)
+	if elected {
+		pod.ServiceAccountName = LeaderName(backend.Name)
+		pod.TopologySpreadConstraints = leaderSpread(backend.Name)
+	}
+	if leader.MultiTenancyEnabled() {
+		mountInLeader(pod, policyVolume(backend.Name), policySourceDir, true)
+		mountInLeader(pod, leaderScratch("policy-link"), policyLinkDir, false)
+	}
+	switch {
+	case leader.Election() == v1alpha1.ElectionSupervisor:
+		supervise(cfg, backend, pod)
+	case leader.MultiTenancyEnabled():
+		pod.Containers[0].Command = []string{"sh", "-c", linkThenExec, "sh", masterProgram}
+	}
+	return template
+}
+
+func leaderContainer(cfg Config, backend *v1alpha1.KVCacheBackend, leader *v1alpha1.Leader) corev1.Container {
+	var env []corev1.EnvVar
+	if leader.Election() != v1alpha1.ElectionNone {
+		env = append(env, FieldEnv("POD_IP", "status.podIP"))
+	}
+	return corev1.Container{
+		Name:            LeaderContainer,
+		Image:           cfg.Image(backend),
+		ImagePullPolicy: backend.Spec.ImagePullPolicy,
+		Command:         []string{masterProgram},
+		Args:            append(leaderFlags(cfg, backend), leader.ExtraArgs...),
+		Env:             append(env, leader.ExtraEnv...),
+		Ports:           leaderPorts(),
+		Resources: MergeResources(corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU:    resource.MustParse("100m"),
+			corev1.ResourceMemory: resource.MustParse("256Mi"),
+		}}, leader.Resources),
+		// A standby answers /health with 200, so readiness asks for something that only a leader has.
+		ReadinessProbe:           &corev1.Probe{ProbeHandler: adminRoute("/get_all_segments"), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3},
+		LivenessProbe:            &corev1.Probe{ProbeHandler: adminRoute("/health"), PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6},
+		SecurityContext:          RestrictedContainer(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
+	leader := backend.Leader()
+	allocation := "free_ratio_first"
+	if leader.Allocation() == v1alpha1.AllocationRandom {
+		allocation = "random"
+	}
+	flags := []string{fmt.Sprint("-rpc_port=", RPCPort), fmt.Sprint("-metrics_port=", AdminPort), "-allocation_strategy=" + allocation}
+	if leader.Election() == v1alpha1.ElectionKubernetes {
+		// The address is the replica's identity. Replicas that share the default one all serve.
+		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
+	}
+	if leader.MultiTenancyEnabled() {
+		flags = append(flags, "-enable_multi_tenants=true", "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
+	}
+	if backend.HasDiskTier() {
+		// Without forced eviction, a member whose disk is full or absent never frees memory.
+		flags = append(flags, "-enable_offload=true", "-offload_on_evict=true", "-offload_force_evict=true")
+	}
+	return flags
+}
+
+func leaseReference(cfg Config, backend *v1alpha1.KVCacheBackend) string {
+	return cfg.StoreNamespace + "/" + LeaderName(backend.Name)
+}
+
+func leaderPorts() []corev1.ContainerPort {
+	return []corev1.ContainerPort{
+		{Name: "rpc", ContainerPort: RPCPort, Protocol: corev1.ProtocolTCP},
+		{Name: "admin", ContainerPort: AdminPort, Protocol: corev1.ProtocolTCP},
+	}
+}
+
+func adminRoute(path string) corev1.ProbeHandler {
+	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(AdminPort)}}
+}
+
+// leaderSpread counts only Pods of the same template, so that the outgoing ones do not crowd the new together.
+func leaderSpread(backend string) []corev1.TopologySpreadConstraint {
+	return []corev1.TopologySpreadConstraint{{
+		MaxSkew:           1,
+		TopologyKey:       corev1.LabelHostname,
+		WhenUnsatisfiable: corev1.ScheduleAnyway,
+		LabelSelector:     &metav1.LabelSelector{MatchLabels: Selector(backend, ComponentLeader)},
+		MatchLabelKeys:    []string{appsv1.DefaultDeploymentUniqueLabelKey},
+	}}
+}
+
+func policyVolume(backend string) corev1.Volume {
+	return corev1.Volume{Name: "policy", VolumeSource: corev1.VolumeSource{
+		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: PolicyName(backend)}},
+	}}
+}
+
+func leaderScratch(name string) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
+}
+
+func mountInLeader(pod *corev1.PodSpec, volume corev1.Volume, path string, readOnly bool) {
+	pod.Volumes = append(pod.Volumes, volume)
+	container := &pod.Containers[0]
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path, ReadOnly: readOnly})
+}

@@ -1,0 +1,85 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// SupervisorInitContainer names the init container that copies the supervisor into a leader Pod.
+const SupervisorInitContainer = "install-supervisor"
+
+const (
+	supervisorProgram = "/kvcache-supervisor"
+	supervisorDir     = "/opt/kvcache"
+)
+
+// What a leader Deployment's template was rendered from. The template itself cannot tell, since a
+// mutating webhook may have rewritten it.
+const (
+	annotationLeaderTemplate    = v1alpha1.GroupName + "/template-hash"
+	annotationSupervisorImage   = v1alpha1.GroupName + "/supervisor-image"
+	annotationSupervisorSecrets = v1alpha1.GroupName + "/supervisor-pull-secrets"
+)
+
+// supervise puts the supervisor in front of the master.
+func supervise(cfg Config, backend *v1alpha1.KVCacheBackend, pod *corev1.PodSpec) {
+	volume := leaderScratch("supervisor")
+	mountInLeader(pod, volume, supervisorDir, true)
+	leader := &pod.Containers[0]
+	leader.Command = []string{supervisorDir + supervisorProgram, "run", "--lease=" + leaseReference(cfg, backend), "--address=$(POD_IP)"}
+	if backend.MultiTenancyEnabled() {
+		leader.Command = append(leader.Command, "--policy-source="+policySource, "--policy-link="+policyLink)
+	}
+	leader.Command = append(leader.Command, "--", masterProgram)
+	pod.InitContainers = []corev1.Container{{
+		Name:         SupervisorInitContainer,
+		Image:        cfg.SupervisorImage,
+		Command:      []string{supervisorProgram, "install", supervisorDir},
+		VolumeMounts: []corev1.VolumeMount{{Name: volume.Name, MountPath: supervisorDir}},
+		// The same resources cost the Pod nothing more, keep its QoS class, and satisfy the same quota.
+		Resources:                *leader.Resources.DeepCopy(),
+		SecurityContext:          RestrictedContainer(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}}
+	for _, name := range cfg.SupervisorPullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(pod.ImagePullSecrets, secret) {
+			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
+		}
+	}
+}
+
+// leaderTemplateHash identifies a template apart from where its supervisor comes from.
+func leaderTemplateHash(cfg Config, backend *v1alpha1.KVCacheBackend) string {
+	cfg.SupervisorImage, cfg.SupervisorPullSecrets = "", nil
+	return Hash(leaderTemplate(cfg, backend))
+}
+
+func recordSupervisor(cfg Config, deployment *appsv1.Deployment) {
+	deployment.Annotations[annotationSupervisorImage] = cfg.SupervisorImage
+	if len(cfg.SupervisorPullSecrets) > 0 {
+		deployment.Annotations[annotationSupervisorSecrets] = strings.Join(cfg.SupervisorPullSecrets, ",")
+	}
+}
+
+// KeepSupervisor returns cfg with the supervisor that a live Deployment was rendered with, unless its
+// template has to change anyway. So a new operator image restarts no leader.
+func KeepSupervisor(cfg Config, backend *v1alpha1.KVCacheBackend, live *appsv1.Deployment) Config {
+	image := live.Annotations[annotationSupervisorImage]
+	if image == "" || live.Annotations[annotationLeaderTemplate] != leaderTemplateHash(cfg, backend) {
+		return cfg
+	}
+	cfg.SupervisorImage = image
+	cfg.SupervisorPullSecrets = strings.FieldsFunc(live.Annotations[annotationSupervisorSecrets], func(r rune) bool { return r == ',' })
+	return cfg
+}
+
+// SameLeaderTemplate reports whether two leader Deployments were rendered with the same Pod template.
+func SameLeaderTemplate(a, b *appsv1.Deployment) bool {
+	return !slices.ContainsFunc([]string{annotationLeaderTemplate, annotationSupervisorImage, annotationSupervisorSecrets},
+		func(key string) bool { return a.Annotations[key] != b.Annotations[key] })
+}
