@@ -36,7 +36,7 @@ func Host(endpoint string) string {
 	host, _, err := net.SplitHostPort(endpoint)
 	if err != nil {
 		host = strings.Trim(endpoint, "[]")
-		if colon := strings.LastIndexByte(host, ':'); colon > 0 {
+		if colon := strings.LastIndexByte(host, ':'); colon > 0 && host == endpoint {
 			if _, err := netip.ParseAddr(host[:colon]); err == nil {
 				host = host[:colon]
 			}
