@@ -1,0 +1,64 @@
+package master
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Command is the command line of an unelected master, with the addresses that it will listen on.
+type Command struct {
+	Argv []string
+	// RPCPort is the port that clients dial.
+	RPCPort string
+	// AdminAddress is where the master will serve its probes.
+	AdminAddress string
+}
+
+// ParseCommand reads the ports out of argv, the program first.
+func ParseCommand(argv []string) (Command, error) {
+	if len(argv) == 0 {
+		return Command{}, errors.New("no master command: give it after --")
+	}
+	flags := argv[1:]
+	if slices.Contains(flags, "--") {
+		return Command{}, errors.New("the master's flags contain --, which would hide every later flag: remove it")
+	}
+	rpcPort, err := port(flags, "rpc_port", "50051")
+	if err != nil {
+		return Command{}, err
+	}
+	adminPort, err := port(flags, "metrics_port", "9003")
+	if err != nil {
+		return Command{}, err
+	}
+	admin := net.JoinHostPort(value(flags, "metrics_host", ""), adminPort)
+	return Command{Argv: argv, RPCPort: rpcPort, AdminAddress: admin}, nil
+}
+
+func port(flags []string, name, fallback string) (string, error) {
+	text := value(flags, name, fallback)
+	if number, err := strconv.ParseUint(text, 10, 16); err != nil || number == 0 {
+		return "", fmt.Errorf("the master's -%s is %q: give a port from 1 to 65535", name, text)
+	}
+	return text, nil
+}
+
+// value finds a flag as gflags does: one dash or two, dashes for underscores, and the last one wins.
+func value(flags []string, name, fallback string) string {
+	found := fallback
+	for i, flag := range flags {
+		key, text, joined := strings.Cut(flag, "=")
+		if !strings.HasPrefix(key, "-") || strings.ReplaceAll(strings.TrimLeft(key, "-"), "-", "_") != name {
+			continue
+		}
+		if !joined && i+1 < len(flags) {
+			text = flags[i+1]
+		}
+		found = text
+	}
+	return found
+}

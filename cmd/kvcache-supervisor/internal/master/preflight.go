@@ -1,0 +1,77 @@
+package master
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+)
+
+const (
+	loopback          = "127.0.0.1"
+	preflightTimeout  = 2 * time.Minute
+	preflightInterval = 20 * time.Millisecond
+)
+
+// Preflight starts the master on scratch loopback ports, waits until it listens, and kills it. A bad
+// image, flag or policy so fails while the Pod is a standby, and never costs the serving leader its place.
+func Preflight(ctx context.Context, command Command) error {
+	ports, err := scratchPorts(ctx, 2)
+	if err != nil {
+		return fmt.Errorf("finding ports for the trial start: %w", err)
+	}
+	process, err := Start(slices.Concat(command.Argv, []string{
+		"-rpc_address=" + loopback, "-rpc_port=" + ports[0], "-metrics_port=" + ports[1],
+		// Masters before 0.3.13 do not know -metrics_host.
+		"-undefok=metrics_host", "-metrics_host=" + loopback,
+	}))
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout,
+		fmt.Errorf("the master did not open its ports within %s of a trial start", preflightTimeout))
+	defer cancel()
+	for !listening(ctx, ports) {
+		select {
+		case <-process.Exited():
+			return process.Kill()
+		case <-ctx.Done():
+			_ = process.Kill()
+			return context.Cause(ctx)
+		case <-time.After(preflightInterval):
+		}
+	}
+	_ = process.Kill()
+	return nil
+}
+
+// scratchPorts holds every port until it has them all, so that they differ.
+func scratchPorts(ctx context.Context, count int) ([]string, error) {
+	var ports []string
+	for range count {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = listener.Close() }()
+		_, port, err := net.SplitHostPort(listener.Addr().String())
+		if err != nil {
+			return nil, err
+		}
+		ports = append(ports, port)
+	}
+	return ports, nil
+}
+
+func listening(ctx context.Context, ports []string) bool {
+	for _, port := range ports {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(loopback, port))
+		if err != nil {
+			return false
+		}
+		_ = conn.Close()
+	}
+	return true
+}
