@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// checkFlags has the real master parse the flags and nothing else, so that a bad flag fails at
+// start while a bad policy file fails only at promotion. gflags rejects flags before it acts on -version.
+func checkFlags(flags []string) error {
+	cmd := exec.Command(realMaster, slices.Concat(flags, []string{"-version"})...)
+	cmd.Stderr = os.Stderr
+	return cmd.Run()
+}
+
+// serve runs the real master until the term ends, with its admin port behind the stand-in's. It
+// returns an error if the master ends first.
+func serve(term context.Context, flags masterFlags, admin *admin) error {
+	port, err := scratchPort()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(term, realMaster, slices.Concat(flags.passed, []string{"-metrics_port=" + port})...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		if term.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+
+	upstream := net.JoinHostPort("127.0.0.1", port)
+	for poll := time.Tick(20 * time.Millisecond); ; {
+		select {
+		case err := <-exited:
+			if term.Err() != nil {
+				return nil
+			}
+			return errors.Join(errors.New("the master ended"), err)
+		case <-poll:
+			if listening(upstream) && listening(flags.identity()) {
+				admin.serveFrom(upstream)
+				poll = nil
+			}
+		}
+	}
+}
+
+func scratchPort() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, err
+}
+
+func listening(address string) bool {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	return err == nil && conn.Close() == nil
+}
