@@ -1,0 +1,65 @@
+package render
+
+import (
+	_ "embed"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+//go:embed member_disk_clean.py
+var diskCleanScript string
+
+// DiskCleanerName names the Pod that empties one group's directory on one node.
+func DiskCleanerName(backend, group, node string) string {
+	return ChildName(backend, "clean-"+Hash([]string{group, node}))
+}
+
+// DiskCleaner returns the Pod that empties a group's disk directory on one node. It runs as root,
+// because the files may be any earlier member's.
+func DiskCleaner(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, node string) *corev1.Pod {
+	// The runtime resolves a host path, so only its parent can show whether it is a link.
+	const parentPath = "/var/lib/kvcache-parent"
+	parent, name := path.Split(path.Clean(group.Disk().Path))
+	// The kubelet expands $(NAME) in a command, and reads $$ as one dollar sign.
+	asOnNode := path.Join(parentPath, strings.ReplaceAll(name, "$", "$$"))
+
+	security := RestrictedContainer()
+	security.RunAsUser, security.RunAsNonRoot = new(int64(0)), new(false)
+	security.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE", "FOWNER"}
+	if group.SecurityContext != nil {
+		security.SELinuxOptions = group.SecurityContext.SELinuxOptions.DeepCopy()
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: cfg.Meta(backend, DiskCleanerName(backend.Name, group.GroupName(), node), ComponentCleaner),
+		Spec: corev1.PodSpec{
+			NodeName:                     node,
+			RestartPolicy:                corev1.RestartPolicyNever,
+			ActiveDeadlineSeconds:        new(int64(3600)),
+			AutomountServiceAccountToken: new(false),
+			EnableServiceLinks:           new(false),
+			ImagePullSecrets:             backend.Spec.ImagePullSecrets,
+			Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			SecurityContext:              RestrictedPod(),
+			Containers: []corev1.Container{{
+				Name:            string(ComponentCleaner),
+				Image:           memberImage(cfg, backend, group),
+				ImagePullPolicy: backend.Spec.ImagePullPolicy,
+				Command:         pythonCommand(diskCleanScript, memberDiskPath, asOnNode),
+				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+					corev1.ResourceCPU:    resource.MustParse("10m"),
+					corev1.ResourceMemory: resource.MustParse("32Mi"),
+				}},
+				SecurityContext:          security,
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+			}},
+		},
+	}
+	mountInMember(&pod.Spec, corev1.VolumeMount{Name: DiskVolume, MountPath: memberDiskPath}, hostPathVolume(group.Disk().Path, corev1.HostPathDirectory))
+	mountInMember(&pod.Spec, corev1.VolumeMount{Name: "parent", MountPath: parentPath, ReadOnly: true}, hostPathVolume(path.Clean(parent), corev1.HostPathDirectory))
+	return pod
+}

@@ -1,0 +1,72 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// AnnotationRevision holds a member Pod's Revision.
+const AnnotationRevision = v1alpha1.GroupName + "/revision"
+
+// Revision identifies a member's template as rendered, leaving out where it may run. It has one
+// hash for each aspect, so that two revisions tell what changed. Whatever a mutating webhook does
+// to the Pod afterwards has no part in it.
+type Revision string
+
+// RevisionOf returns the revision in the annotations of a member Pod or template.
+func RevisionOf(annotations map[string]string) Revision {
+	return Revision(annotations[AnnotationRevision])
+}
+
+// Changes names the aspects in which a revision differs from an earlier one.
+func (r Revision) Changes(earlier Revision) []string {
+	kept := strings.Split(string(earlier), ",")
+	var changed []string
+	for part := range strings.SplitSeq(string(r), ",") {
+		if !slices.Contains(kept, part) {
+			aspect, _, _ := strings.Cut(part, "=")
+			changed = append(changed, aspect)
+		}
+	}
+	return changed
+}
+
+// RestartedGroups names the groups whose members an edit would restart.
+func RestartedGroups(cfg Config, old, edited *v1alpha1.KVCacheBackend) []string {
+	before := map[string]Revision{}
+	for _, set := range MemberDaemonSets(cfg, old) {
+		before[set.Labels[v1alpha1.LabelGroup]] = RevisionOf(set.Spec.Template.Annotations)
+	}
+	var groups []string
+	for _, set := range MemberDaemonSets(cfg, edited) {
+		group := set.Labels[v1alpha1.LabelGroup]
+		if revision, existed := before[group]; existed && revision != RevisionOf(set.Spec.Template.Annotations) {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+func stampRevision(template *corev1.PodTemplateSpec) {
+	const hashLength = 10
+	rest := template.Spec.DeepCopy()
+	member := &rest.Containers[0]
+	parts := []string{
+		"image=" + Hash(member.Image)[:hashLength],
+		"arguments=" + Hash(member.Args)[:hashLength],
+		"environment=" + Hash(member.Env)[:hashLength],
+		"resources=" + Hash(member.Resources)[:hashLength],
+		"metadata=" + Hash([]map[string]string{template.Labels, template.Annotations})[:hashLength],
+	}
+	member.Image, member.Args, member.Env, member.Resources = "", nil, nil, corev1.ResourceRequirements{}
+	for i := range rest.InitContainers {
+		rest.InitContainers[i].Image, rest.InitContainers[i].Resources = "", corev1.ResourceRequirements{}
+	}
+	rest.NodeSelector, rest.Tolerations = nil, nil
+	parts = append(parts, "settings="+Hash(rest)[:hashLength])
+	template.Annotations[AnnotationRevision] = strings.Join(parts, ",")
+}
