@@ -20,7 +20,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write the programs to bin/
-	CGO_ENABLED=0 go build -ldflags '-X $(MODULE)/cmd/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X $(MODULE)/cmd/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 generate: ## Derive the clients, CRDs, API reference and install.yaml from their sources
 	crds/generate.sh
