@@ -1,7 +1,9 @@
 #!/bin/bash
 # Builds an image without a daemon, unless its inputs are unchanged, and prints the archive's path.
 #
+#   build.sh                      the operator, the store and the stand-in
 #   build.sh operator [VERSION]   localhost/kvcache-operator:VERSION; by default the tag is a hash of its programs
+#   build.sh next-operator        the same programs as another image, for upgrade tests
 #   build.sh store [WHEEL]        localhost/mooncake:WHEEL, from that release of Mooncake's wheel
 #   build.sh standin              localhost/mooncake-standin:WHEEL, the store behind the Lease stand-in
 #   build.sh ref TAR              print the name of the image in an archive
@@ -49,6 +51,13 @@ cmd_operator() {
 		"$base.tar" '{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"]}' "$base.layer"
 }
 
+cmd_next-operator() {
+	local archive
+	archive=$("$0" operator)
+	pack_if_changed "$(image_ref "$archive")-next" "$OWN/next-operator.tar" \
+		'{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"], "Labels": {"next": "true"}}' "${archive%.tar}.layer"
+}
+
 cmd_store() {
 	local version=${1:-$WHEEL} base
 	[[ $version =~ ^[0-9][0-9a-z.]*$ ]] || die "not a release of the wheel: $version"
@@ -77,5 +86,7 @@ cmd_standin() {
 
 cmd_ref() { image_ref "${1:?usage: build.sh ref TAR}"; }
 
-declare -F "cmd_${1:-}" >/dev/null || usage "$0"
-"cmd_$1" "${@:2}"
+cmd_all() { "$0" operator && "$0" store && "$0" standin; }
+
+declare -F "cmd_${1:-all}" >/dev/null || usage "$0"
+"cmd_${1:-all}" "${@:2}"

@@ -1,0 +1,80 @@
+#!/bin/bash
+# Builds and loads the images, installs the chart and runs one suite against it.
+#
+#   run.sh [e2e|bench|chaos] [TEST FLAGS...]
+#   run.sh install                   stop after installing the chart, and keep the cluster
+#
+#   RUN=regexp          only the tests that match
+#   E2E_KEEP=1          keep the cluster, and the objects of failed tests; a running cluster is always reused and kept
+#   E2E_CLUSTER=namespace|kind|existing   by default kind where a Docker engine runs, else namespace
+#   E2E_PARALLEL=6      how many tests run at once
+#   E2E_LEASE_IMAGE     a Lease-capable Mooncake to use in place of the stand-in; E2E_LEASE_ARCHIVE loads it from a file
+#
+# An existing cluster is the one in $KUBECONFIG. It needs three workers and E2E_DRIVER; see docs/testing.md.
+set -euo pipefail
+# shellcheck source=tests/cluster/shell.sh
+. "$(dirname "$0")/../cluster/shell.sh"
+# shellcheck source=tests/e2e/driver.sh
+. "$ROOT/tests/e2e/driver.sh"
+
+suite=${1:-e2e}
+case $suite in
+e2e | install) package=tests/e2e timeout=25m ;;
+bench) package=tests/bench timeout=90m ;;
+chaos) package=tests/chaos timeout=0 ;;
+*) usage "$0" ;;
+esac
+binary=$ROOT/.cache/$suite.test
+archives=()
+
+# image VARIABLE ARGS... exports the name of what `build.sh ARGS` builds, unless the variable names an image already.
+image() {
+	local archive
+	[[ -z ${!1:-} ]] || return 0
+	archive=$("$ROOT/tests/images/build.sh" "${@:2}")
+	archives+=("$archive")
+	export "$1=$("$ROOT/tests/images/build.sh" ref "$archive")"
+}
+
+build() {
+	say "building the images"
+	image E2E_OPERATOR_IMAGE operator
+	image E2E_STORE_IMAGE store
+	image E2E_LEASE_IMAGE standin
+	if [[ -n ${E2E_LEASE_ARCHIVE:-} ]]; then archives+=("$E2E_LEASE_ARCHIVE"); fi
+	if [[ $suite == e2e ]]; then
+		image E2E_NEXT_OPERATOR_IMAGE next-operator
+		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
+		image E2E_LEGACY_IMAGE store 0.3.11.post1
+	fi
+	if [[ $suite != install ]]; then
+		say "compiling $package"
+		(cd "$ROOT" && go test -c -vet=off -ldflags '-s -w' -tags "$suite" -o "$binary" "./$package")
+	fi
+}
+
+# An interrupted run, or one with E2E_KEEP, leaves objects and cordons behind.
+sweep() {
+	local selector=e2e.kvcache-operator.io/suite
+	drive exec kubectl uncordon -l '!node-role.kubernetes.io/control-plane' >/dev/null
+	drive exec kubectl delete namespaces,kvcachepools,kvcachebackends -l $selector --wait=false >/dev/null
+}
+
+choose_driver
+build
+if [[ $suite != install && -z ${E2E_KEEP:-} ]] && ! drive running; then trap 'drive down' EXIT; fi
+drive ensure
+say "loading the images"
+drive load-image "${archives[@]}"
+
+E2E_STABLE_NODE=$(drive exec kubectl get nodes -l '!node-role.kubernetes.io/control-plane' -o 'jsonpath={.items[0].metadata.name}')
+export E2E_STABLE_NODE E2E_ROOT=$ROOT
+say "installing $E2E_OPERATOR_IMAGE"
+drive exec "$ROOT/tests/e2e/install.sh" "$E2E_OPERATOR_IMAGE" "$E2E_STABLE_NODE"
+sweep
+[[ $suite != install ]] || exit 0
+
+say "running $package"
+cd "$ROOT/$package"
+drive exec "$binary" -test.v -test.run "${RUN:-}" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}"
+say "passed"
