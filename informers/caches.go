@@ -1,0 +1,145 @@
+// Package informers keeps the caches from which the handlers and the webhook read. They hold only
+// the three kinds, the operator's own children and injected Pods, so the size of the rest of the
+// cluster costs no memory.
+package informers
+
+import (
+	"context"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apps "k8s.io/client-go/informers/apps/v1"
+	coordination "k8s.io/client-go/informers/coordination/v1"
+	core "k8s.io/client-go/informers/core/v1"
+	networking "k8s.io/client-go/informers/networking/v1"
+	rbac "k8s.io/client-go/informers/rbac/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	kvcache "github.com/kvcache-operator/kvcache-operator/crds/client/informers/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Caches holds every cache of the operator.
+type Caches struct {
+	Backends *Cache[*v1alpha1.KVCacheBackend]
+	// Pools has IndexBackend.
+	Pools *Cache[*v1alpha1.KVCachePool]
+	// Bindings has IndexPool and IndexDomain.
+	Bindings *Cache[*v1alpha1.KVCachePoolBinding]
+
+	// The operator's children in the store namespace, each with IndexBackend.
+	Deployments     *Cache[*appsv1.Deployment]
+	ReplicaSets     *Cache[*appsv1.ReplicaSet]
+	DaemonSets      *Cache[*appsv1.DaemonSet]
+	Pods            *Cache[*corev1.Pod]
+	Services        *Cache[*corev1.Service]
+	ConfigMaps      *Cache[*corev1.ConfigMap]
+	ServiceAccounts *Cache[*corev1.ServiceAccount]
+	Roles           *Cache[*rbacv1.Role]
+	RoleBindings    *Cache[*rbacv1.RoleBinding]
+	NetworkPolicies *Cache[*networkingv1.NetworkPolicy]
+
+	// Leases holds all of the store namespace's, because a master recreates a deleted one without labels.
+	Leases *Cache[*coordinationv1.Lease]
+	// Warnings holds the store namespace's Warning Events, with IndexSubject.
+	Warnings *Cache[*corev1.Event]
+	// InjectedPods holds only the identity, Binding and phase of each, with IndexBinding.
+	InjectedPods *Cache[*corev1.Pod]
+
+	all []cache.SharedIndexInformer
+}
+
+// New wires the caches. They fill once Run is called.
+func New(kube kubernetes.Interface, client clientset.Interface, config render.Config) *Caches {
+	c, store := &Caches{}, config.StoreNamespace
+	injected := func(o *metav1.ListOptions) { o.LabelSelector = v1alpha1.LabelInject + "=true" }
+	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
+	ours := func(o *metav1.ListOptions) { o.LabelSelector = render.LabelManagedBy + "=" + render.OperatorName }
+
+	c.Backends = add[*v1alpha1.KVCacheBackend](c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), nil, nil)
+	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), nil)
+	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), nil)
+
+	c.Deployments = child[*appsv1.Deployment](c, store, apps.NewFilteredDeploymentInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.ReplicaSets = child[*appsv1.ReplicaSet](c, store, apps.NewFilteredReplicaSetInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.DaemonSets = child[*appsv1.DaemonSet](c, store, apps.NewFilteredDaemonSetInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.Pods = child[*corev1.Pod](c, store, core.NewFilteredPodInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.Services = child[*corev1.Service](c, store, core.NewFilteredServiceInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.ConfigMaps = child[*corev1.ConfigMap](c, store, core.NewFilteredConfigMapInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.ServiceAccounts = child[*corev1.ServiceAccount](c, store, core.NewFilteredServiceAccountInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.Roles = child[*rbacv1.Role](c, store, rbac.NewFilteredRoleInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.RoleBindings = child[*rbacv1.RoleBinding](c, store, rbac.NewFilteredRoleBindingInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.NetworkPolicies = child[*networkingv1.NetworkPolicy](c, store, networking.NewFilteredNetworkPolicyInformer(kube, store, 0, cache.Indexers{}, ours))
+
+	c.Leases = child[*coordinationv1.Lease](c, store, coordination.NewLeaseInformer(kube, store, 0, cache.Indexers{}))
+	c.Warnings = add(c, store, core.NewFilteredEventInformer(kube, store, 0, cache.Indexers{}, warnings), warningIndexers(), nil)
+	c.InjectedPods = add(c, "", core.NewFilteredPodInformer(kube, "", 0, cache.Indexers{}, injected), injectedIndexers(), trimInjected)
+	return c
+}
+
+// Run fills the caches and keeps them current until the context ends.
+func (c *Caches) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, informer := range c.all {
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+	running.Wait()
+}
+
+// Synced reports whether every cache has had its first full listing.
+func (c *Caches) Synced() bool {
+	for _, informer := range c.all {
+		if !informer.HasSynced() {
+			return false
+		}
+	}
+	return true
+}
+
+// WaitSynced blocks until Synced, and returns false if the context ends first.
+func (c *Caches) WaitSynced(ctx context.Context) bool {
+	return cache.WaitForCacheSync(ctx.Done(), c.Synced)
+}
+
+func child[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer) *Cache[T] {
+	return add(c, namespace, informer, cache.TypedIndexers[T]{IndexBackend: indexBy(func(object T) string { return BackendOf(object) })}, nil)
+}
+
+func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer, indexers cache.TypedIndexers[T], trim func(T)) *Cache[T] {
+	typed := cache.NewTypedSharedIndexInformer[T](informer)
+	must(typed.AddTypedIndexers(indexers))
+	must(typed.SetTransform(func(item any) (any, error) {
+		if object, ok := item.(T); ok {
+			object.SetManagedFields(nil)
+			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+			if trim != nil {
+				trim(object)
+			}
+		}
+		return item, nil
+	}))
+	c.all = append(c.all, informer)
+	return newCache(typed, namespace, indexers)
+}
+
+func trimInjected(pod *corev1.Pod) {
+	*pod = corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:              pod.Name,
+			Namespace:         pod.Namespace,
+			UID:               pod.UID,
+			ResourceVersion:   pod.ResourceVersion,
+			DeletionTimestamp: pod.DeletionTimestamp,
+			Annotations:       map[string]string{v1alpha1.AnnotationBinding: pod.Annotations[v1alpha1.AnnotationBinding]},
+		},
+		Status: corev1.PodStatus{Phase: pod.Status.Phase},
+	}
+}

@@ -1,0 +1,119 @@
+package informers
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// The caches' indexes.
+const (
+	// IndexBackend finds children and pools by their backend's name.
+	IndexBackend = "backend"
+	// IndexPool finds Bindings by their pool's name.
+	IndexPool = "pool"
+	// IndexDomain finds Bindings by their domain's name, on any backend.
+	IndexDomain = "domain"
+	// IndexBinding finds unfinished injected Pods by their Binding's namespace/name.
+	IndexBinding = "binding"
+	// IndexSubject finds Events by the UID of the object that they are about.
+	IndexSubject = "subject"
+)
+
+// BackendOf returns the name of the backend that a child was made for, or "".
+func BackendOf(object metav1.Object) string {
+	if name := object.GetAnnotations()[v1alpha1.AnnotationBackend]; name != "" {
+		return name
+	}
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == v1alpha1.KindBackend {
+		return owner.Name
+	}
+	return object.GetLabels()[v1alpha1.LabelBackend]
+}
+
+// PodsOf returns the Pods of one component of a backend, terminating ones included.
+func (c *Caches) PodsOf(backend string, component render.Component) []*corev1.Pod {
+	return slices.DeleteFunc(c.Pods.OfBackend(backend), func(pod *corev1.Pod) bool {
+		return pod.Labels[v1alpha1.LabelComponent] != string(component)
+	})
+}
+
+// BindingsOf returns the Bindings of all of a backend's pools.
+func (c *Caches) BindingsOf(backend string) []*v1alpha1.KVCachePoolBinding {
+	var bindings []*v1alpha1.KVCachePoolBinding
+	for _, pool := range c.Pools.OfBackend(backend) {
+		bindings = append(bindings, c.Bindings.ByIndex(IndexPool, pool.Name)...)
+	}
+	return bindings
+}
+
+// BackendOfBinding returns the name of the backend behind a Binding's pool, if that pool exists.
+func (c *Caches) BackendOfBinding(binding *v1alpha1.KVCachePoolBinding) (string, bool) {
+	pool, ok := c.Pools.Get(binding.Spec.PoolRef.Name)
+	if !ok {
+		return "", false
+	}
+	return pool.BackendName(), true
+}
+
+// UsersOf returns the injected Pods that name a Binding and have not finished.
+func (c *Caches) UsersOf(binding *v1alpha1.KVCachePoolBinding) []*corev1.Pod {
+	return c.InjectedPods.ByIndex(IndexBinding, cache.MetaObjectToName(binding).String())
+}
+
+// WarningsAbout returns the Warning Events about an object of the store namespace.
+func (c *Caches) WarningsAbout(object metav1.Object) []*corev1.Event {
+	return c.Warnings.ByIndex(IndexSubject, string(object.GetUID()))
+}
+
+// WatchWarnings calls notify with the backend whose Pod or DaemonSet has drawn a Warning Event.
+func (c *Caches) WatchWarnings(notify func(backend string)) {
+	c.Warnings.Watch(func(event Event[*corev1.Event]) {
+		subject := event.Object.InvolvedObject
+		if pod, ok := c.Pods.Get(subject.Name); ok && pod.UID == subject.UID {
+			notify(BackendOf(pod))
+		} else if set, ok := c.DaemonSets.Get(subject.Name); ok && set.UID == subject.UID {
+			notify(BackendOf(set))
+		}
+	})
+}
+
+func indexBy[T Object](value func(T) string) func(T) ([]string, error) {
+	return func(object T) ([]string, error) {
+		if v := value(object); v != "" {
+			return []string{v}, nil
+		}
+		return nil, nil
+	}
+}
+
+func poolIndexers() cache.TypedIndexers[*v1alpha1.KVCachePool] {
+	return cache.TypedIndexers[*v1alpha1.KVCachePool]{IndexBackend: indexBy((*v1alpha1.KVCachePool).BackendName)}
+}
+
+func bindingIndexers() cache.TypedIndexers[*v1alpha1.KVCachePoolBinding] {
+	return cache.TypedIndexers[*v1alpha1.KVCachePoolBinding]{
+		IndexPool:   indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.PoolRef.Name }),
+		IndexDomain: indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.Domain.TenantID() }),
+	}
+}
+
+func warningIndexers() cache.TypedIndexers[*corev1.Event] {
+	return cache.TypedIndexers[*corev1.Event]{
+		IndexSubject: indexBy(func(event *corev1.Event) string { return string(event.InvolvedObject.UID) }),
+	}
+}
+
+func injectedIndexers() cache.TypedIndexers[*corev1.Pod] {
+	return cache.TypedIndexers[*corev1.Pod]{IndexBinding: indexBy(func(pod *corev1.Pod) string {
+		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+			return ""
+		}
+		return cache.NewObjectName(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]).String()
+	})}
+}
