@@ -1,0 +1,115 @@
+// Package children makes, repairs and removes the objects that a backend owns. It writes only when
+// something differs, and never touches an object that the backend does not own.
+package children
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/fx"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Module provides Children.
+var Module = fx.Module("children", fx.Provide(New))
+
+// Children has one Kind for each kind of child.
+type Children struct {
+	Deployments     *Kind[*appsv1.Deployment]
+	DaemonSets      *Kind[*appsv1.DaemonSet]
+	Pods            *Kind[*corev1.Pod]
+	Services        *Kind[*corev1.Service]
+	ConfigMaps      *Kind[*corev1.ConfigMap]
+	ServiceAccounts *Kind[*corev1.ServiceAccount]
+	Roles           *Kind[*rbacv1.Role]
+	RoleBindings    *Kind[*rbacv1.RoleBinding]
+	NetworkPolicies *Kind[*networkingv1.NetworkPolicy]
+	// Leases are made with Create and never applied: their spec belongs to the election.
+	Leases *Kind[*coordinationv1.Lease]
+}
+
+// New joins each kind's client to its cache.
+func New(kube kubernetes.Interface, caches *informers.Caches, config render.Config) *Children {
+	ns, apps, core, rbac := config.StoreNamespace, kube.AppsV1(), kube.CoreV1(), kube.RbacV1()
+	return &Children{
+		Deployments:     newKind(appsv1.SchemeGroupVersion.WithKind("Deployment"), apps.Deployments(ns), caches.Deployments),
+		DaemonSets:      newKind(appsv1.SchemeGroupVersion.WithKind("DaemonSet"), apps.DaemonSets(ns), caches.DaemonSets),
+		Pods:            newKind(corev1.SchemeGroupVersion.WithKind("Pod"), core.Pods(ns), caches.Pods),
+		Services:        newKind(corev1.SchemeGroupVersion.WithKind("Service"), core.Services(ns), caches.Services),
+		ConfigMaps:      newKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"), core.ConfigMaps(ns), caches.ConfigMaps),
+		ServiceAccounts: newKind(corev1.SchemeGroupVersion.WithKind("ServiceAccount"), core.ServiceAccounts(ns), caches.ServiceAccounts),
+		Roles:           newKind(rbacv1.SchemeGroupVersion.WithKind("Role"), rbac.Roles(ns), caches.Roles),
+		RoleBindings:    newKind(rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), rbac.RoleBindings(ns), caches.RoleBindings),
+		NetworkPolicies: newKind(networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), kube.NetworkingV1().NetworkPolicies(ns), caches.NetworkPolicies),
+		Leases:          newKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.CoordinationV1().Leases(ns), caches.Leases),
+	}
+}
+
+// Ensure ensures objects of any applied kind in order, and stops at the first error.
+func (c *Children) Ensure(ctx context.Context, objects ...render.Object) error {
+	for _, object := range objects {
+		if err := c.ensure(ctx, object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Children) ensure(ctx context.Context, object render.Object) (err error) {
+	switch typed := object.(type) {
+	case *appsv1.Deployment:
+		_, err = c.Deployments.Ensure(ctx, typed)
+	case *appsv1.DaemonSet:
+		_, err = c.DaemonSets.Ensure(ctx, typed)
+	case *corev1.Service:
+		_, err = c.Services.Ensure(ctx, typed)
+	case *corev1.ConfigMap:
+		_, err = c.ConfigMaps.Ensure(ctx, typed)
+	case *corev1.ServiceAccount:
+		_, err = c.ServiceAccounts.Ensure(ctx, typed)
+	case *rbacv1.Role:
+		_, err = c.Roles.Ensure(ctx, typed)
+	case *rbacv1.RoleBinding:
+		_, err = c.RoleBindings.Ensure(ctx, typed)
+	case *networkingv1.NetworkPolicy:
+		_, err = c.NetworkPolicies.Ensure(ctx, typed)
+	default:
+		err = fmt.Errorf("a %T is not applied", object)
+	}
+	return err
+}
+
+// Reasons for a condition that a child's fault has made False.
+const (
+	ReasonForeignObject = "ForeignObject"
+	ReasonChildRefused  = "ChildRefused"
+)
+
+// ForeignError says that a child's name is taken by an object that the backend does not own.
+type ForeignError struct{ Kind, Namespace, Name string }
+
+func (e *ForeignError) Error() string {
+	return fmt.Sprintf("%s %s/%s exists and does not belong to this backend; delete it, or give the backend another name",
+		e.Kind, e.Namespace, e.Name)
+}
+
+// Fault returns the condition reason for an error that will not pass by itself, or "" for any other.
+func Fault(err error) string {
+	if _, foreign := errors.AsType[*ForeignError](err); foreign {
+		return ReasonForeignObject
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+		return ReasonChildRefused
+	}
+	return ""
+}

@@ -1,0 +1,132 @@
+// Package queue is the one loop that feeds keys to every handler.
+package queue
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/kvcache-operator/kvcache-operator/informers"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	// lastRetry is short because some faults, such as a foreign object, end without a watch event.
+	lastRetry = 15 * time.Second
+	// passTimeout keeps a hung request from holding a key for ever.
+	passTimeout = 2 * time.Minute
+)
+
+// Module provides the Factory.
+var Module = fx.Module("queue", fx.Provide(NewFactory))
+
+// Config sizes every queue.
+type Config struct {
+	// Workers is how many keys each handler works on at once.
+	Workers int
+}
+
+// Handler makes one pass over a key. After an error the key returns, with growing delays.
+type Handler[K comparable] func(ctx context.Context, key K) error
+
+// Factory holds what all queues share.
+type Factory struct {
+	config  Config
+	duties  *informers.Duties
+	log     *slog.Logger
+	metrics *metrics
+}
+
+// NewFactory registers the queues' metrics.
+func NewFactory(config Config, duties *informers.Duties, log *slog.Logger, registry prometheus.Registerer) *Factory {
+	return &Factory{config: config, duties: duties, log: log, metrics: newMetrics(registry)}
+}
+
+// Queue collects keys for one handler. A key is never in two passes at once, and one added many
+// times while it waits gets a single pass.
+type Queue[K comparable] struct {
+	name    string
+	keys    workqueue.TypedRateLimitingInterface[K]
+	handle  Handler[K]
+	log     *slog.Logger
+	metrics *metrics
+}
+
+// New makes a queue whose passes run while this replica holds the operator's Lease.
+func New[K comparable](factory *Factory, name string, handle Handler[K]) *Queue[K] {
+	q := &Queue[K]{
+		name: name,
+		keys: workqueue.NewTypedRateLimitingQueueWithConfig(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, lastRetry),
+			workqueue.TypedRateLimitingQueueConfig[K]{Name: name, MetricsProvider: factory.metrics},
+		),
+		handle:  handle,
+		log:     factory.log.With("handler", name),
+		metrics: factory.metrics,
+	}
+	factory.metrics.errors.WithLabelValues(name)
+	factory.duties.Add(func(ctx context.Context) { q.run(ctx, max(factory.config.Workers, 1)) })
+	return q
+}
+
+// Add asks for a pass.
+func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
+
+// AddAfter asks for a pass at a deadline. Of several deadlines for one key, the earliest holds.
+func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
+
+func (q *Queue[K]) run(ctx context.Context, workers int) {
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for q.next(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	q.keys.ShutDown()
+	running.Wait()
+}
+
+func (q *Queue[K]) next(ctx context.Context) bool {
+	key, closed := q.keys.Get()
+	if closed {
+		return false
+	}
+	defer q.keys.Done(key)
+	if ctx.Err() != nil {
+		return false
+	}
+	err := q.pass(ctx, key)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		q.keys.Forget(key)
+		return true
+	case apierrors.IsConflict(err):
+		q.log.Debug("pass lost a race and will be repeated", "key", key, "error", err)
+	default:
+		q.metrics.errors.WithLabelValues(q.name).Inc()
+		q.log.Error("pass failed and will be repeated", "key", key, "error", err)
+	}
+	q.keys.AddRateLimited(key)
+	return true
+}
+
+func (q *Queue[K]) pass(ctx context.Context, key K) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	return q.handle(ctx, key)
+}

@@ -1,0 +1,61 @@
+package status
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// Share is the part of a backend's status that one handler owns.
+type Share struct {
+	handler    string
+	conditions []string
+	fields     func(*v1alpha1.BackendStatus) v1alpha1.BackendStatus
+}
+
+// The handlers' shares.
+var (
+	Leader = Share{
+		handler:    "leader",
+		conditions: []string{v1alpha1.ConditionLeaderAvailable, v1alpha1.ConditionElectionObserved, v1alpha1.ConditionRolloutComplete},
+		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+			return v1alpha1.BackendStatus{Endpoints: s.Endpoints, Leader: s.Leader}
+		},
+	}
+	Membership = Share{
+		handler: "membership",
+		conditions: []string{
+			v1alpha1.ConditionMembersMounted, v1alpha1.ConditionMembersUpdated, v1alpha1.ConditionCapacityObserved,
+			v1alpha1.ConditionPoolWrites, v1alpha1.ConditionTierWasEmpty,
+		},
+		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+			return v1alpha1.BackendStatus{Capacity: s.Capacity, Groups: s.Groups, Members: s.Members}
+		},
+	}
+	Ledger = Share{
+		handler: "ledger",
+		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+			return v1alpha1.BackendStatus{UsedBy: s.UsedBy, Ledger: s.Ledger}
+		},
+	}
+	Lifecycle = Share{
+		handler:    "lifecycle",
+		conditions: []string{v1alpha1.ConditionDeletable, v1alpha1.ConditionReady},
+		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+			return v1alpha1.BackendStatus{CommonStatus: s.CommonStatus}
+		},
+	}
+)
+
+// Of returns the share's fields and conditions of a status. Only the conditions are a copy.
+func (s Share) Of(status *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+	own := s.fields(status)
+	own.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {
+		return !slices.Contains(s.conditions, c.Type)
+	})
+	return own
+}
+
+func (s Share) manager() string { return "kvcache-operator/" + s.handler }
