@@ -1,0 +1,95 @@
+package render
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// NetworkPolicies returns the ingress policies of a backend's leader and members. boundNamespaces
+// are those with a Binding on it, in any order.
+//
+// A policy can only allow, and the store picks its data ports at random, so each policy opens every
+// port but the one without authentication.
+func NetworkPolicies(cfg Config, backend *v1alpha1.KVCacheBackend, boundNamespaces []string) []*networkingv1.NetworkPolicy {
+	managed := backend.Managed()
+	if managed == nil || managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyNone {
+		return nil
+	}
+	var clients []networkingv1.NetworkPolicyPeer
+	if managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyBoundNamespaces {
+		ownPods := networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{
+			MatchLabels: map[string]string{v1alpha1.LabelBackend: BackendLabel(backend.Name)},
+		}}
+		clients = append(inNamespaces(boundNamespaces, nil), ownPods)
+	}
+	admins := append(
+		inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{LabelName: OperatorName}),
+		inNamespaces(cfg.MonitoringNamespaces, nil)...)
+
+	policies := []*networkingv1.NetworkPolicy{ingressPolicy(
+		cfg.Meta(backend, LeaderName(backend.Name), ComponentNetwork), Selector(backend.Name, ComponentLeader),
+		networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(AdminPort)},
+		networkingv1.NetworkPolicyIngressRule{From: admins, Ports: []networkingv1.NetworkPolicyPort{portRange(AdminPort, AdminPort)}},
+	)}
+	for _, group := range backend.Defaulted().Groups() {
+		members := Selector(backend.Name, ComponentMember)
+		members[v1alpha1.LabelGroup] = group.Name
+		policies = append(policies, ingressPolicy(
+			cfg.Meta(backend, MemberName(backend.Name, group.Name), ComponentNetwork), members,
+			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(group.Port)},
+		))
+	}
+	return policies
+}
+
+func ingressPolicy(meta metav1.ObjectMeta, pods map[string]string, rules ...networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+	return &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: pods},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+		Ingress:     rules,
+	}}
+}
+
+// inNamespaces returns one peer for the Pods with those labels in any of the namespaces, or no peer.
+func inNamespaces(namespaces []string, pods map[string]string) []networkingv1.NetworkPolicyPeer {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	peer := networkingv1.NetworkPolicyPeer{NamespaceSelector: &metav1.LabelSelector{
+		MatchExpressions: []metav1.LabelSelectorRequirement{{
+			Key:      corev1.LabelMetadataName,
+			Operator: metav1.LabelSelectorOpIn,
+			Values:   slices.Compact(slices.Sorted(slices.Values(namespaces))),
+		}},
+	}}
+	if pods != nil {
+		peer.PodSelector = &metav1.LabelSelector{MatchLabels: pods}
+	}
+	return []networkingv1.NetworkPolicyPeer{peer}
+}
+
+func portsExcept(closed int32) []networkingv1.NetworkPolicyPort {
+	const lowest, highest = 1, 65535
+	var ports []networkingv1.NetworkPolicyPort
+	if closed > lowest {
+		ports = append(ports, portRange(lowest, closed-1))
+	}
+	if closed < highest {
+		ports = append(ports, portRange(closed+1, highest))
+	}
+	return ports
+}
+
+func portRange(first, last int32) networkingv1.NetworkPolicyPort {
+	port := networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(first))}
+	if last > first {
+		port.EndPort = &last
+	}
+	return port
+}
