@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,13 +84,29 @@ func (d definitions) resolve(s *schema, parents []string) error {
 		}
 		return overlay(s, target)
 	}
-	var first error
+	first := foldAllOf(s)
 	eachChild(s, func(_ string, child *schema) {
 		if err := d.resolve(child, parents); first == nil {
 			first = err
 		}
 	})
 	return first
+}
+
+// foldAllOf merges into s the limits on its items, which openapi-gen puts in an allOf.
+func foldAllOf(s *schema) error {
+	parts := s.AllOf
+	s.AllOf = nil
+	for _, part := range parts {
+		if part.Items == nil || s.Items == nil {
+			return errors.New("only limits on a list's items can be folded out of allOf")
+		}
+		if err := overlay(part.Items.Schema, *s.Items.Schema); err != nil {
+			return err
+		}
+		s.Items = part.Items
+	}
+	return nil
 }
 
 // referenceOf is the definition that s points at, directly or through a one-entry allOf.
