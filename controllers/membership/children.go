@@ -1,0 +1,79 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// ensureChildren grants rights before Pods need them. A group that is refused holds up no other.
+func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet) error {
+	if backend.Managed() == nil {
+		return nil
+	}
+	if err := h.Children.Ensure(ctx, render.MemberAccount(h.Config, backend)); err != nil {
+		return err
+	}
+	if render.MembersReadLease(backend) {
+		if err := h.Children.Ensure(ctx, render.MemberRole(h.Config, backend), render.MemberRoleBinding(h.Config, backend)); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	for _, set := range sets {
+		errs = append(errs, h.Children.Ensure(ctx, set))
+	}
+	// A renamed group keeps its members until its successor has been accepted.
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	err := h.Children.DaemonSets.Prune(ctx, backend, func(live metav1.Object) bool {
+		return !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
+	})
+	return errors.Join(err, h.withdrawLeaseRight(ctx, backend))
+}
+
+// withdrawLeaseRight waits for the last member that reads the Lease, which is the last with a token.
+func (h *handler) withdrawLeaseRight(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	hasToken := func(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }
+	if render.MembersReadLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, render.ComponentMember), hasToken) {
+		return nil
+	}
+	name := render.MemberAccountName(backend.Name)
+	return errors.Join(h.Children.RoleBindings.Remove(ctx, backend, name), h.Children.Roles.Remove(ctx, backend, name))
+}
+
+// livePods reads a backend's Pods from the API server, to confirm a step that cannot be undone.
+func (h *handler) livePods(ctx context.Context, backend string) ([]*corev1.Pod, error) {
+	selector := v1alpha1.LabelBackend + "=" + render.BackendLabel(backend)
+	list, err := h.Kube.CoreV1().Pods(h.Config.StoreNamespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = &list.Items[i]
+	}
+	return pods, nil
+}
+
+// liveBackend reads a backend again, and returns nil if it has gone.
+func (h *handler) liveBackend(ctx context.Context, cached *v1alpha1.KVCacheBackend) (*v1alpha1.KVCacheBackend, error) {
+	live, err := h.Client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, cached.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && live.UID != cached.UID:
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return live.Defaulted(), nil
+}

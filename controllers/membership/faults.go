@@ -1,0 +1,130 @@
+package membership
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// Faults that only members have. The others are the diagnose package's.
+const (
+	reasonNoMatchingNodes = "NoMatchingNodes"
+	reasonNotMounted      = "NotMounted"
+)
+
+// gaveUpStarting is what a member prints after a minute of failed tries, whatever made them fail.
+const gaveUpStarting = "Failed to start store service"
+
+// storeError matches an error line of the store's native code.
+var storeError = regexp.MustCompile(`(?m)^E\d{4,8} [^\]]+\] (.+)$`)
+
+// faults lists what keeps members from mounting and will not pass by itself.
+func (f *fleet) faults() []diagnose.Problem {
+	var faults []diagnose.Problem
+	if reason := children.Fault(f.ensureErr); reason != "" {
+		faults = append(faults, diagnose.Problem{Reason: reason, Message: f.ensureErr.Error()})
+	}
+	for _, g := range f.groups {
+		if problem, found := f.groupFault(g); found {
+			faults = append(faults, problem)
+		}
+		for _, m := range g.members {
+			if problem, found := f.memberFault(m); found {
+				faults = append(faults, problem)
+			}
+		}
+	}
+	return faults
+}
+
+func summarize(faults []diagnose.Problem) string {
+	if len(faults) == 1 {
+		return faults[0].Message
+	}
+	return fmt.Sprintf("%s (the first of %d faults)", faults[0].Message, len(faults))
+}
+
+func (f *fleet) groupFault(g *group) (diagnose.Problem, bool) {
+	if g.set == nil {
+		return diagnose.Problem{}, false
+	}
+	// An Event outlives its cause, so only a refusal since the last Pod was made still stands.
+	var newest time.Time
+	for _, m := range g.members {
+		newest = later(newest, m.pod.CreationTimestamp.Time)
+	}
+	recent := slices.DeleteFunc(f.warnings(g.set), func(event *corev1.Event) bool { return event.LastTimestamp.Time.Before(newest) })
+	if problem, found := diagnose.DaemonSet(g.set, recent); found {
+		problem.Message = "the Pods of group " + g.spec.Name + " are refused: " + problem.Message
+		return problem, true
+	}
+	if g.observed() && g.desired() == 0 {
+		return diagnose.Problem{Reason: reasonNoMatchingNodes, Message: fmt.Sprintf(
+			"group %s selects no node: none matches nodeSelector {%s} without a taint that the group does not tolerate; label a node, or change nodeSelector or tolerations",
+			g.spec.Name, labels.Set(g.spec.NodeSelector))}, true
+	}
+	return diagnose.Problem{}, false
+}
+
+func (f *fleet) memberFault(m *member) (diagnose.Problem, bool) {
+	if m.leaving() || m.mounted() {
+		return diagnose.Problem{}, false
+	}
+	problem, found := diagnose.Pod(m.pod, f.warnings(m.pod))
+	if disk, ok := diskFault(m, problem); ok {
+		return disk, true
+	}
+	if found && problem.Reason != diagnose.ReasonCrashing {
+		return problem, true
+	}
+	if exit := m.lastExit(); exit != nil && strings.Contains(exit.Message, gaveUpStarting) {
+		return f.startFault(m, exit)
+	}
+	if found {
+		return problem, true
+	}
+	// An operator that has just started must not take a known fault for a fresh start.
+	known := f.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted && f.snapshot.Segments.Fresh() && m.ready() && !m.listed
+	if f.stranded(m) || known {
+		return diagnose.Problem{Reason: reasonNotMounted, Message: fmt.Sprintf(
+			"Pod %s%s runs, but the leader lists no segment of it; check its log, its node's network, and that it runs the leader's Mooncake line",
+			m.pod.Name, onNode(m.pod))}, true
+	}
+	return diagnose.Problem{}, false
+}
+
+// startFault explains a member that gave up starting, unless no leader served at the time. It stands
+// while the member tries again, as each try runs for a minute.
+func (f *fleet) startFault(m *member, exit *corev1.ContainerStateTerminated) (diagnose.Problem, bool) {
+	const lastTry = 15 * time.Second
+	leader := f.backend.Status.Leader
+	if f.snapshot.Leader == nil || leader == nil || leader.Since == nil || exit.FinishedAt.Time.Before(leader.Since.Add(lastTry)) {
+		return diagnose.Problem{}, false
+	}
+	message := fmt.Sprintf("Pod %s exits with code %d: %s", m.pod.Name, exit.ExitCode, gaveUpStarting)
+	if lines := storeError.FindAllStringSubmatch(exit.Message, -1); len(lines) > 0 {
+		message += ": " + lines[len(lines)-1][1]
+	} else if m.group.spec.Disk() != nil {
+		// The kubelet keeps only the last 2 KiB, which a long traceback can fill.
+		message += "; if its log shows " + unknownTenantError + ", " + unknownTenantRemedy(m)
+	}
+	return diagnose.Problem{Reason: diagnose.ReasonCrashing, Message: message}, true
+}
+
+// lastExit returns how the member's process last ended, unless it has since become ready.
+func (m *member) lastExit() *corev1.ContainerStateTerminated {
+	if m.container.Ready {
+		return nil
+	}
+	return cmp.Or(m.container.State.Terminated, m.container.LastTerminationState.Terminated)
+}

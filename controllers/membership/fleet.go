@@ -1,0 +1,181 @@
+package membership
+
+import (
+	"net/netip"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// mountPatience is how long a ready member may be missing from a serving leader's listing.
+// Remounting takes a second or two.
+const mountPatience = 30 * time.Second
+
+// inputs is all that the decisions of one pass rest on.
+type inputs struct {
+	// backend has its defaults, and rendered has a DaemonSet for each of its groups, in order.
+	backend   *v1alpha1.KVCacheBackend
+	rendered  []*appsv1.DaemonSet
+	ensureErr error
+
+	sets     []*appsv1.DaemonSet
+	pods     []*corev1.Pod
+	warnings func(metav1.Object) []*corev1.Event
+	snapshot store.Snapshot
+	now      time.Time
+}
+
+// fleet is a backend's members, joined to the segments that its leader lists.
+type fleet struct {
+	inputs
+	groups []*group
+	// owners has the member behind each segment name that one explains.
+	owners map[string]*member
+	// recheck is the earliest time at which a decision would change with no event.
+	recheck time.Time
+}
+
+type group struct {
+	spec     *v1alpha1.MemberGroup
+	revision render.Revision
+	// set is nil while the backend has no DaemonSet for the group.
+	set     *appsv1.DaemonSet
+	members []*member
+}
+
+type member struct {
+	pod   *corev1.Pod
+	group *group
+	// container is the member's own, so that a sidecar has no say in what follows.
+	container corev1.ContainerStatus
+	listed    bool
+}
+
+func survey(in inputs) *fleet {
+	f := &fleet{inputs: in}
+	bySet := map[types.UID]*group{}
+	for i, rendered := range in.rendered {
+		g := &group{spec: &in.backend.Groups()[i], revision: render.RevisionOf(rendered.Spec.Template.Annotations)}
+		for _, set := range in.sets {
+			if set.Name == rendered.Name && metav1.IsControlledBy(set, in.backend) {
+				g.set, bySet[set.UID] = set, g
+			}
+		}
+		f.groups = append(f.groups, g)
+	}
+	for _, pod := range in.pods {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && bySet[owner.UID] != nil {
+			g := bySet[owner.UID]
+			g.members = append(g.members, &member{pod: pod, group: g, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer)})
+		}
+	}
+	f.join()
+	return f
+}
+
+// reached reports whether a deadline has passed, and otherwise asks for a pass when it does.
+func (f *fleet) reached(deadline time.Time) bool {
+	if !f.now.Before(deadline) {
+		return true
+	}
+	if f.recheck.IsZero() || deadline.Before(f.recheck) {
+		f.recheck = deadline
+	}
+	return false
+}
+
+// previous returns a condition as it was last written, or a zero one.
+func (f *fleet) previous(kind string) metav1.Condition {
+	if condition := meta.FindStatusCondition(f.backend.Status.Conditions, kind); condition != nil {
+		return *condition
+	}
+	return metav1.Condition{}
+}
+
+// stranded reports whether a running member has had ample time to mount on this leader, and has not.
+func (f *fleet) stranded(m *member) bool {
+	if m.listed || !m.running() || m.leaving() || f.snapshot.Leader == nil || !f.snapshot.Segments.Fresh() {
+		return false
+	}
+	patience := mountPatience
+	if !m.ready() {
+		// Registering a large segment, or a full disk's keys, takes minutes.
+		patience *= 20
+	}
+	since := later(f.snapshot.Leader.Since, m.container.State.Running.StartedAt.Time)
+	for _, condition := range m.pod.Status.Conditions {
+		if condition.Type == corev1.ContainersReady {
+			since = later(since, condition.LastTransitionTime.Time)
+		}
+	}
+	return f.reached(since.Add(patience))
+}
+
+// observed reports whether the DaemonSet controller has seen the group's current template and nodes.
+func (g *group) observed() bool {
+	return g.set != nil && g.set.Status.ObservedGeneration >= g.set.Generation &&
+		render.RevisionOf(g.set.Spec.Template.Annotations) == g.revision
+}
+
+func (g *group) desired() int {
+	if g.set == nil {
+		return 0
+	}
+	return int(g.set.Status.DesiredNumberScheduled)
+}
+
+func (g *group) count(matches func(*member) bool) int {
+	n := 0
+	for _, m := range g.members {
+		if matches(m) {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *member) leaving() bool { return m.pod.DeletionTimestamp != nil }
+
+func (m *member) running() bool { return m.container.State.Running != nil }
+
+// ready trusts a running member on IPv6, where the REST port is IPv4 only and fails every probe.
+func (m *member) ready() bool {
+	if m.container.Ready {
+		return true
+	}
+	address, err := netip.ParseAddr(m.pod.Status.PodIP)
+	return err == nil && address.Is6() && m.running()
+}
+
+// mounted needs readiness too, since the leader lists a dead predecessor's segment for a while.
+func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
+
+func (m *member) outdated() bool {
+	return !m.leaving() && render.RevisionOf(m.pod.Annotations) != m.group.revision
+}
+
+func (m *member) updated() bool { return !m.leaving() && !m.outdated() }
+
+func statusOf(containers []corev1.ContainerStatus, name string) corev1.ContainerStatus {
+	for _, container := range containers {
+		if container.Name == name {
+			return container
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

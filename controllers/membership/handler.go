@@ -1,0 +1,127 @@
+// Package membership runs a backend's members: it keeps their DaemonSets, paces their restarts,
+// reports what the leader has mounted, and empties their disks after a deletion.
+package membership
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"go.uber.org/fx"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Module runs the handler.
+var Module = fx.Module("membership", fx.Invoke(register))
+
+type dependencies struct {
+	fx.In
+
+	Config   render.Config
+	Caches   *informers.Caches
+	Store    *store.Watcher
+	Children *children.Children
+	Status   *status.Writer
+	Kube     kubernetes.Interface
+	Client   clientset.Interface
+	Events   record.EventRecorder
+	Clock    clock.Clock
+}
+
+type handler struct {
+	dependencies
+	queue *queue.Queue[string]
+
+	mu       sync.Mutex
+	memories map[string]*memory
+}
+
+// memory is what one backend's passes hand on to each other. Losing it only delays a report.
+type memory struct {
+	uid    types.UID
+	usage  usageThrottle
+	writes writeHistory
+}
+
+func register(deps dependencies, queues *queue.Factory) {
+	h := &handler{dependencies: deps, memories: map[string]*memory{}}
+	h.queue = queue.New(queues, "membership", h.reconcile)
+
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
+	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
+	h.Caches.Pods.WatchBackend(h.queue.Add)
+	h.Caches.ServiceAccounts.WatchBackend(h.queue.Add)
+	h.Caches.Roles.WatchBackend(h.queue.Add)
+	h.Caches.RoleBindings.WatchBackend(h.queue.Add)
+	h.Caches.WatchWarnings(h.queue.Add)
+	h.Store.Watch(h.queue.Add)
+}
+
+func (h *handler) reconcile(ctx context.Context, name string) error {
+	backend, exists := h.Caches.Backends.Get(name)
+	if !exists {
+		h.forget(name)
+		return nil
+	}
+	backend = backend.Defaulted()
+	if backend.TearingDown() {
+		return h.cleanDisks(ctx, backend)
+	}
+	if err := h.holdForCleanup(ctx, backend); err != nil {
+		return err
+	}
+	sets := render.MemberDaemonSets(h.Config, backend)
+	ensureErr := h.ensureChildren(ctx, backend, sets)
+
+	snapshot, polled := h.Store.Snapshot(name)
+	if !polled || snapshot.BackendUID != backend.UID {
+		// The first poll brings another pass. Until then the last report is the best there is.
+		return ensureErr
+	}
+	in := inputs{
+		backend: backend, rendered: sets, ensureErr: ensureErr,
+		sets: h.Caches.DaemonSets.OfBackend(name), pods: h.Caches.Pods.OfBackend(name),
+		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
+	}
+	fleet := survey(in)
+	return errors.Join(ensureErr, h.restartOutdated(ctx, fleet), h.publish(ctx, fleet))
+}
+
+func (h *handler) publish(ctx context.Context, f *fleet) error {
+	report := f.report(h.memoryOf(f.backend))
+	if !f.recheck.IsZero() {
+		h.queue.AddAfter(f.backend.Name, f.recheck.Sub(f.now))
+	}
+	if err := h.Status.Backend(ctx, status.Membership, f.backend, report); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func (h *handler) memoryOf(backend *v1alpha1.KVCacheBackend) *memory {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if known := h.memories[backend.Name]; known == nil || known.uid != backend.UID {
+		h.memories[backend.Name] = &memory{uid: backend.UID}
+	}
+	return h.memories[backend.Name]
+}
+
+func (h *handler) forget(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.memories, name)
+}

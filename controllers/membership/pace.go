@@ -1,0 +1,101 @@
+package membership
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// maxListingAge is how old a listing may be when a ready member is deleted on its word.
+const maxListingAge = 5 * time.Second
+
+// wave is the next step of a rollout.
+type wave struct {
+	restart []*member
+	// needsListing is set if a newer listing is all that further restarts wait for.
+	needsListing bool
+}
+
+// nextWave picks the outdated members to restart now. One that is down goes at once, since it holds
+// nothing. One that is up goes only under a settled leader, and within its group's budget unless
+// it cannot mount.
+func (f *fleet) nextWave() wave {
+	var down, up []*member
+	for _, g := range f.groups {
+		// A Pod deleted any earlier could come back with the old template.
+		if !g.observed() {
+			continue
+		}
+		budget := g.maxUnavailable() - f.unavailable(g)
+		for _, m := range g.members {
+			switch {
+			case !m.outdated():
+			case !m.running(), !m.ready() && !m.listed:
+				down = append(down, m)
+			case f.stranded(m):
+				up = append(up, m)
+			case m.listed && !m.ready():
+				up = append(up, m)
+			case m.mounted() && budget > 0:
+				up = append(up, m)
+				budget--
+			}
+		}
+	}
+	if len(up) == 0 || f.leaderHold() != "" {
+		return wave{restart: down}
+	}
+	if f.now.Sub(f.listedAt()) > maxListingAge {
+		return wave{restart: down, needsListing: true}
+	}
+	return wave{restart: append(down, up...)}
+}
+
+func (g *group) maxUnavailable() int {
+	limit, err := intstr.GetScaledValueFromIntOrPercent(g.spec.MaxUnavailable, g.desired(), false)
+	if err != nil {
+		return 1
+	}
+	return max(limit, 1)
+}
+
+// unavailable counts the nodes that should have a mounted member and do not. A Pod that has outlived
+// its grace period is on a node that stopped answering, and must not hold up a rollout for ever.
+func (f *fleet) unavailable(g *group) int {
+	absent := g.desired() - g.count((*member).mounted)
+	present := g.count(func(m *member) bool {
+		return !m.mounted() && (!m.leaving() || !f.reached(m.pod.DeletionTimestamp.Time))
+	})
+	return max(absent, present)
+}
+
+// leaderHold says why no member that is up may be restarted now, or returns "". Waiting for the
+// leader's own rollout keeps a mistyped spec.image from reaching any member.
+func (f *fleet) leaderHold() string {
+	leader := f.snapshot.Leader
+	serves := leader != nil && slices.ContainsFunc(f.pods, func(pod *corev1.Pod) bool {
+		return pod.UID == leader.UID && pod.DeletionTimestamp == nil
+	})
+	rollout := f.previous(v1alpha1.ConditionRolloutComplete)
+	switch {
+	case !serves:
+		return "a leader to serve"
+	case rollout.Status != metav1.ConditionTrue || rollout.ObservedGeneration != f.backend.Generation:
+		return "the leader's rollout"
+	case !f.snapshot.Segments.Fresh() && !f.snapshot.Segments.Unsupported():
+		return "the leader to list its segments"
+	}
+	return ""
+}
+
+func (f *fleet) listedAt() time.Time {
+	if f.snapshot.Segments.Unsupported() {
+		return f.snapshot.Taken
+	}
+	return f.snapshot.Segments.At
+}

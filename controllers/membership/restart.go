@@ -1,0 +1,83 @@
+package membership
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+const (
+	eventMemberRestarted = "MemberRestarted"
+	// listingWait gives a poked store time to answer. No event follows if its answer is the same.
+	listingWait = 500 * time.Millisecond
+)
+
+// restartOutdated deletes the next wave of outdated members, and their DaemonSets replace them.
+func (h *handler) restartOutdated(ctx context.Context, cached *fleet) error {
+	next := cached.nextWave()
+	if len(next.restart) > 0 {
+		confirmed, err := h.confirm(ctx, cached.inputs)
+		if err != nil {
+			return fmt.Errorf("confirming a restart of members: %w", err)
+		}
+		next = confirmed.nextWave()
+	}
+	if next.needsListing {
+		h.Store.Poke(cached.backend.Name)
+		h.queue.AddAfter(cached.backend.Name, listingWait)
+	}
+	for _, m := range next.restart {
+		if err := h.Children.Pods.Delete(ctx, m.pod); err != nil {
+			return err
+		}
+		h.Events.Event(cached.backend, corev1.EventTypeNormal, eventMemberRestarted, restartMessage(m))
+	}
+	return nil
+}
+
+// confirm surveys the fleet again from live reads. A changed spec yields an empty fleet, and
+// brings a pass of its own.
+func (h *handler) confirm(ctx context.Context, in inputs) (*fleet, error) {
+	backend, err := h.liveBackend(ctx, in.backend)
+	if err != nil || backend == nil || backend.Generation != in.backend.Generation {
+		return &fleet{}, err
+	}
+	in.backend, in.sets = backend, nil
+	for _, rendered := range in.rendered {
+		set, found, err := h.Children.DaemonSets.Live(ctx, rendered.Name)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			in.sets = append(in.sets, set)
+		}
+	}
+	if in.pods, err = h.livePods(ctx, backend.Name); err != nil {
+		return nil, err
+	}
+	in.snapshot, _ = h.Store.Snapshot(backend.Name)
+	in.now = h.Clock.Now()
+	return survey(in), nil
+}
+
+func restartMessage(m *member) string {
+	changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations))
+	loss := "it had no memory mounted"
+	if m.listed && m.running() {
+		loss = "the keys in its memory are lost"
+	}
+	return fmt.Sprintf("Restarting %s%s because the %s of group %s changed; %s",
+		m.pod.Name, onNode(m.pod), strings.Join(changes, " and "), m.group.spec.Name, loss)
+}
+
+func onNode(pod *corev1.Pod) string {
+	if pod.Spec.NodeName == "" {
+		return ""
+	}
+	return " on node " + pod.Spec.NodeName
+}

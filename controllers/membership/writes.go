@@ -1,0 +1,97 @@
+package membership
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+)
+
+// Reasons of PoolWrites.
+const (
+	reasonWritesSucceed    = "WritesSucceed"
+	reasonNoWrites         = "NoWrites"
+	reasonWritesRefused    = "WritesRefused"
+	reasonTransfersFailing = "TransfersFailing"
+)
+
+const (
+	// failingFor outlasts the refusals that follow any failover, or a first spill to disk.
+	failingFor = 30 * time.Second
+	// forgetAfter ends a verdict of failure once nobody tries any more.
+	forgetAfter = 5 * time.Minute
+)
+
+// writeHistory follows one leader's put counters.
+type writeHistory struct {
+	known bool
+	term  uint64
+	last  mooncake.Writes
+	// firstFailure and lastFailure span the failures since the last success.
+	firstFailure, lastFailure time.Time
+	revoked                   bool
+}
+
+// poolWrites says whether puts complete, which no probe can tell: the leader may refuse them all,
+// or clients may be unable to reach the members.
+func (f *fleet) poolWrites(history *writeHistory) metav1.Condition {
+	const kind = v1alpha1.ConditionPoolWrites
+	idle := status.Unknown(kind, reasonNoWrites, "no put has been seen to complete")
+	verdict, reading := f.previous(kind), f.snapshot.Writes
+	if verdict.Type == "" {
+		verdict = idle
+	}
+	if !reading.Fresh() {
+		return verdict
+	}
+	first := !history.known
+	succeeded := history.record(reading.Term, reading.Value, f.now)
+	switch {
+	case first && verdict.Status == metav1.ConditionFalse:
+		// The counters cannot tell a new operator process whether the successes came before the failures.
+		return verdict
+	case succeeded:
+		return status.True(kind, reasonWritesSucceed, "puts have been seen to complete")
+	case !history.firstFailure.IsZero() && f.reached(history.lastFailure.Add(forgetAfter)):
+		history.firstFailure, history.revoked = time.Time{}, false
+	case history.firstFailure.IsZero(), history.lastFailure.Sub(history.firstFailure) < failingFor:
+	case history.revoked:
+		return status.False(kind, reasonTransfersFailing,
+			"puts are given room, but their bytes never arrive; check that clients reach the members' addresses and use their transport")
+	default:
+		return status.False(kind, reasonWritesRefused,
+			"the leader refuses every put; unless clients only repeat keys that exist, check that their domain has a Binding with a quota granted and that members are mounted")
+	}
+	if verdict.Status == metav1.ConditionFalse && f.reached(history.lastFailure.Add(forgetAfter)) {
+		return idle
+	}
+	return verdict
+}
+
+// record takes in the latest counters, and reports whether a put has completed since the last ones.
+func (h *writeHistory) record(term uint64, counters mooncake.Writes, now time.Time) bool {
+	before := h.last
+	switch {
+	case !h.known:
+		*h = writeHistory{lastFailure: now}
+		before = mooncake.Writes{Refused: counters.Refused, Revoked: counters.Revoked}
+	case h.term != term:
+		h.firstFailure, h.revoked, before = time.Time{}, false, mooncake.Writes{}
+	}
+	h.known, h.term, h.last = true, term, counters
+
+	if counters.Completed > before.Completed {
+		h.firstFailure, h.revoked = time.Time{}, false
+		return true
+	}
+	if counters.Refused > before.Refused || counters.Revoked > before.Revoked {
+		if h.firstFailure.IsZero() {
+			h.firstFailure = now
+		}
+		h.lastFailure, h.revoked = now, h.revoked || counters.Revoked > before.Revoked
+	}
+	return false
+}
