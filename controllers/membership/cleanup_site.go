@@ -53,7 +53,7 @@ func sitesOf(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, sele
 	for _, pod := range pods {
 		if metav1.IsControlledBy(pod, backend) {
 			cleaners[pod.Name] = pod
-		} else if pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentMember) && pod.Labels[v1alpha1.LabelGroup] == group.Name {
+		} else if pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentMember) {
 			members[pod.Spec.NodeName] = pod
 		}
 	}
