@@ -38,8 +38,10 @@ const (
 
 // Plan is what to apply along with the wanted template.
 type Plan struct {
-	Step     Step
-	Replicas int32
+	Step Step
+	// Postponed means that the Deployment is to be left as it is for now.
+	Postponed bool
+	Replicas  int32
 	// Recreate chooses that strategy over RollingUpdate with a surge of one and MaxUnavailable.
 	Recreate       bool
 	MaxUnavailable int32
@@ -80,10 +82,12 @@ func workload(want Want, state State) Plan {
 // start leaves zero replicas only once nothing is left that could serve beside the new Pods.
 func start(want Want, state State) Plan {
 	rival := state.occupant(func(mode v1alpha1.ElectionBackend) bool { return mode != want.Mode || !Elected(mode) })
-	if rival != "" || state.Deployment != nil && !state.atRest() {
+	switch {
+	case rival != "" && state.Deployment == nil:
+		return Plan{Step: Clearing, Postponed: true, WaitingFor: rival}
+	case rival != "", state.Deployment != nil && !state.atRest():
 		return stop(rival)
-	}
-	if !Elected(want.Mode) {
+	case !Elected(want.Mode):
 		return single(Starting, "")
 	}
 	return rolling(Starting, want.Replicas)
@@ -93,7 +97,10 @@ func start(want Want, state State) Plan {
 // ReplicaSet first. In the middle of another change that is not enough: Recreate never finishes scaling
 // two ReplicaSets, and does not wait for a terminating Pod of the one it returns to. So it goes by zero.
 func replace(step Step, state State) Plan {
-	if !state.quiet() {
+	switch {
+	case !state.Deployment.Observed:
+		return Plan{Step: step, Postponed: true}
+	case !state.quiet():
 		return stop(state.leaving())
 	}
 	return single(step, "")

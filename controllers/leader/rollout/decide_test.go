@@ -27,7 +27,7 @@ func TestEachStepAppliesItsOwnCountAndStrategy(t *testing.T) {
 		},
 		"a missing Deployment waits for a Pod of another mode": {
 			Want{kubernetes, 3}, State{Pods: []Pod{{Name: "old", Mode: none, Terminating: true}}},
-			Plan{Step: Clearing, WaitingFor: "Pod old", Rights: Grant},
+			Plan{Step: Clearing, Postponed: true, WaitingFor: "Pod old", Rights: Grant},
 		},
 		"a change of mode goes to one replica with Recreate": {
 			Want{kubernetes, 3},

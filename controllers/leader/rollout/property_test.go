@@ -93,7 +93,7 @@ func (w *world) operate() {
 	if w.pass == nil {
 		deployments := w.cached()
 		plan, next := w.decide(w.spec, deployments, w.cached(), w.cached())
-		if next != deployments.deployment.deploymentSpec || plan.Rights != Keep && (plan.Rights == Grant) != w.rights {
+		if !plan.Postponed && next != deployments.deployment.deploymentSpec || plan.Rights != Keep && (plan.Rights == Grant) != w.rights {
 			w.pass = &pass{spec: w.spec}
 		}
 		return
@@ -108,7 +108,7 @@ func (w *world) operate() {
 		w.rights = true
 		return
 	}
-	if reads[0].deployment == w.deployment && (w.deployment.uid != 0 || next.replicas > 0) {
+	if reads[0].deployment == w.deployment && !plan.Postponed {
 		w.apply(next)
 	}
 	w.rights = w.rights && plan.Rights != Withdraw

@@ -1,0 +1,105 @@
+package leader
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+)
+
+// Reasons of conditions that a fault has made False, beside those of diagnose and children.
+const (
+	reasonMultiTenancyUnsupported = "MultiTenancyUnsupported"
+	reasonLeaseUnsupported        = "LeaseUnsupported"
+	reasonDiskTierUnsupported     = "DiskTierUnsupported"
+	reasonInvalidFlag             = "InvalidFlag"
+	reasonLeaseAccessDenied       = "LeaseAccessDenied"
+	reasonNotServing              = "NotServing"
+	reasonUnreachable             = "Unreachable"
+	reasonPaused                  = "Paused"
+)
+
+const unknownFlag = "unknown command line flag '"
+
+// startFailures are the ways in which a master refuses its template, most specific first. It reports them
+// only in its output, whose end the kubelet keeps as the termination message.
+var startFailures = []struct {
+	reason string
+	signs  []string
+	remedy string
+}{
+	{
+		reasonMultiTenancyUnsupported, []string{unknownFlag + "enable_multi_tenants'"},
+		"the image has no tenant ledger: set `leader.multiTenancy: false` or use 0.3.12 or later",
+	},
+	{
+		reasonLeaseUnsupported,
+		[]string{"HA backend config: UNAVAILABLE_IN_CURRENT_MODE", "leader coordinator: UNAVAILABLE_IN_CURRENT_MODE", unknownFlag + "ha_backend_type'"},
+		"the image has no Lease support: set `leader.electionBackend` to Supervisor, or to None for one unelected leader",
+	},
+	{
+		reasonDiskTierUnsupported, []string{unknownFlag + "offload_on_evict'"},
+		"the image is too old for a disk tier: remove `localDisks` or use 0.3.12 or later",
+	},
+	{
+		reasonInvalidFlag, []string{unknownFlag, "illegal value", "failed validation of new value", "is missing its argument"},
+		"the master refuses a flag: correct `leader.extraArgs`",
+	},
+}
+
+// startFailure holds even while the master runs again, since the same template will fail the same way.
+func startFailure(pod *corev1.Pod) diagnose.Problem {
+	exit := election.LastExit(pod)
+	if exit == nil || diagnose.Ready(pod) {
+		return diagnose.Problem{}
+	}
+	for _, failure := range startFailures {
+		for line := range strings.Lines(exit.Message) {
+			at := slices.IndexFunc(failure.signs, func(sign string) bool { return strings.Contains(line, sign) })
+			if at < 0 {
+				continue
+			}
+			// What precedes a log line's text is a time, which would change the status at each restart.
+			if _, text, logged := strings.Cut(line, "] "); logged {
+				line = text
+			}
+			return diagnose.Problem{Reason: failure.reason, Message: fmt.Sprintf("%s (Pod %s exits with: %s)", failure.remedy, pod.Name, strings.TrimSpace(line))}
+		}
+	}
+	return diagnose.Problem{}
+}
+
+// podProblem returns the first fault among the Pods of the wanted template. Older ones are about to go.
+func (o observation) podProblem() diagnose.Problem {
+	set := o.currentSet()
+	if set == nil || o.plan.state.Deployment.Outdated {
+		return diagnose.Problem{}
+	}
+	for _, pod := range o.pods {
+		if !o.current(pod) {
+			continue
+		}
+		if failure := startFailure(pod); failure.Reason != "" {
+			return failure
+		}
+		// A standby is never Ready, so an exit that it has long recovered from would count for ever.
+		if problem, found := diagnose.Pod(pod, o.warnings(pod)); found && !running(pod) {
+			return problem
+		}
+	}
+	problem, _ := diagnose.ReplicaSet(set)
+	return problem
+}
+
+func (o observation) paused() diagnose.Problem {
+	if o.deployment == nil || !o.deployment.Spec.Paused || o.plan.Step == rollout.Settled {
+		return diagnose.Problem{}
+	}
+	return diagnose.Problem{Reason: reasonPaused, Message: fmt.Sprintf(
+		"the leader's Deployment was paused by hand: run `kubectl -n %s rollout resume deployment/%s`", o.deployment.Namespace, o.name())}
+}

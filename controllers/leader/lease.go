@@ -1,0 +1,109 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// mayCreateLease leaves a deleted Lease for a running master to make again. A blank one would let a standby win beside it.
+func (v view) mayCreateLease() bool {
+	return v.lease == nil && v.find(func(pod *corev1.Pod) bool { return elected(pod) && running(pod) }) == nil
+}
+
+// ownsLease also claims a Lease without an owner while the backend's masters campaign, because one of them made it.
+func (v view) ownsLease() bool {
+	if v.lease == nil {
+		return false
+	}
+	if len(v.lease.OwnerReferences) > 0 {
+		return metav1.IsControlledBy(v.lease, v.backend)
+	}
+	return v.find(elected) != nil || v.deployment != nil && rollout.Elected(election.Mode(v.deployment.Spec.Template.Labels))
+}
+
+// tendedLease returns the Lease with its owner, its labels and a count that has not gone back. Members
+// that read the Lease ignore a leader whose count is below one that they have seen.
+func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease {
+	lease := v.lease.DeepCopy()
+	lease.Labels = labels.Merge(lease.Labels, rendered.Labels)
+	lease.Annotations = labels.Merge(lease.Annotations, rendered.Annotations)
+	if len(lease.OwnerReferences) == 0 {
+		lease.OwnerReferences = rendered.OwnerReferences
+	}
+	if count := v.recorded().Transitions; election.Transitions(lease) < count {
+		if election.Holder(lease) != "" && v.incumbent() == nil {
+			count++
+		}
+		lease.Spec.LeaseTransitions = &count
+	}
+	return lease
+}
+
+func (h *handler) ensureLease(ctx context.Context, v view) error {
+	rendered := render.LeaderLease(h.Config, v.backend)
+	if v.mayCreateLease() {
+		rendered.Spec.LeaseTransitions = new(v.recorded().Transitions)
+		if _, err := h.Children.Leases.Create(ctx, rendered); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+	} else if v.lease == nil || v.ownsLease() && equality.Semantic.DeepEqual(v.lease, v.tendedLease(rendered)) {
+		return nil
+	}
+	var err error
+	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); v.lease == nil {
+		return err
+	}
+	if !v.ownsLease() {
+		return &children.ForeignError{Kind: "Lease", Namespace: v.lease.Namespace, Name: v.lease.Name}
+	}
+	if tended := v.tendedLease(rendered); !equality.Semantic.DeepEqual(v.lease, tended) {
+		return h.swapLease(ctx, tended)
+	}
+	return nil
+}
+
+// releaseDeadHolder spares the standbys their wait, since a master never gives its Lease up.
+func (h *handler) releaseDeadHolder(ctx context.Context, v view) error {
+	if !v.ownsLease() || h.witness.Judge(v.lease, v.pods) == election.Alive {
+		return nil
+	}
+	var err error
+	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); !v.ownsLease() {
+		return err
+	}
+	cause := h.witness.Judge(v.lease, v.pods)
+	if cause == election.Alive {
+		return nil
+	}
+	blank := v.lease.DeepCopy()
+	blank.Spec.HolderIdentity = new("")
+	if err := h.swapLease(ctx, blank); err != nil {
+		return err
+	}
+	h.metrics.releases.WithLabelValues(v.backend.Name, string(cause)).Inc()
+	why := map[election.Cause]string{election.Ended: "whose container has ended", election.Expired: "which stopped renewing it"}[cause]
+	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaseReleased, "Released the Lease of %s, %s", election.Holder(v.lease), why)
+	return nil
+}
+
+// swapLease fails with a conflict if anyone has written the Lease since it was read.
+func (h *handler) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	written, err := h.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
+	if err != nil {
+		return fmt.Errorf("updating Lease %s: %w", lease.Name, err)
+	}
+	h.Caches.Leases.Wrote(written)
+	return nil
+}

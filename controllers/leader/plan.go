@@ -1,0 +1,111 @@
+package leader
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// plan is the rollout's next step, with the state that it rests on and the Deployment that takes it.
+type plan struct {
+	rollout.Plan
+
+	state   rollout.State
+	desired *appsv1.Deployment
+}
+
+func (h *handler) plan(v view) plan {
+	p := plan{state: v.state(), desired: render.LeaderDeployment(h.renderConfig(v), v.backend)}
+	if v.deployment != nil {
+		p.state.Deployment.Outdated = !render.SameLeaderTemplate(v.deployment, p.desired) || h.editedByHand(p)
+	}
+	leader := v.backend.Leader()
+	p.Plan = rollout.Decide(rollout.Want{Mode: leader.Election(), Replicas: leader.ReplicaCount()}, p.state)
+	p.desired.Spec.Replicas = new(p.Replicas)
+	p.desired.Spec.Strategy = render.LeaderRollingUpdate(p.MaxUnavailable)
+	if p.Recreate {
+		p.desired.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	}
+	return p
+}
+
+// editedByHand spots drift in an unelected leader's template, whose repair replaces the Pod as any change does.
+func (h *handler) editedByHand(p plan) bool {
+	live := p.state.Deployment
+	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && h.Children.Deployments.Differs(p.desired)
+}
+
+// renderConfig keeps the live supervisor, unless it has never started: then the operator's flags may have been corrected.
+func (h *handler) renderConfig(v view) render.Config {
+	if v.deployment == nil {
+		return h.Config
+	}
+	stuck := v.find(func(pod *corev1.Pod) bool { return v.current(pod) && cannotPullSupervisor(pod) }) != nil
+	if stuck && v.find(func(pod *corev1.Pod) bool { return v.current(pod) && running(pod) }) == nil {
+		return h.Config
+	}
+	return render.KeepSupervisor(h.Config, v.backend, v.deployment)
+}
+
+func cannotPullSupervisor(pod *corev1.Pod) bool {
+	problem, _ := diagnose.Pod(pod, nil)
+	return problem.Reason == diagnose.ReasonImagePullFailed && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.Name == render.SupervisorInitContainer && c.State.Waiting != nil
+	})
+}
+
+// state describes a view to the rollout decision.
+func (v view) state() rollout.State {
+	var state rollout.State
+	if d := v.deployment; d != nil {
+		state.Deployment = &rollout.Deployment{
+			Mode: election.Mode(d.Spec.Template.Labels), Replicas: ptr.Deref(d.Spec.Replicas, 1),
+			Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType, Observed: d.Status.ObservedGeneration >= d.Generation,
+		}
+	}
+	current := v.currentSet()
+	for _, set := range v.sets {
+		state.ReplicaSets = append(state.ReplicaSets, rollout.ReplicaSet{
+			Name: set.Name, Mode: election.Mode(set.Spec.Template.Labels), Current: set == current,
+			Replicas: ptr.Deref(set.Spec.Replicas, 1), Pods: set.Status.Replicas, Observed: set.Status.ObservedGeneration >= set.Generation,
+		})
+	}
+	for _, pod := range v.pods {
+		state.Pods = append(state.Pods, rollout.Pod{
+			Name: pod.Name, Mode: election.Mode(pod.Labels), Current: current != nil && metav1.IsControlledBy(pod, current),
+			Terminating: terminating(pod), Running: running(pod), Ready: diagnose.Ready(pod), Holder: v.holds(pod), Standby: v.standsBy(pod),
+		})
+	}
+	return state
+}
+
+// currentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
+// controller it compares the templates themselves, so a `kubectl rollout restart` counts as a change.
+func (v view) currentSet() *appsv1.ReplicaSet {
+	for _, set := range v.sets {
+		if v.deployment == nil || !metav1.IsControlledBy(set, v.deployment) {
+			continue
+		}
+		template := set.Spec.Template.DeepCopy()
+		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+		if equality.Semantic.DeepEqual(template, &v.deployment.Spec.Template) {
+			return set
+		}
+	}
+	return nil
+}
+
+// current reports whether a Pod has the Deployment's template and is not on its way out.
+func (v view) current(pod *corev1.Pod) bool {
+	set := v.currentSet()
+	return set != nil && metav1.IsControlledBy(pod, set) && !terminating(pod)
+}

@@ -1,0 +1,53 @@
+package leader
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Reasons of the handler's Events.
+const (
+	eventLeaderElected  = "LeaderElected"
+	eventLeaderChanged  = "LeaderChanged"
+	eventLeaseReleased  = "LeaseReleased"
+	eventDeposedDeleted = "DeposedLeaderDeleted"
+)
+
+// report writes the status, also after a failed pass, and then tells of a new leader.
+func (h *handler) report(ctx context.Context, v view, childErr error) error {
+	o := observation{view: v, plan: h.plan(v), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
+	o.tenure = v.tenure(o.now)
+	if reason := children.Fault(childErr); reason != "" {
+		o.blocked = diagnose.Problem{Reason: reason, Message: childErr.Error()}
+	} else if h.lacksPolicy(v) {
+		if h.justCreated(v) {
+			return nil
+		}
+		o.blocked = diagnose.Problem{Reason: v1alpha1.ReasonStarting, Message: "waiting for the quota policy, ConfigMap " + render.PolicyName(v.backend.Name)}
+	}
+	if wait := o.patienceLeft(); wait > 0 && !o.tenure.serving {
+		h.queue.AddAfter(v.backend.Name, wait)
+	}
+	next := v1alpha1.BackendStatus{Leader: &o.tenure.LeaderStatus}
+	next.Conditions = o.conditions()
+	written, err := h.writeStatus(ctx, v.backend, next)
+	if written && o.tenure.began {
+		h.announce(v, o.tenure)
+	}
+	return err
+}
+
+func (h *handler) announce(v view, t tenure) {
+	if v.recorded().Since == nil {
+		h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaderElected, "Pod %s on node %s serves as the first leader", t.Pod, t.Node)
+		return
+	}
+	h.metrics.changes.WithLabelValues(v.backend.Name).Inc()
+	h.Events.Eventf(v.backend, corev1.EventTypeWarning, eventLeaderChanged, "Pod %s on node %s took over as leader; %s", t.Pod, t.Node, keysLost)
+}

@@ -1,0 +1,96 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// view is all that is known of one managed backend's leader.
+type view struct {
+	backend *v1alpha1.KVCacheBackend
+	// deployment is nil unless the backend owns one.
+	deployment *appsv1.Deployment
+	sets       []*appsv1.ReplicaSet
+	// pods includes terminating Pods, but none that has finished.
+	pods []*corev1.Pod
+	// lease is nil if there is none. It may be foreign.
+	lease *coordinationv1.Lease
+	// snapshot is zero until the store has been polled.
+	snapshot store.Snapshot
+}
+
+func (h *handler) cached(backend *v1alpha1.KVCacheBackend) view {
+	v := view{backend: backend, sets: h.Caches.ReplicaSets.OfBackend(backend.Name)}
+	if deployment, found := h.Caches.Deployments.Get(v.name()); found && metav1.IsControlledBy(deployment, backend) {
+		v.deployment = deployment
+	}
+	v.pods = slices.DeleteFunc(h.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
+	v.lease, _ = h.Caches.Leases.Get(v.name())
+	if snapshot, polled := h.Store.Snapshot(backend.Name); polled && snapshot.BackendUID == backend.UID {
+		v.snapshot = snapshot
+	}
+	return v
+}
+
+// live reads a view's objects again from the API server, in the order that rollout.State asks for.
+func (h *handler) live(ctx context.Context, v view) (view, error) {
+	deployment, found, err := h.Children.Deployments.Live(ctx, v.name())
+	if err != nil {
+		return v, err
+	}
+	if found && !metav1.IsControlledBy(deployment, v.backend) {
+		return v, &children.ForeignError{Kind: "Deployment", Namespace: deployment.Namespace, Name: deployment.Name}
+	}
+	ours := metav1.ListOptions{LabelSelector: labels.FormatLabels(render.Selector(v.backend.Name, render.ComponentLeader))}
+	sets, err := h.Kube.AppsV1().ReplicaSets(h.Config.StoreNamespace).List(ctx, ours)
+	if err != nil {
+		return v, fmt.Errorf("listing the leader's ReplicaSets: %w", err)
+	}
+	pods, err := h.Kube.CoreV1().Pods(h.Config.StoreNamespace).List(ctx, ours)
+	if err != nil {
+		return v, fmt.Errorf("listing the leader's Pods: %w", err)
+	}
+	v.deployment, v.sets, v.pods = deployment, pointers(sets.Items), slices.DeleteFunc(pointers(pods.Items), election.Finished)
+	v.lease, _, err = h.Children.Leases.Live(ctx, v.name())
+	return v, err
+}
+
+func pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
+}
+
+func (v view) name() string { return render.LeaderName(v.backend.Name) }
+
+// recorded returns status.leader as it was last written.
+func (v view) recorded() v1alpha1.LeaderStatus {
+	if v.backend.Status.Leader == nil {
+		return v1alpha1.LeaderStatus{}
+	}
+	return *v.backend.Status.Leader
+}
+
+// isNew means that the backend has had no other spec and no Pod, so a stale cache can hide no rival.
+func (v view) isNew() bool {
+	return v.backend.Generation == 1 && v.deployment == nil && len(v.sets)+len(v.pods) == 0 && v.recorded() == v1alpha1.LeaderStatus{}
+}
+
+func named(name string) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool { return pod.Name == name }
+}

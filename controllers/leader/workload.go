@@ -1,0 +1,121 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// policyPatience is how long a new backend waits in silence for the ledger to make its policy.
+const policyPatience = 3 * time.Second
+
+// ensureWorkload takes the rollout's next step. The caches say only whether there is one to take.
+func (h *handler) ensureWorkload(ctx context.Context, v view) error {
+	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, v.backend)); err != nil {
+		return err
+	}
+	if h.lacksPolicy(v) {
+		return h.awaitPolicy(ctx, v)
+	}
+	p := h.plan(v)
+	switch {
+	case v.isNew():
+	case h.callsForWrite(v, p):
+		var err error
+		if v, err = h.live(ctx, v); err != nil {
+			return err
+		}
+		p = h.plan(v)
+	default:
+		// The caches move on meanwhile, and that must not lead to a write which no live read has confirmed.
+		p.Postponed = true
+	}
+	if p.Rights == rollout.Grant {
+		if err := h.grantRights(ctx, v); err != nil {
+			return err
+		}
+	}
+	if err := h.applyDeployment(ctx, v, p); err != nil {
+		return err
+	}
+	if p.Rights == rollout.Withdraw && !p.Postponed {
+		return h.withdrawRights(ctx, v)
+	}
+	return nil
+}
+
+func (h *handler) callsForWrite(v view, p plan) bool {
+	return !p.Postponed && h.Children.Deployments.Differs(p.desired) ||
+		p.Rights == rollout.Grant && v.mayCreateLease() ||
+		p.Rights == rollout.Withdraw && h.hasRights(v)
+}
+
+func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
+	if p.Postponed {
+		return nil
+	}
+	if v.deployment != nil {
+		p.desired.ResourceVersion = v.deployment.ResourceVersion
+	}
+	applied, err := h.Children.Deployments.Ensure(ctx, p.desired)
+	if err == nil && v.deployment != nil && applied.Generation != v.deployment.Generation {
+		h.Log.Info("changed the leader's Deployment", "backend", v.backend.Name, "step", p.Step, "replicas", p.Replicas)
+	}
+	return err
+}
+
+// lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
+func (h *handler) lacksPolicy(v view) bool {
+	return v.backend.MultiTenancyEnabled() && !owns(h.Caches.ConfigMaps, v, render.PolicyName(v.backend.Name))
+}
+
+func (h *handler) justCreated(v view) bool {
+	return v.isNew() && h.Clock.Since(v.backend.CreationTimestamp.Time) < policyPatience
+}
+
+// awaitPolicy looks for a foreign ConfigMap, which would keep the wait from ever ending.
+func (h *handler) awaitPolicy(ctx context.Context, v view) error {
+	h.queue.AddAfter(v.backend.Name, policyPatience)
+	if h.justCreated(v) {
+		return nil
+	}
+	policy, found, err := h.Children.ConfigMaps.Live(ctx, render.PolicyName(v.backend.Name))
+	if found && !metav1.IsControlledBy(policy, v.backend) {
+		return &children.ForeignError{Kind: "ConfigMap", Namespace: policy.Namespace, Name: policy.Name}
+	}
+	return err
+}
+
+func (h *handler) grantRights(ctx context.Context, v view) error {
+	cfg, backend := h.Config, v.backend
+	if err := h.ensureLease(ctx, v); err != nil {
+		return err
+	}
+	return h.Children.Ensure(ctx, render.LeaderAccount(cfg, backend), render.LeaderRole(cfg, backend), render.LeaderRoleBinding(cfg, backend))
+}
+
+func (h *handler) hasRights(v view) bool {
+	name := v.name()
+	return owns(h.Caches.RoleBindings, v, name) || owns(h.Caches.Roles, v, name) || owns(h.Caches.ServiceAccounts, v, name) || owns(h.Caches.Leases, v, name)
+}
+
+func (h *handler) withdrawRights(ctx context.Context, v view) error {
+	return errors.Join(
+		h.Children.RoleBindings.Remove(ctx, v.backend, v.name()),
+		h.Children.Roles.Remove(ctx, v.backend, v.name()),
+		h.Children.ServiceAccounts.Remove(ctx, v.backend, v.name()),
+		h.Children.Leases.Remove(ctx, v.backend, v.name()),
+	)
+}
+
+func owns[T informers.Object](cache *informers.Cache[T], v view, name string) bool {
+	object, found := cache.Get(name)
+	return found && metav1.IsControlledBy(object, v.backend)
+}
