@@ -1,0 +1,35 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
+)
+
+func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
+	if request.Kind.Kind != "Pod" {
+		return verdict{}, unexpectedKind(request)
+	}
+	pod, err := decode[corev1.Pod](request.Object.Raw)
+	if err != nil || request.Operation != admissionv1.Create || pod.Labels[v1alpha1.LabelInject] != "true" {
+		return verdict{}, err
+	}
+	var injected *corev1.Pod
+	result, err := a.judge(ctx, func(v *view) rules.Result {
+		injected = pod.DeepCopy()
+		return rules.Rules{Config: a.config, View: v}.Inject(request.Namespace, injected)
+	})
+	if err == nil {
+		err = refusal(corev1.GroupName, "Pod", cmp.Or(pod.Name, pod.GenerateName), result)
+	}
+	if err != nil {
+		return verdict{}, err
+	}
+	patch, err := patchOf(pod, func() { *pod = *injected })
+	return verdict{patch: patch, warnings: result.Warnings}, err
+}

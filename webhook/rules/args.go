@@ -1,0 +1,73 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// eachFlag refuses the entries that are malformed, reserved or repeated, and visits the rest.
+func eachFlag(r *Result, path *field.Path, entries []string,
+	reserved func(render.Flag) (string, bool), visit func(at *field.Path, entry string, flag render.Flag),
+) {
+	seen := map[string]bool{}
+	for i, entry := range entries {
+		at := path.Index(i)
+		flag, err := render.ParseFlag(entry)
+		if err != nil {
+			r.refuse(field.Invalid(at, entry, err.Error()))
+			continue
+		}
+		switch reason, isReserved := reserved(flag); {
+		case isReserved:
+			r.refuse(field.Invalid(at, entry, reason))
+		case seen[flag.Key()]:
+			r.refuse(field.Invalid(at, entry, flag.Key()+" is given twice, and only the last would count; keep one"))
+		default:
+			visit(at, entry, flag)
+		}
+		seen[flag.Key()] = true
+	}
+}
+
+func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
+	eachFlag(r, path, entries, render.ReservedLeaderFlag, func(at *field.Path, entry string, flag render.Flag) {
+		switch known, isKnown := render.KnownLeaderFlag(flag.Key()); {
+		case !isKnown:
+			r.warn(at, "no known Mooncake version has -%s, and the master exits on an unknown flag; did you mean -%s?",
+				flag.Name, nearest(flag.Name, render.KnownLeaderFlags()))
+		case !known.Boolean && !flag.HasValue:
+			r.refuse(field.Invalid(at, entry, needsValue(flag)))
+		}
+	})
+}
+
+func checkMemberArgs(r *Result, path *field.Path, entries []string) {
+	eachFlag(r, path, entries, render.ReservedMemberFlag, func(at *field.Path, entry string, flag render.Flag) {
+		switch {
+		case strings.HasPrefix(flag.Name, "D"):
+			r.refuse(field.Invalid(at, entry, "the operator adds -D itself; write -key=value"))
+		case !flag.HasValue:
+			r.refuse(field.Invalid(at, entry, needsValue(flag)))
+		}
+	})
+}
+
+func needsValue(flag render.Flag) string {
+	return fmt.Sprintf("needs its value in the same entry; write -%s=VALUE", flag.Name)
+}
+
+// nearest returns the candidate that is the fewest edits away from the start of name.
+func nearest(name string, candidates []string) string {
+	const enough = 64
+	name = name[:min(len(name), enough)]
+	return slices.MinFunc(candidates, func(a, b string) int {
+		return cmp.Compare(levenshtein.ComputeDistance(name, a), levenshtein.ComputeDistance(name, b))
+	})
+}

@@ -1,0 +1,111 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+var (
+	connectionPath = specPath.Child("connection")
+	managedPath    = connectionPath.Child("managed")
+	leaderPath     = managedPath.Child("leader")
+	membersPath    = managedPath.Child("members")
+)
+
+// Backend judges a KVCacheBackend. Neither version needs to have been defaulted.
+func (rules Rules) Backend(backend, old *v1alpha1.KVCacheBackend) Result {
+	backend = backend.Defaulted()
+	if old != nil {
+		old = old.Defaulted()
+	}
+	r := ratchet(backend, old, rules.checkBackend)
+	for i := range backend.Groups() {
+		group := &backend.Groups()[i]
+		r.add(judgeGroup(membersPath.Index(i), group, groupNamed(old, group.Name)))
+	}
+	if old == nil {
+		rules.warnOfSurplusBindings(&r, backend)
+		return r
+	}
+
+	const recreate = "create another backend instead"
+	immutable(&r, specPath.Child("type"), backend.Spec.Type, old.Spec.Type, recreate)
+	immutable(&r, connectionPath, connectionKind(backend), connectionKind(old), recreate)
+	if old.MultiTenancyEnabled() && !backend.MultiTenancyEnabled() {
+		if holder := rules.holder(rules.bindingsOn(backend.Name)); holder != "" {
+			r.refuse(field.Invalid(leaderPath.Child("multiTenancy"), false, fmt.Sprintf(
+				"%s relies on the tenant ledger for its quota and its own keys; delete the backend's Bindings first", holder)))
+		}
+	}
+	if len(r.Faults) == 0 {
+		rules.warnOfRestarts(&r, backend, old)
+	}
+	return r
+}
+
+// checkBackend has the rules that look beyond one member group.
+func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
+	switch connection := backend.Spec.Connection; {
+	case connection.Managed == nil && connection.External == nil:
+		r.refuse(field.Required(connectionPath, "set managed to have the operator run the store, or external to use one that runs elsewhere"))
+	case connection.Managed != nil && connection.External != nil:
+		r.refuse(field.Forbidden(connectionPath, "managed and external exclude each other; remove one"))
+	case connection.External != nil:
+		checkExternal(r, backend)
+	default:
+		checkLeader(r, backend.Leader())
+		rules.checkImages(r, backend)
+		checkFabrics(r, backend)
+		rules.checkDisksApart(r, backend)
+	}
+}
+
+func connectionKind(backend *v1alpha1.KVCacheBackend) string {
+	if backend.Managed() != nil {
+		return "managed"
+	}
+	return "external"
+}
+
+func groupNamed(backend *v1alpha1.KVCacheBackend, name string) *v1alpha1.MemberGroup {
+	if backend != nil {
+		for i, group := range backend.Groups() {
+			if group.Name == name {
+				return &backend.Groups()[i]
+			}
+		}
+	}
+	return nil
+}
+
+func (rules Rules) warnOfSurplusBindings(r *Result, backend *v1alpha1.KVCacheBackend) {
+	if backend.MultiTenancyEnabled() {
+		return
+	}
+	if count := len(rules.bindingsOn(backend.Name)); count > 1 {
+		r.warn(leaderPath.Child("multiTenancy"), "%d Bindings wait for this backend, and without the ledger only the oldest is served", count)
+	}
+}
+
+func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBackend) {
+	if backend.Managed() == nil {
+		return
+	}
+	if render.LeaderRestarts(rules.Config, old, backend) {
+		r.Warnings = append(r.Warnings, "this change restarts the leader: the whole DRAM cache will be lost")
+	}
+	if groups := render.RestartedGroups(rules.Config, old, backend); len(groups) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf(
+			"this change restarts the members of group %s: their share of the DRAM cache will be lost", strings.Join(groups, ", ")))
+	}
+	for _, group := range old.Groups() {
+		if groupNamed(backend, group.Name) == nil {
+			r.warn(membersPath, "removing or renaming group %s stops its members: their share of the DRAM cache will be lost", group.Name)
+		}
+	}
+}

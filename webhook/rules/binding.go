@@ -1,0 +1,113 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+var (
+	poolRefPath = specPath.Child("poolRef", "name")
+	ceilingPath = specPath.Child("quota", "ceiling")
+	domainPath  = specPath.Child("domain")
+)
+
+// Binding judges a KVCachePoolBinding.
+func (rules Rules) Binding(binding, old *v1alpha1.KVCachePoolBinding) Result {
+	var r Result
+	poolName, domain := binding.Spec.PoolRef.Name, binding.Spec.Domain
+	if old == nil {
+		checkObjectName(&r, poolRefPath, poolName)
+	}
+	var pool *v1alpha1.KVCachePool
+	if len(r.Faults) == 0 {
+		pool = rules.View.Pool(poolName)
+	}
+	r.add(ratchet(binding, old, func(r *Result, binding *v1alpha1.KVCachePoolBinding) { checkBinding(r, binding, pool) }))
+
+	switch {
+	case old != nil:
+		const recreate = "delete the Binding and create another"
+		immutable(&r, poolRefPath, poolName, old.Spec.PoolRef.Name, recreate)
+		immutable(&r, domainPath.Child("name"), domain.TenantID(), old.Spec.Domain.TenantID(), recreate)
+		immutable(&r, domainPath.Child("blockSize"), domain.BlockSize, old.Spec.Domain.BlockSize, recreate)
+		immutable(&r, domainPath.Child("dtype"), domain.DType, old.Spec.Domain.DType, recreate)
+	case pool == nil:
+		r.warn(poolRefPath, "there is no KVCachePool %q yet; the Binding waits for it", poolName)
+	default:
+		rules.checkPlacement(&r, binding, pool)
+	}
+	return r
+}
+
+func checkBinding(r *Result, binding *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
+	if dtype := binding.Spec.Domain.DType; strings.EqualFold(dtype, "auto") {
+		r.refuse(field.Invalid(domainPath.Child("dtype"), dtype,
+			"two engines could resolve it differently and misread each other's blocks; name the type, such as bfloat16"))
+	}
+	ceiling := binding.Spec.Quota.Ceiling
+	if !checkSize(r, ceilingPath, ceiling, mebibyte) || pool == nil {
+		return
+	}
+	if total := pool.Spec.Quota.Total; ceiling.Cmp(total) > 0 {
+		r.refuse(field.Invalid(ceilingPath, ceiling.String(), fmt.Sprintf(
+			"is above the %s that pool %s offers; lower it, or raise the pool's quota.total", &total, pool.Name)))
+	}
+}
+
+// checkPlacement decides whether the pool's backend can take one more Binding.
+func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
+	if pool.DeletionTimestamp != nil {
+		r.warn(poolRefPath, "KVCachePool %q is being deleted", pool.Name)
+	}
+	name, domain := pool.BackendName(), binding.Spec.Domain
+	others := slices.DeleteFunc(rules.bindingsOn(name), func(other *v1alpha1.KVCachePoolBinding) bool {
+		return other.Name == binding.Name && other.Namespace == binding.Namespace
+	})
+	if len(others) >= v1alpha1.MaxBindingsPerBackend {
+		r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
+			"backend %s has reached the limit of %d Bindings; delete one, or use a pool on another backend", name, v1alpha1.MaxBindingsPerBackend)))
+	}
+
+	backend := rules.View.Backend(name)
+	switch {
+	case backend == nil:
+		r.warn(poolRefPath, "the pool's KVCacheBackend %q does not exist yet; the Binding waits for it", name)
+	case !backend.MultiTenancyEnabled():
+		if holder := rules.holder(others); holder != "" {
+			r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
+				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; set leader.multiTenancy: true there, or use another backend",
+				name, holder)))
+		} else {
+			r.warn(ceilingPath, "is recorded but not enforced, since backend %s has multiTenancy off", name)
+		}
+		return
+	default:
+		checkRetiredShape(r, backend, domain)
+	}
+
+	rivals := slices.DeleteFunc(others, func(other *v1alpha1.KVCachePoolBinding) bool {
+		return other.Spec.Domain.TenantID() != domain.TenantID()
+	})
+	if holder := rules.holder(rivals); holder != "" {
+		r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
+			"%s holds this domain on backend %s; choose another name", holder, name)))
+	}
+}
+
+func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alpha1.Domain) {
+	if backend.Status.Ledger == nil {
+		return
+	}
+	for _, retired := range backend.Status.Ledger.Retired {
+		if retired.TenantID() == domain.TenantID() && (retired.BlockSize != domain.BlockSize || retired.DType != domain.DType) {
+			r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
+				"this retired domain may still hold blocks of blockSize %d and dtype %q on backend %s; use that shape, or another name",
+				retired.BlockSize, retired.DType, backend.Name)))
+		}
+	}
+}

@@ -1,0 +1,21 @@
+package rules
+
+import (
+	"cmp"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// DefaultBackend fills in a backend's defaults. The image is written on create and kept when an
+// update leaves it out, so that an operator with a new default restarts nothing.
+func DefaultBackend(cfg render.Config, backend, old *v1alpha1.KVCacheBackend) {
+	backend.Spec.SetDefaults()
+	if backend.Managed() == nil {
+		return
+	}
+	if old != nil {
+		backend.Spec.Image = cmp.Or(backend.Spec.Image, old.Spec.Image)
+	}
+	backend.Spec.Image = cfg.Image(backend)
+}

@@ -1,0 +1,106 @@
+package rules
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Lines of Mooncake, by the x of 0.3.x.
+const (
+	oldestKnownLine = 10
+	leaseSince      = 11
+	tenantsSince    = 12
+	diskTierSince   = 12
+)
+
+var (
+	// imageReference is lenient: it catches slips such as a space or a scheme, and leaves the rest to the registry.
+	imageReference = regexp.MustCompile(`^((?:[\w.\-\[\]:]+/)?[\w.\-]+(?:/[\w.\-]+)*)(?::([\w.\-]+))?(?:@[\w+.\-]+:[0-9a-fA-F]+)?$`)
+	versionTag     = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})(?:\D|$)`)
+)
+
+// image is what a reference tells of the Mooncake inside. version is nil if the tag names none.
+type image struct {
+	reference, repository string
+	version               []int
+}
+
+func parseImage(reference string) (_ image, ok bool) {
+	parts := imageReference.FindStringSubmatch(reference)
+	if parts == nil {
+		return image{}, false
+	}
+	parsed := image{reference: reference, repository: parts[1]}
+	if numbers := versionTag.FindStringSubmatch(parts[2]); numbers != nil {
+		for _, digits := range numbers[1:] {
+			number, _ := strconv.Atoi(digits) // The pattern admits only short numbers.
+			parsed.version = append(parsed.version, number)
+		}
+	}
+	return parsed, true
+}
+
+func (i image) before(line int) bool {
+	return i.version != nil && slices.Compare(i.version, []int{0, 3, line}) < 0
+}
+
+func (i image) onAnotherLineThan(other image) bool {
+	isMooncake := func(i image) bool { return i.version != nil && slices.Equal(i.version[:2], []int{0, 3}) }
+	return isMooncake(i) && isMooncake(other) && !slices.Equal(i.version, other.version)
+}
+
+func checkImage(r *Result, path *field.Path, reference string) image {
+	parsed, ok := parseImage(reference)
+	if !ok {
+		r.refuse(field.Invalid(path, reference, "must be an image reference such as registry.example.com/mooncake:0.3.13, with no scheme or spaces"))
+	}
+	return parsed
+}
+
+func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
+	leader := checkImage(r, specPath.Child("image"), rules.Config.Image(backend))
+	warnOfLeaderImage(r, backend.Leader(), leader)
+	for i, secret := range backend.Spec.ImagePullSecrets {
+		checkObjectName(r, specPath.Child("imagePullSecrets").Index(i).Child("name"), secret.Name)
+	}
+	for i, group := range backend.Groups() {
+		path, member := membersPath.Index(i), leader
+		if group.Image != "" {
+			member = checkImage(r, path.Child("image"), group.Image)
+		}
+		if member.onAnotherLineThan(leader) {
+			r.warn(path.Child("image"), "Mooncake 0.3.%d under a 0.3.%d leader passes every probe and fails every write; use one line for both",
+				member.version[2], leader.version[2])
+		}
+		if group.Disk() != nil && member.before(diskTierSince) {
+			r.warn(path.Child("localDisks"), "members of %s ignore the disk tier; use Mooncake 0.3.%d or later", member.reference, diskTierSince)
+		}
+	}
+}
+
+func warnOfLeaderImage(r *Result, leader *v1alpha1.Leader, image image) {
+	path := specPath.Child("image")
+	if leader.MultiTenancyEnabled() && image.before(tenantsSince) {
+		r.warn(path, "the master of %s would exit at start with multiTenancy on; set leader.multiTenancy: false or use 0.3.%d or later",
+			image.reference, tenantsSince)
+	}
+	upstream := strings.Contains("/"+image.repository, "/kvcacheai/mooncake")
+	if leader.Election() == v1alpha1.ElectionKubernetes && (upstream || image.before(leaseSince)) {
+		r.warn(path, "%s has no Lease support, which electionBackend Kubernetes needs; set leader.electionBackend to Supervisor or None",
+			image.reference)
+	}
+	for i, entry := range leader.ExtraArgs {
+		flag, _ := render.ParseFlag(entry) // A malformed entry is refused elsewhere, and names no known flag.
+		if known, ok := render.KnownLeaderFlag(flag.Key()); ok && known.Since > oldestKnownLine && image.before(known.Since) {
+			r.warn(leaderPath.Child("extraArgs").Index(i), "the master of %s would exit on -%s, which needs Mooncake 0.3.%d",
+				image.reference, flag.Key(), known.Since)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package rules
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+func checkLeader(r *Result, leader *v1alpha1.Leader) {
+	checkReplicas(r, leader, leader.ReplicaCount())
+	if leader.MemberAddressing != leader.Addressing() {
+		r.warn(leaderPath.Child("memberAddressing"), "Lease takes effect only with electionBackend Kubernetes; members will dial the Service")
+	}
+	checkLeaderArgs(r, leaderPath.Child("extraArgs"), leader.ExtraArgs)
+	checkEnv(r, leaderPath.Child("extraEnv"), leader.ExtraEnv, render.ReservedLeaderEnv)
+	checkPodSettings(r, leaderPath, &leader.PodSettings)
+}
+
+// Scale judges a change of a backend's leader replicas through the scale subresource.
+func Scale(backend *v1alpha1.KVCacheBackend, replicas int32) Result {
+	var r Result
+	if replicas != backend.Leader().ReplicaCount() {
+		checkReplicas(&r, backend.Leader(), replicas)
+	}
+	return r
+}
+
+func checkReplicas(r *Result, leader *v1alpha1.Leader, replicas int32) {
+	if leader.Election() == v1alpha1.ElectionNone && replicas > 1 {
+		r.refuse(field.Invalid(leaderPath.Child("replicas"), replicas, fmt.Sprintf(
+			"with electionBackend None all %d would serve, each with its own index; keep one replica, or set electionBackend to Kubernetes or Supervisor",
+			replicas)))
+	}
+}

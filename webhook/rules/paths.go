@@ -1,0 +1,100 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// checkPaths keeps a group's paths absolute and apart, both on the node and in the container.
+func checkPaths(r *Result, at *field.Path, group *v1alpha1.MemberGroup) {
+	var onNode []string
+	inContainer := render.MemberMountPaths()
+	if disk := group.Disk(); disk != nil {
+		if at := diskPath(at).Child("path"); path.Clean(disk.Path) == "/" {
+			r.refuse(field.Invalid(at, disk.Path, "the disk tier fills and may empty its directory; give it one of its own, such as /mnt/kvcache"))
+		} else {
+			claim(r, at, disk.Path, &onNode, "on the node")
+		}
+	}
+	for i, host := range group.HostPaths {
+		at := at.Child("hostPaths").Index(i)
+		if claim(r, at.Child("path"), host.Path, &onNode, "on the node") || host.MountPath != "" {
+			claim(r, at.Child("mountPath"), cmp.Or(host.MountPath, host.Path), &inContainer, "in the member's container")
+		}
+	}
+}
+
+// claim adds a path to those taken, or refuses it and returns false.
+func claim(r *Result, at *field.Path, name string, taken *[]string, where string) bool {
+	clash := slices.IndexFunc(*taken, func(other string) bool { return overlap(name, other) })
+	switch {
+	case !path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), ".."):
+		r.refuse(field.Invalid(at, name, `must be an absolute path without ".."`))
+	case strings.ContainsFunc(name, unicode.IsControl):
+		r.refuse(field.Invalid(at, name, "must not contain a line break or another control character"))
+	case clash >= 0:
+		r.refuse(field.Invalid(at, name, fmt.Sprintf("overlaps %s %s; choose a path outside it", (*taken)[clash], where)))
+	default:
+		*taken = append(*taken, name)
+		return true
+	}
+	return false
+}
+
+// overlap reports whether two paths are the same or one lies in the other.
+func overlap(a, b string) bool {
+	a, b = strings.TrimSuffix(path.Clean(a), "/")+"/", strings.TrimSuffix(path.Clean(b), "/")+"/"
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+// checkDisksApart keeps two members from ever writing to one directory.
+func (rules Rules) checkDisksApart(r *Result, backend *v1alpha1.KVCacheBackend) {
+	if !backend.HasDiskTier() {
+		return
+	}
+	others := slices.SortedFunc(slices.Values(rules.View.AllBackends()), func(a, b *v1alpha1.KVCacheBackend) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
+	for i, group := range backend.Groups() {
+		if group.Disk() == nil || path.Clean(group.Disk().Path) == "/" {
+			continue
+		}
+		refuse := func(user string, other v1alpha1.MemberGroup) {
+			r.refuse(field.Invalid(diskPath(membersPath.Index(i)).Child("path"), group.Disk().Path,
+				fmt.Sprintf("overlaps %s, the disk of %s; give each its own directory", other.Disk().Path, user)))
+		}
+		for _, sibling := range backend.Groups() {
+			if sibling.Name < group.Name && shareDisk(group, sibling) && mayShareNode(group, sibling) {
+				refuse("group "+sibling.Name+", which may select the same nodes", sibling)
+			}
+		}
+		for _, other := range others {
+			j := slices.IndexFunc(other.Groups(), func(theirs v1alpha1.MemberGroup) bool { return shareDisk(group, theirs) })
+			if j >= 0 && other.Name != backend.Name {
+				refuse("backend "+other.Name, other.Groups()[j])
+			}
+		}
+	}
+}
+
+func shareDisk(a, b v1alpha1.MemberGroup) bool {
+	return a.Disk() != nil && b.Disk() != nil && overlap(a.Disk().Path, b.Disk().Path)
+}
+
+func mayShareNode(a, b v1alpha1.MemberGroup) bool {
+	for key, value := range a.NodeSelector {
+		if other, selects := b.NodeSelector[key]; selects && other != value {
+			return false
+		}
+	}
+	return true
+}
