@@ -35,17 +35,17 @@ func (b *KVCacheBackend) HasDiskTier() bool {
 	return slices.ContainsFunc(b.Groups(), func(g MemberGroup) bool { return len(g.LocalDisks) > 0 })
 }
 
-// TearingDown reports whether the backend's children are being removed, so that nothing may make
-// them again. A deleted backend keeps running until no pool uses it.
+// TearingDown reports whether the backend's children are being removed or disowned, so that nothing
+// may make them again. A deleted backend keeps running until no pool uses it.
 func (b *KVCacheBackend) TearingDown() bool {
-	if b.DeletionTimestamp == nil {
-		return false
-	}
-	if slices.Contains(b.Finalizers, metav1.FinalizerDeleteDependents) || slices.Contains(b.Finalizers, metav1.FinalizerOrphanDependents) {
-		return true
-	}
+	collecting := slices.Contains(b.Finalizers, metav1.FinalizerDeleteDependents) || slices.Contains(b.Finalizers, metav1.FinalizerOrphanDependents)
+	return b.Released() || (b.DeletionTimestamp != nil && collecting)
+}
+
+// Released reports whether the backend was deleted and has since been found to have no pool.
+func (b *KVCacheBackend) Released() bool {
 	deletable := meta.FindStatusCondition(b.Status.Conditions, ConditionDeletable)
-	return deletable != nil && deletable.Status == metav1.ConditionTrue && deletable.ObservedGeneration == b.Generation
+	return b.DeletionTimestamp != nil && b.Status.Phase == PhaseDeleting && deletable != nil && deletable.Status == metav1.ConditionTrue
 }
 
 // TransportOf returns the transport in force for a group, or for the backend itself if group is nil.

@@ -58,10 +58,10 @@ type LeaderStatus struct {
 	// +optional
 	// +k8s:validation:maxLength=253
 	Node string `json:"node,omitempty"`
-	// Since is when it took over. No key in memory is older.
+	// Since is when the latest leader took over. No key in memory is older. It stays while none serves.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
-	// Transitions counts the changes of leader.
+	// Transitions counts the times that the Lease was won, the first included. It never goes down.
 	// +optional
 	Transitions int32 `json:"transitions"`
 	// Replicas counts the leader Pods.

@@ -1,0 +1,91 @@
+// Package lifecycle holds a backend until nothing uses it, takes it apart, and sums up the other
+// handlers' conditions as its phase and Ready.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/fx"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+)
+
+// Module runs the handler.
+var Module = fx.Module("lifecycle", fx.Invoke(register))
+
+type dependencies struct {
+	fx.In
+
+	Caches   *informers.Caches
+	Children *children.Children
+	Status   *status.Writer
+	Client   clientset.Interface
+	Events   record.EventRecorder
+	Clock    clock.Clock
+}
+
+type handler struct {
+	dependencies
+	queue *queue.Queue[string]
+}
+
+func register(factory *queue.Factory, with dependencies) {
+	h := &handler{dependencies: with}
+	h.queue = queue.New(factory, "lifecycle", h.handle)
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
+	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) { h.queue.Add(event.Object.BackendName()) })
+	h.Caches.Pods.WatchBackend(h.addIfDeleting)
+	h.Caches.ReplicaSets.WatchBackend(h.addIfDeleting)
+}
+
+func (h *handler) addIfDeleting(name string) {
+	if backend, ok := h.Caches.Backends.Get(name); ok && backend.DeletionTimestamp != nil {
+		h.queue.Add(name)
+	}
+}
+
+func (h *handler) handle(ctx context.Context, name string) (err error) {
+	backend, ok := h.Caches.Backends.Get(name)
+	switch {
+	case !ok:
+	case backend.DeletionTimestamp != nil:
+		err = h.release(ctx, backend)
+	default:
+		err = errors.Join(
+			finalizer.Add(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.Finalizer),
+			h.summarize(ctx, backend),
+		)
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (h *handler) summarize(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	verdict, current := judge(backend)
+	if !current {
+		return nil
+	}
+	return h.report(ctx, backend, verdict, deletable(poolNames(h.Caches.Pools.OfBackend(backend.Name), backend.Name)))
+}
+
+func (h *handler) report(ctx context.Context, backend *v1alpha1.KVCacheBackend, v verdict, deletable metav1.Condition) error {
+	return h.Status.Backend(ctx, status.Lifecycle, backend, v1alpha1.BackendStatus{CommonStatus: v1alpha1.CommonStatus{
+		ObservedGeneration: backend.Generation,
+		Phase:              v.phase,
+		PhaseMessage:       v.message,
+		Conditions:         []metav1.Condition{v.condition(), deletable},
+	}})
+}

@@ -1,0 +1,160 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// patience is how long past its grace period a Pod is waited for. Only a silent node takes longer.
+const patience = 20 * time.Second
+
+// release removes the members first, so that they can unmount from a live leader, then the leader,
+// and last the rights and configuration that both needed in order to stop.
+func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	if !slices.Contains(backend.Finalizers, v1alpha1.Finalizer) || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents) {
+		return nil
+	}
+	pools, err := h.users(ctx, backend)
+	if err != nil {
+		return err
+	}
+	use := deletable(pools)
+	if len(pools) > 0 {
+		return h.report(ctx, backend, verdict{v1alpha1.PhaseDeleting, use.Reason, use.Message}, use)
+	}
+	if !backend.Released() {
+		// The other handlers stop once they see this status, and its watch event brings the next pass.
+		return h.report(ctx, backend, deleting("the store is being taken apart"), use)
+	}
+	for _, stage := range []struct {
+		component render.Component
+		prune     pruner
+	}{
+		{render.ComponentMember, h.Children.DaemonSets.Prune},
+		{render.ComponentLeader, h.Children.Deployments.Prune},
+	} {
+		if err := stage.prune(ctx, backend, everything); err != nil {
+			return err
+		}
+		if h.stillRunning(backend, stage.component) {
+			return h.report(ctx, backend, deleting(fmt.Sprintf("waiting for the %s Pods to stop", stage.component)), use)
+		}
+	}
+	if err := h.removeTheRest(ctx, backend); err != nil {
+		return err
+	}
+	h.warnOfAbandoned(backend)
+	return finalizer.Remove(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.Finalizer)
+}
+
+type pruner func(context.Context, *v1alpha1.KVCacheBackend, func(metav1.Object) bool) error
+
+func everything(metav1.Object) bool { return true }
+
+// users returns the pools that hold a deleted backend. That there are none is confirmed by a live
+// read and is then final: a later pool cannot bring back a store that is half gone.
+func (h *handler) users(ctx context.Context, backend *v1alpha1.KVCacheBackend) ([]string, error) {
+	if backend.Released() {
+		return nil, nil
+	}
+	if pools := poolNames(h.Caches.Pools.OfBackend(backend.Name), backend.Name); len(pools) > 0 {
+		return pools, nil
+	}
+	live, err := h.Client.KVCacheV1alpha1().KVCachePools().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing pools: %w", err)
+	}
+	pools := make([]*v1alpha1.KVCachePool, len(live.Items))
+	for i := range live.Items {
+		pools[i] = &live.Items[i]
+	}
+	return poolNames(pools, backend.Name), nil
+}
+
+func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component render.Component) bool {
+	running := false
+	for _, pod := range h.Caches.PodsOf(backend.Name, component) {
+		if pod.DeletionTimestamp == nil {
+			running = running || !h.orphaned(pod)
+		} else if left := pod.DeletionTimestamp.Add(patience).Sub(h.Clock.Now()); left > 0 {
+			h.queue.AddAfter(backend.Name, left)
+			running = true
+		}
+	}
+	return running
+}
+
+// orphaned reports whether a Pod's workload is there to stay, because the backend does not own it.
+func (h *handler) orphaned(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return true
+	}
+	if set, ok := h.Caches.ReplicaSets.Get(owner.Name); ok && set.UID == owner.UID {
+		if owner = metav1.GetControllerOfNoCopy(set); owner == nil {
+			return true
+		}
+		deployment, ok := h.Caches.Deployments.Get(owner.Name)
+		return ok && deployment.DeletionTimestamp == nil
+	}
+	set, ok := h.Caches.DaemonSets.Get(owner.Name)
+	return ok && set.DeletionTimestamp == nil
+}
+
+func (h *handler) warnOfAbandoned(backend *v1alpha1.KVCacheBackend) {
+	for _, pod := range h.Caches.Pods.OfBackend(backend.Name) {
+		if pod.DeletionTimestamp != nil && pod.Labels[v1alpha1.LabelComponent] != string(render.ComponentCleaner) {
+			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned",
+				"Node %s did not confirm that Pod %s stopped; Kubernetes removes it when the node returns or is deleted", pod.Spec.NodeName, pod.Name)
+		}
+	}
+}
+
+func (h *handler) removeTheRest(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	c := h.Children
+	var faults []error
+	for _, prune := range []pruner{
+		c.Services.Prune, c.ConfigMaps.Prune, c.Leases.Prune, c.NetworkPolicies.Prune, c.RoleBindings.Prune, c.Roles.Prune, c.ServiceAccounts.Prune,
+	} {
+		faults = append(faults, prune(ctx, backend, func(child metav1.Object) bool {
+			return child.GetLabels()[v1alpha1.LabelComponent] != string(render.ComponentCleaner)
+		}))
+	}
+	return errors.Join(faults...)
+}
+
+func deleting(message string) verdict { return verdict{v1alpha1.PhaseDeleting, "Deleting", message} }
+
+func poolNames(pools []*v1alpha1.KVCachePool, backend string) []string {
+	var names []string
+	for _, pool := range pools {
+		if pool.BackendName() == backend {
+			names = append(names, pool.Name)
+		}
+	}
+	return names
+}
+
+func deletable(pools []string) metav1.Condition {
+	if len(pools) == 0 {
+		return status.True(v1alpha1.ConditionDeletable, "Unused", "No pool uses this backend")
+	}
+	const shown = 5
+	names := strings.Join(pools[:min(len(pools), shown)], ", ")
+	if len(pools) > shown {
+		names += fmt.Sprintf(" and %d more", len(pools)-shown)
+	}
+	return status.False(v1alpha1.ConditionDeletable, "InUse", "Deleting this backend waits for its pools; delete KVCachePool "+names)
+}
