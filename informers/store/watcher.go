@@ -3,34 +3,36 @@
 package store
 
 import (
+	"context"
 	"sync"
+
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
 
-// Watcher keeps the last Snapshot of every backend's store.
+// Watcher keeps the last Snapshot of every backend's store. It polls only
+// while this replica holds the operator's Lease.
 type Watcher struct {
+	client *mooncake.Client
+	pace   pace
+	locate func(backend string) (target, bool)
+
 	mu        sync.RWMutex
 	pollers   map[string]*poller
 	listeners []func(backend string)
+	// start runs a poller. It is nil unless the watcher runs.
+	start func(*poller)
 }
 
-type poller struct {
-	poked chan struct{}
-	mu    sync.Mutex
-	last  *Snapshot
+func newWatcher(client *mooncake.Client, pace pace, locate func(backend string) (target, bool)) *Watcher {
+	return &Watcher{client: client, pace: pace, locate: locate, pollers: map[string]*poller{}}
 }
 
 // Snapshot returns the backend's last snapshot, and false before its first poll has ended.
 func (w *Watcher) Snapshot(backend string) (Snapshot, bool) {
-	p := w.poller(backend)
-	if p == nil {
-		return Snapshot{}, false
+	if p := w.poller(backend); p != nil {
+		return p.snapshot()
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.last == nil {
-		return Snapshot{}, false
-	}
-	return *p.last, true
+	return Snapshot{}, false
 }
 
 // Watch calls changed whenever a snapshot differs from the one before in more
@@ -41,18 +43,87 @@ func (w *Watcher) Watch(changed func(backend string)) {
 	w.listeners = append(w.listeners, changed)
 }
 
-// Poke asks for a poll at once. It does not wait, and no event follows if the answers are the same.
+// Poke asks for a poll of every route at once. It does not wait, and no event follows if the answers are the same.
 func (w *Watcher) Poke(backend string) {
 	if p := w.poller(backend); p != nil {
-		select {
-		case p.poked <- struct{}{}:
-		default:
-		}
+		p.thorough.Store(true)
+		p.wake()
 	}
+}
+
+// RefreshQuotas lists the leader's ledger now, for a caller that has just changed it or is about to,
+// and returns the snapshot with that listing. No poll that began earlier can replace it.
+func (w *Watcher) RefreshQuotas(ctx context.Context, backend string) (Snapshot, bool) {
+	if p := w.poller(backend); p != nil {
+		return p.refreshQuotas(ctx)
+	}
+	return Snapshot{}, false
 }
 
 func (w *Watcher) poller(backend string) *poller {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	return w.pollers[backend]
+}
+
+// run polls every tracked backend until the context ends.
+func (w *Watcher) run(ctx context.Context) {
+	var running sync.WaitGroup
+	w.mu.Lock()
+	w.start = func(p *poller) {
+		pollerCtx, stop := context.WithCancel(ctx)
+		p.stop = stop
+		running.Go(func() { p.run(pollerCtx) })
+	}
+	for _, p := range w.pollers {
+		w.start(p)
+	}
+	w.mu.Unlock()
+
+	<-ctx.Done()
+	w.mu.Lock()
+	w.start = nil
+	w.mu.Unlock()
+	running.Wait()
+	w.client.CloseIdleConnections()
+}
+
+// track starts watching a backend afresh.
+func (w *Watcher) track(backend string) {
+	w.forget(backend)
+	p := &poller{
+		name: backend, client: w.client, pace: w.pace, woken: make(chan struct{}, 1),
+		locate:  func() (target, bool) { return w.locate(backend) },
+		changed: func() { w.notify(backend) },
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pollers[backend] = p
+	if w.start != nil {
+		w.start(p)
+	}
+}
+
+func (w *Watcher) forget(backend string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.pollers[backend]; p != nil && p.stop != nil {
+		p.stop()
+	}
+	delete(w.pollers, backend)
+}
+
+func (w *Watcher) stir(backend string) {
+	if p := w.poller(backend); p != nil {
+		p.stir()
+	}
+}
+
+func (w *Watcher) notify(backend string) {
+	w.mu.RLock()
+	listeners := w.listeners
+	w.mu.RUnlock()
+	for _, changed := range listeners {
+		changed(backend)
+	}
 }

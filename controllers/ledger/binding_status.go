@@ -1,0 +1,135 @@
+package ledger
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+)
+
+// bindingStatus describes one Binding. No message holds a usage or a grant, which change far more often than a verdict.
+func bindingStatus(w *world, c *claim, failed faults) v1alpha1.BindingStatus {
+	result := v1alpha1.BindingStatus{
+		RequestedQuota: new(v1alpha1.Size(c.request())),
+		UsedBy:         c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
+	}
+	exclusive := domainExclusive(c)
+	observed := as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaObserved, exclusive)
+	if isTrue(exclusive) {
+		observed = quotaObserved(w, c, failed)
+	}
+	granted := as(metav1.ConditionFalse, v1alpha1.ConditionQuotaGranted, observed)
+	saturated := as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaSaturated, observed)
+
+	listing, _ := w.listing()
+	if quota := listing[c.tenant()]; quota.Registered && isTrue(exclusive) {
+		result.EffectiveQuota, result.EffectiveQuotaText = new(v1alpha1.Size(quota.EffectiveBytes)), v1alpha1.SizeText(quota.EffectiveBytes)
+		result.Usage, result.UsageText = new(v1alpha1.Size(quota.UsedBytes)), v1alpha1.SizeText(quota.UsedBytes)
+		result.OverQuota = new(quota.OverQuota)
+		saturated = quotaSaturated(quota, w.store.Pressed[c.tenant()])
+		if isTrue(observed) {
+			granted = quotaGranted(c, quota)
+		}
+	}
+	verdict := granted
+	if observed.Reason == reasonNotEnforced {
+		if verdict = capacityAllocatable(w); isTrue(verdict) {
+			verdict = as(metav1.ConditionTrue, v1alpha1.ConditionReady, observed)
+		}
+	}
+	result.CommonStatus = summary(w, c.binding, verdict, bindingReleasable(c), exclusive, observed, granted, saturated)
+	return result
+}
+
+func domainExclusive(c *claim) metav1.Condition {
+	const kind = v1alpha1.ConditionDomainExclusive
+	switch c.standing {
+	case holds:
+		return status.True(kind, reasonExclusive, "This Binding holds its domain.")
+	case noPool:
+		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Create it.", c.binding.Spec.PoolRef.Name))
+	case noBackend:
+		return as(metav1.ConditionUnknown, kind, backendNotFound(kind, c.pool))
+	case letGo:
+		return status.False(kind, reasonDeleting, "The domain has been released.")
+	case storeUnseen:
+		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader,
+			"The external store's tenants cannot be listed, so the domain may be another's. The pool's QuotaLedgerAvailable condition says why.")
+	case domainTaken:
+		return status.False(kind, reasonDomainTaken, fmt.Sprintf(
+			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.tenant()))
+	case backendTaken:
+		return status.False(kind, reasonBackendTaken, fmt.Sprintf(
+			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Turn multiTenancy on, or use another backend.", c.rival.Namespace, c.rival.Name))
+	case domainReleasing:
+		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
+			"An earlier Binding's keys in domain %q have yet to be removed. This Binding takes the domain once a leader has done that.", c.tenant()))
+	case domainRetired:
+		return status.False(kind, reasonDomainRetired, fmt.Sprintf(
+			"Domain %q is retired and may still hold blocks of blockSize %d and dtype %q. Recreate this Binding with that shape or another domain.name.",
+			c.tenant(), c.retiredAs.BlockSize, c.retiredAs.DType))
+	case foreignTenant:
+		return status.False(kind, reasonForeignTenant, fmt.Sprintf(
+			"The external store has a tenant %q that the operator did not create. Delete it there, or recreate this Binding with another domain.name.", c.tenant()))
+	default:
+		return status.False(kind, reasonLimitReached, fmt.Sprintf(
+			"A backend takes at most %d Bindings. Delete one, or use another backend.", v1alpha1.MaxBindingsPerBackend))
+	}
+}
+
+func quotaObserved(w *world, c *claim, failed faults) metav1.Condition {
+	const kind = v1alpha1.ConditionQuotaObserved
+	listing, listed := w.listing()
+	switch quota := listing[c.tenant()]; {
+	case !listed:
+		return as(metav1.ConditionFalse, kind, ledgerAvailable(w))
+	case quota.Registered && quota.RequestedBytes == c.request():
+		return status.True(kind, reasonObserved, "The leader lists the requested quota.")
+	case failed.store != nil:
+		return refused(kind, failed.store)
+	default:
+		return status.False(kind, reasonQuotaPending, "The quota is on its way to the leader.")
+	}
+}
+
+func quotaGranted(c *claim, quota mooncake.Quota) metav1.Condition {
+	const kind = v1alpha1.ConditionQuotaGranted
+	switch {
+	case quota.EffectiveBytes == 0:
+		return status.False(kind, reasonZeroGrant,
+			"The store grants nothing, so every write fails. Usually no member has mounted memory: see the backend's MembersMounted condition.")
+	case quota.EffectiveBytes < quota.RequestedBytes:
+		return status.True(kind, reasonProportional,
+			"The ceilings on this backend exceed its memory, so the store grants each a share. See effectiveQuota.")
+	case c.capped():
+		return status.True(kind, reasonCappedByPool, "The ceiling is above the pool's total, so the total is granted. Lower the one or raise the other.")
+	default:
+		return status.True(kind, reasonGranted, "The whole ceiling is granted.")
+	}
+}
+
+// quotaSaturated does not go by usage alone: with large values, a tenant evicts well short of its grant.
+func quotaSaturated(quota mooncake.Quota, pressed bool) metav1.Condition {
+	const kind = v1alpha1.ConditionQuotaSaturated
+	if grant := quota.EffectiveBytes; grant > 0 && (pressed || quota.UsedBytes >= grant-grant/20) {
+		return status.True(kind, reasonAtGrant,
+			"The domain is at its grant, so new writes evict its older blocks. Raise the ceiling, or add memory, to keep more.")
+	}
+	return status.False(kind, reasonBelowGrant, "The quota is evicting nothing.")
+}
+
+func bindingReleasable(c *claim) metav1.Condition {
+	switch {
+	case len(c.users) > 0:
+		return inUse(c.users, len(c.users), "Pod")
+	case c.unrecorded:
+		return status.False(v1alpha1.ConditionReleasable, reasonRecordFull, fmt.Sprintf(
+			"The backend's status.ledger already lists %d released domains. Bring its leader back, or take domains off status.ledger.retired.",
+			v1alpha1.MaxBindingsPerBackend))
+	default:
+		return status.True(v1alpha1.ConditionReleasable, reasonUnused, "No injected Pod uses this Binding.")
+	}
+}

@@ -1,0 +1,219 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// standing says whether a Binding holds its domain, and if not, why.
+type standing int
+
+const (
+	holds standing = iota
+	noPool
+	noBackend
+	// letGo is a deleted Binding that only another's finalizer keeps.
+	letGo
+	domainTaken
+	backendTaken
+	domainReleasing
+	domainRetired
+	foreignTenant
+	storeUnseen
+	overLimit
+)
+
+// claim is one Binding's place in its backend's ledger.
+type claim struct {
+	binding *v1alpha1.KVCachePoolBinding
+	// pool is nil if it does not exist.
+	pool     *v1alpha1.KVCachePool
+	users    []v1alpha1.Reference
+	standing standing
+	// incumbent is true if the Binding's status already says that it holds its domain.
+	incumbent bool
+	// rival holds what a domainTaken or backendTaken Binding wants.
+	rival *v1alpha1.KVCachePoolBinding
+	// retiredAs is the shape on record for a domainRetired Binding.
+	retiredAs v1alpha1.Domain
+	// unrecorded is true of a leaving Binding for which the backend's status has no room.
+	unrecorded bool
+}
+
+func (c *claim) tenant() string { return c.binding.Spec.Domain.TenantID() }
+
+func (c *claim) domain() v1alpha1.Domain {
+	domain := c.binding.Spec.Domain
+	domain.Name = c.tenant()
+	return domain
+}
+
+// request is the ceiling, within the pool's total. Admission cannot ensure that alone: the pool may
+// arrive after the Binding, or shrink.
+func (c *claim) request() int64 {
+	quota := c.binding.Spec.Quota.Ceiling
+	if c.capped() {
+		quota = c.pool.Spec.Quota.Total
+	}
+	return bytesOf(quota)
+}
+
+func (c *claim) capped() bool {
+	return c.pool != nil && bytesOf(c.binding.Spec.Quota.Ceiling) > bytesOf(c.pool.Spec.Quota.Total)
+}
+
+// leaving is true once nothing but the ledger holds a deleted Binding.
+func (c *claim) leaving() bool {
+	return deleting(c.binding) && finalized(c.binding) && len(c.users) == 0
+}
+
+// live is true of a Binding whose quota belongs in the store. The finalizer comes first, so that
+// no tenant is made whose Binding could vanish unseen.
+func (c *claim) live() bool { return c.standing == holds && finalized(c.binding) && !c.leaving() }
+
+// judge decides which Bindings hold their domains. The claims are in the order of the Bindings.
+func judge(w *world) []claim {
+	pools := make(map[string]*v1alpha1.KVCachePool, len(w.pools))
+	for _, pool := range w.pools {
+		pools[pool.Name] = pool
+	}
+	claims := make([]claim, len(w.bindings))
+	var contenders []*claim
+	for i, binding := range w.bindings {
+		c := &claims[i]
+		*c = claim{
+			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: w.users[binding.UID],
+			incumbent: meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive),
+		}
+		switch {
+		case c.pool == nil:
+			c.standing = noPool
+		case w.backend == nil:
+			c.standing = noBackend
+		case deleting(binding) && !finalized(binding):
+			c.standing = letGo
+		default:
+			contenders = append(contenders, c)
+		}
+	}
+	if len(contenders) > 0 {
+		slices.SortStableFunc(contenders, seniority)
+		contest := newContest(w)
+		for _, c := range contenders {
+			contest.enter(c)
+		}
+	}
+	return claims
+}
+
+// seniority puts the older Binding first, unless the younger already holds its domain: an old
+// Binding whose pool arrives late must not take over a tenant that has data. Creation times are
+// whole seconds, so within one the resource version tells.
+func seniority(a, b *claim) int {
+	if order := cmp.Or(
+		trueFirst(a.incumbent, b.incumbent),
+		a.binding.CreationTimestamp.Compare(b.binding.CreationTimestamp.Time),
+	); order != 0 {
+		return order
+	}
+	version, _ := resourceversion.CompareResourceVersion(a.binding.ResourceVersion, b.binding.ResourceVersion)
+	return cmp.Or(trueFirst(finalized(a.binding), finalized(b.binding)), version)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// contest admits claims in order of seniority.
+type contest struct {
+	world            *world
+	mode             mode
+	holders          map[string]*v1alpha1.KVCachePoolBinding
+	first            *v1alpha1.KVCachePoolBinding
+	pending, retired map[string]v1alpha1.Domain
+	own              sets.Set[string]
+}
+
+func newContest(w *world) *contest {
+	record := w.record()
+	return &contest{
+		world: w, mode: w.mode(), holders: make(map[string]*v1alpha1.KVCachePoolBinding, len(w.bindings)),
+		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...),
+	}
+}
+
+func (t *contest) enter(c *claim) {
+	if c.standing = t.standing(c); c.standing != holds {
+		return
+	}
+	t.holders[c.tenant()], t.first = c.binding, cmp.Or(t.first, c.binding)
+	if t.world.external() && t.mode == ledgerOn {
+		t.own.Insert(c.tenant())
+	}
+}
+
+func (t *contest) standing(c *claim) standing {
+	tenant := c.tenant()
+	_, isPending := t.pending[tenant]
+	shape, isRetired := t.retired[tenant]
+	switch {
+	case t.mode == ledgerOff && t.first != nil:
+		c.rival = t.first
+		return backendTaken
+	case t.mode == ledgerOff:
+		return holds
+	case t.holders[tenant] != nil:
+		c.rival = t.holders[tenant]
+		return domainTaken
+	case isRetired && shape != c.domain():
+		c.retiredAs = shape
+		return domainRetired
+	case isPending && !c.incumbent:
+		return domainReleasing
+	case len(t.holders) >= v1alpha1.MaxBindingsPerBackend:
+		return overLimit
+	case !t.world.external() || t.own.Has(tenant):
+		return holds
+	default:
+		return t.standingOnExternal(c, isRetired)
+	}
+}
+
+// standingOnExternal judges a claim to a tenant that is not among the operator's own.
+func (t *contest) standingOnExternal(c *claim, isRetired bool) standing {
+	_, exists := t.world.store.Quotas.Value[c.tenant()]
+	switch {
+	case t.mode == ledgerUnknown && c.incumbent:
+		return holds
+	case t.mode == ledgerUnknown:
+		return storeUnseen
+	case exists && !isRetired:
+		return foreignTenant
+	case len(t.own) >= v1alpha1.MaxBindingsPerBackend:
+		return overLimit
+	default:
+		return holds
+	}
+}
+
+func byName(domains []v1alpha1.Domain) map[string]v1alpha1.Domain {
+	named := make(map[string]v1alpha1.Domain, len(domains))
+	for _, domain := range domains {
+		domain.Name = domain.TenantID()
+		named[domain.Name] = domain
+	}
+	return named
+}

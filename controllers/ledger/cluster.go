@@ -1,0 +1,102 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// liveCluster is the cluster of one key.
+type liveCluster struct {
+	*dependencies
+	key key
+}
+
+func (c liveCluster) observe() *world {
+	w := &world{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}}
+	if c.key.Backend != "" {
+		c.observeBackend(w)
+		w.pools = c.Caches.Pools.OfBackend(c.key.Backend)
+		for _, pool := range w.pools {
+			w.bindings = append(w.bindings, c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)...)
+		}
+	} else if _, exists := c.Caches.Pools.Get(c.key.MissingPool); !exists {
+		w.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
+	}
+	for _, binding := range w.bindings {
+		for _, pod := range c.Caches.UsersOf(binding) {
+			w.users[binding.UID] = append(w.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
+		}
+	}
+	return w
+}
+
+func (c liveCluster) observeBackend(w *world) {
+	backend, ok := c.Caches.Backends.Get(c.key.Backend)
+	if !ok || backend.TearingDown() {
+		return
+	}
+	w.backend, w.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
+	if snapshot, ok := c.Watcher.Snapshot(backend.Name); ok && snapshot.BackendUID == backend.UID {
+		w.store, w.polled = snapshot, true
+	}
+	w.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
+	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && w.disks {
+		w.policyTenants = render.PolicyTenants(policy)
+	}
+}
+
+func (c liveCluster) relist(ctx context.Context) { c.Watcher.RefreshQuotas(ctx, c.key.Backend) }
+
+func (c liveCluster) setFinalizer(ctx context.Context, object render.Object, present bool) error {
+	api := c.Client.KVCacheV1alpha1()
+	switch typed := object.(type) {
+	case *v1alpha1.KVCachePool:
+		return setFinalizer(ctx, api.KVCachePools(), c.Caches.Pools, typed, present)
+	case *v1alpha1.KVCachePoolBinding:
+		return setFinalizer(ctx, api.KVCachePoolBindings(typed.Namespace), c.Caches.Bindings, typed, present)
+	default:
+		return fmt.Errorf("the ledger does not hold a %T", object)
+	}
+}
+
+func setFinalizer[T informers.Object](ctx context.Context, client status.Patcher[T], cache *informers.Cache[T], object T, present bool) error {
+	if present {
+		return finalizer.Add(ctx, client, cache, object, v1alpha1.Finalizer)
+	}
+	return finalizer.Remove(ctx, client, cache, object, v1alpha1.Finalizer)
+}
+
+func (c liveCluster) writePolicy(ctx context.Context, backend *v1alpha1.KVCacheBackend, quotas map[string]int64) error {
+	_, err := c.Children.ConfigMaps.Ensure(ctx, render.Policy(c.Config, backend, quotas))
+	if reason := children.Fault(err); reason != "" {
+		c.Events.Event(backend, corev1.EventTypeWarning, reason, err.Error())
+	}
+	return err
+}
+
+func (c liveCluster) writeBackend(ctx context.Context, backend *v1alpha1.KVCacheBackend, desired v1alpha1.BackendStatus) error {
+	return c.Status.Backend(ctx, status.Ledger, backend, desired)
+}
+
+func (c liveCluster) writePool(ctx context.Context, pool *v1alpha1.KVCachePool, desired v1alpha1.PoolStatus) error {
+	return c.Status.Pool(ctx, pool, desired)
+}
+
+func (c liveCluster) writeBinding(ctx context.Context, binding *v1alpha1.KVCachePoolBinding, desired v1alpha1.BindingStatus) error {
+	return c.Status.Binding(ctx, binding, desired)
+}
+
+func (c liveCluster) announce(backend *v1alpha1.KVCacheBackend, reason, message string) {
+	c.Log.Info(message, "handler", handlerName, "backend", backend.Name)
+	c.Events.Event(backend, corev1.EventTypeNormal, reason, message)
+}

@@ -1,0 +1,101 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// pageSize keeps a live listing from needing much memory.
+const pageSize = 200
+
+func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
+	backend, err := c.Client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, cached.Name, metav1.GetOptions{})
+	if err != nil {
+		return false, nil, fmt.Errorf("reading the backend before a purge: %w", err)
+	}
+	// The plan is only good for the record that it was made from.
+	if backend.UID != cached.UID || backend.Generation != cached.Generation || !sameRetired(backend, cached) {
+		return false, nil, nil
+	}
+	disks := backend.HasDiskTier()
+	selector := labels.Set{v1alpha1.LabelBackend: render.BackendLabel(backend.Name)}.String()
+	err = eachPage(ctx, selector, c.Kube.CoreV1().Pods(c.Config.StoreNamespace).List, func(page *corev1.PodList) {
+		for i := range page.Items {
+			disks = disks || usesDisk(&page.Items[i])
+		}
+	})
+	if err != nil || disks {
+		return false, nil, err
+	}
+	claimed, err := c.claimedTenants(ctx, backend.Name)
+	return err == nil, claimed, err
+}
+
+// claimedTenants counts a Binding whose pool was removed by force, as it may be this backend's.
+func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.Set[string], error) {
+	api, elsewhere, claimed := c.Client.KVCacheV1alpha1(), sets.New[string](), sets.New[string]()
+	err := eachPage(ctx, "", api.KVCachePools().List, func(page *v1alpha1.KVCachePoolList) {
+		for i := range page.Items {
+			if pool := &page.Items[i]; pool.BackendName() != backend {
+				elsewhere.Insert(pool.Name)
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return claimed, eachPage(ctx, "", api.KVCachePoolBindings(metav1.NamespaceAll).List, func(page *v1alpha1.KVCachePoolBindingList) {
+		for i := range page.Items {
+			if binding := &page.Items[i]; mayHoldKeys(binding) && !elsewhere.Has(binding.Spec.PoolRef.Name) {
+				claimed.Insert(binding.Spec.Domain.TenantID())
+			}
+		}
+	})
+}
+
+// mayHoldKeys is false of a Binding that is going, never had a tenant, or waits for this very purge.
+func mayHoldKeys(binding *v1alpha1.KVCachePoolBinding) bool {
+	return finalized(binding) && !deleting(binding) && !meta.IsStatusConditionFalse(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive)
+}
+
+func sameRetired(a, b *v1alpha1.KVCacheBackend) bool {
+	return slices.Equal((&world{backend: a}).record().Retired, (&world{backend: b}).record().Retired)
+}
+
+func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list func(context.Context, metav1.ListOptions) (L, error), visit func(L)) error {
+	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
+	for {
+		page, err := list(ctx, options)
+		if err != nil {
+			return fmt.Errorf("listing before a purge: %w", err)
+		}
+		visit(page)
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return nil
+		}
+	}
+}
+
+func hasDisks(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod) bool {
+	return backend.HasDiskTier() || slices.ContainsFunc(pods, usesDisk)
+}
+
+// usesDisk is true of a member that has a disk tier, and of a leader that accepts one.
+func usesDisk(pod *corev1.Pod) bool {
+	offloads := func(arg string) bool { return strings.HasPrefix(arg, "-enable_offload") }
+	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Command, offloads) || slices.ContainsFunc(container.Args, offloads) ||
+			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH" })
+	})
+}

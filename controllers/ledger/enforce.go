@@ -1,0 +1,156 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+)
+
+// storeBudget is how long one pass goes on changing a store, after which other backends get the worker.
+const storeBudget = 2 * time.Second
+
+// admin changes a master's ledger.
+type admin interface {
+	SetQuota(ctx context.Context, address, tenant string, bytes int64) error
+	DeleteTenant(ctx context.Context, address, tenant string) error
+	Purge(ctx context.Context, address, tenant string) error
+}
+
+// enforcer sends one pass's changes to the serving leader.
+type enforcer struct {
+	*pass
+	address string
+	// confirmed is nil until the first purge asks for the live read, which the rest share.
+	confirmed *confirmation
+}
+
+type confirmation struct {
+	safe    bool
+	claimed sets.Set[string]
+}
+
+// enforce sends the serving leader the differences between its ledger and the plan.
+func (p *pass) enforce(ctx context.Context) error {
+	if _, listed := p.world.listing(); !listed {
+		return nil
+	}
+	e := &enforcer{pass: p, address: p.world.store.Leader.Address}
+	var changes []func() error
+	differing, _ := p.plan.differing(p.world)
+	for _, tenant := range differing {
+		changes = append(changes, func() error { return e.refusal(p.admin.SetQuota(ctx, e.address, tenant, p.plan.quotas[tenant])) })
+	}
+	for _, tenant := range p.dueRemovals() {
+		changes = append(changes, func() error { return e.remove(ctx, tenant) })
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	err := e.apply(changes)
+	// Also after an error, since a request that failed may have taken effect.
+	p.cluster.relist(ctx)
+	p.look()
+	return err
+}
+
+// apply stops at the first error that would meet the other changes too.
+func (e *enforcer) apply(changes []func() error) error {
+	deadline := e.now().Add(storeBudget)
+	var last error
+	for _, change := range changes {
+		if now := e.now(); now.After(deadline) {
+			e.comeBack(now)
+			break
+		}
+		if err := change(); errors.Is(err, mooncake.ErrRefused) {
+			last = err
+		} else if err != nil {
+			return err
+		}
+	}
+	return last
+}
+
+// refusal keeps an error of the store's for the status.
+func (e *enforcer) refusal(err error) error {
+	if err != nil {
+		e.failed.store = err
+	}
+	return err
+}
+
+func (p *pass) dueRemovals() []string {
+	unwanted := p.plan.unwanted(p.world)
+	p.memory.keepRemovals(p.world.store.Leader.Term, unwanted)
+	if len(unwanted) > 0 && !diskKeysKnown(p.world) {
+		p.comeBack(p.now().Add(diskKeysReturnWithin / 4))
+		return nil
+	}
+	var due []string
+	for _, tenant := range unwanted {
+		if retry := p.memory.removals[tenant]; retry.at.After(p.now()) {
+			p.comeBack(retry.at)
+		} else {
+			due = append(due, tenant)
+		}
+	}
+	return due
+}
+
+// remove unregisters a tenant, first emptying it if it has keys and that is safe. One that stays
+// is tried again later, with growing delays.
+func (e *enforcer) remove(ctx context.Context, tenant string) error {
+	gone, err := e.unregister(ctx, tenant)
+	if !gone && err == nil {
+		gone, err = e.emptyAndUnregister(ctx, tenant)
+	}
+	if !gone && err == nil {
+		e.comeBack(e.memory.postpone(tenant, e.now()))
+	}
+	return err
+}
+
+func (e *enforcer) unregister(ctx context.Context, tenant string) (gone bool, err error) {
+	switch err := e.admin.DeleteTenant(ctx, e.address, tenant); {
+	case err == nil, errors.Is(err, mooncake.ErrTenantUnknown):
+		return true, nil
+	case errors.Is(err, mooncake.ErrTenantNotEmpty):
+		return false, nil
+	default:
+		return false, e.refusal(err)
+	}
+}
+
+func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone bool, err error) {
+	if !e.world.purgeable() {
+		return false, nil
+	}
+	if e.confirmed == nil {
+		safe, claimed, err := e.cluster.confirmPurge(ctx, e.world.backend)
+		if err != nil {
+			return false, err
+		}
+		e.confirmed = &confirmation{safe: safe, claimed: claimed}
+	}
+	if !e.confirmed.safe || e.confirmed.claimed.Has(tenant) {
+		return false, nil
+	}
+	// This stops new writes. It also proves, a moment before the purge, that this master keeps
+	// tenants apart: one that does not would remove every key.
+	if err := e.admin.SetQuota(ctx, e.address, tenant, retiredQuota); err != nil {
+		return false, e.refusal(err)
+	}
+	switch err := e.admin.Purge(ctx, e.address, tenant); {
+	case errors.Is(err, mooncake.ErrUnsupported), errors.Is(err, mooncake.ErrInvalidTenant):
+		e.unpurgeable.Insert(tenant)
+		return false, nil
+	case err != nil:
+		return false, e.refusal(err)
+	}
+	e.cluster.announce(e.world.backend, eventDomainPurged, "Removed the keys of domain "+tenant+", which no Binding holds")
+	return e.unregister(ctx, tenant)
+}

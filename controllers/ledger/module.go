@@ -1,0 +1,145 @@
+package ledger
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"go.uber.org/fx"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/clock"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+const handlerName = "ledger"
+
+// Module runs the ledger handler.
+var Module = fx.Module(handlerName, fx.Invoke(register))
+
+type dependencies struct {
+	fx.In
+
+	Config   render.Config
+	Caches   *informers.Caches
+	Watcher  *store.Watcher
+	Admin    *mooncake.Client
+	Client   clientset.Interface
+	Kube     kubernetes.Interface
+	Children *children.Children
+	Status   *status.Writer
+	Queues   *queue.Factory
+	Events   record.EventRecorder
+	Clock    clock.Clock
+	Log      *slog.Logger
+}
+
+// key names a backend, which need not exist, or else a missing pool that Bindings wait for.
+type key struct{ Backend, MissingPool string }
+
+func (k key) LogValue() slog.Value {
+	if k.Backend == "" {
+		return slog.StringValue("pool " + k.MissingPool)
+	}
+	return slog.StringValue(k.Backend)
+}
+
+type handler struct {
+	dependencies
+	queue *queue.Queue[key]
+
+	mu       sync.Mutex
+	memories map[key]*memory
+}
+
+func register(deps dependencies) {
+	h := &handler{dependencies: deps, memories: map[key]*memory{}}
+	h.queue = queue.New(deps.Queues, handlerName, h.handle)
+	h.Watcher.Watch(h.addBackend)
+	h.Caches.ConfigMaps.WatchBackend(h.addBackend)
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.addBackend(event.Object.Name) })
+	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) {
+		h.addBackend(event.Object.BackendName())
+		if event.Old != nil {
+			h.addBackend(event.Old.BackendName())
+		}
+		if event.Old == nil {
+			h.queue.Add(key{MissingPool: event.Object.Name})
+		}
+	})
+	h.Caches.Bindings.Watch(func(event informers.Event[*v1alpha1.KVCachePoolBinding]) {
+		h.addBinding(event.Object)
+		if event.Old != nil && event.Old.UID != event.Object.UID {
+			h.addBinding(event.Old)
+		}
+	})
+	h.Caches.InjectedPods.Watch(func(event informers.Event[*corev1.Pod]) {
+		h.addUser(event.Object)
+		if event.Old != nil {
+			h.addUser(event.Old)
+		}
+	})
+}
+
+func (h *handler) addBackend(name string) { h.queue.Add(key{Backend: name}) }
+
+func (h *handler) addBinding(binding *v1alpha1.KVCachePoolBinding) {
+	if backend, ok := h.Caches.BackendOfBinding(binding); ok {
+		h.addBackend(backend)
+	} else {
+		h.queue.Add(key{MissingPool: binding.Spec.PoolRef.Name})
+	}
+}
+
+func (h *handler) addUser(pod *corev1.Pod) {
+	if binding, ok := h.Caches.Bindings.GetIn(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]); ok {
+		h.addBinding(binding)
+	}
+}
+
+func (h *handler) handle(ctx context.Context, k key) error {
+	memory := h.recall(k)
+	if wait := memory.wait(h.Clock.Now()); wait > 0 {
+		h.queue.AddAfter(k, wait)
+		return nil
+	}
+	p := &pass{
+		cluster: liveCluster{dependencies: &h.dependencies, key: k}, admin: h.Admin,
+		memory: memory, now: h.Clock.Now, unpurgeable: sets.New[string](),
+	}
+	err := p.run(ctx)
+	memory.bindings = len(p.world.bindings)
+	if p.world.backend == nil && memory.bindings == 0 {
+		h.forget(k)
+	}
+	if !p.again.IsZero() && err == nil {
+		h.queue.AddAfter(k, p.again.Sub(h.Clock.Now()))
+	}
+	return err
+}
+
+func (h *handler) recall(k key) *memory {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.memories[k] == nil {
+		h.memories[k] = &memory{}
+	}
+	return h.memories[k]
+}
+
+func (h *handler) forget(k key) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.memories, k)
+}

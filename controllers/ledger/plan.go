@@ -1,0 +1,215 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const (
+	// retiredQuota is the least that keeps a tenant registered.
+	retiredQuota = 1
+	// diskKeysReturnWithin bounds how long a new leader takes to learn of the keys on disk.
+	diskKeysReturnWithin = time.Minute
+)
+
+// plan is what one backend's ledger should be.
+type plan struct {
+	claims []claim
+	// quotas is every tenant that should be registered, with its request in bytes.
+	quotas map[string]int64
+	// claimed has the tenants of all Bindings that hold one and stay.
+	claimed sets.Set[string]
+
+	own              sets.Set[string]
+	pending, retired map[string]v1alpha1.Domain
+}
+
+// decide works out the plan. unpurgeable has the tenants whose leader turned out to lack remove_all.
+func decide(w *world, unpurgeable sets.Set[string]) *plan {
+	record := w.record()
+	p := &plan{
+		claims: judge(w), quotas: make(map[string]int64, len(w.bindings)), claimed: make(sets.Set[string], len(w.bindings)),
+		own: sets.New(record.Tenants...), pending: byName(record.PendingRemovals), retired: byName(record.Retired),
+	}
+	if w.backend == nil {
+		return p
+	}
+	if !w.backend.MultiTenancyEnabled() {
+		// The restart that turned the ledger off has emptied the cache.
+		clear(p.pending)
+		return p
+	}
+	p.bind(w)
+	p.settlePending(w, unpurgeable)
+	for i := range p.claims {
+		if c := &p.claims[i]; c.standing == holds && c.leaving() {
+			c.unrecorded = !p.release(w, c.domain(), unpurgeable)
+		}
+	}
+	p.keepRegistered(slices.Collect(maps.Keys(p.retired)))
+	p.keepRegistered(p.own.UnsortedList())
+	if w.disks {
+		p.keepRegistered(p.straysOnDisk(w))
+	}
+	return p
+}
+
+// bind gives each live Binding its quota, and takes its domain off the record of released ones.
+func (p *plan) bind(w *world) {
+	for i := range p.claims {
+		c := &p.claims[i]
+		if c.standing != holds || c.leaving() {
+			continue
+		}
+		tenant := c.tenant()
+		p.claimed.Insert(tenant)
+		if !c.live() || w.mode() != ledgerOn {
+			continue
+		}
+		p.quotas[tenant] = c.request()
+		delete(p.pending, tenant)
+		delete(p.retired, tenant)
+		if w.external() {
+			p.own.Insert(tenant)
+		}
+	}
+}
+
+// settlePending forgets the removals that are done, and retires what can no longer be removed.
+func (p *plan) settlePending(w *world, unpurgeable sets.Set[string]) {
+	for _, domain := range inOrder(p.pending) {
+		delete(p.pending, domain.Name)
+		if !p.release(w, domain, unpurgeable) {
+			p.pending[domain.Name] = domain
+		}
+	}
+}
+
+// release puts a domain on record as retired or awaiting removal, unless the store is known not to
+// have it. It returns false if the record is full.
+func (p *plan) release(w *world, domain v1alpha1.Domain, unpurgeable sets.Set[string]) bool {
+	tenant := domain.Name
+	listing, listed := w.listing()
+	_, isRetired := p.retired[tenant]
+	switch {
+	case isRetired, w.external() && !p.own.Has(tenant):
+	case !w.purgeable() || unpurgeable.Has(tenant):
+		if !enlist(p.retired, domain) {
+			p.keepRegistered([]string{tenant})
+			return false
+		}
+	case !listed || listing[tenant].Registered:
+		return enlist(p.pending, domain)
+	}
+	p.own.Delete(tenant)
+	return true
+}
+
+func enlist(domains map[string]v1alpha1.Domain, domain v1alpha1.Domain) bool {
+	if _, listed := domains[domain.Name]; !listed && len(domains) >= v1alpha1.MaxBindingsPerBackend {
+		return false
+	}
+	domains[domain.Name] = domain
+	return true
+}
+
+func (p *plan) keepRegistered(tenants []string) {
+	for _, tenant := range tenants {
+		if _, ok := p.quotas[tenant]; !ok {
+			p.quotas[tenant] = retiredQuota
+		}
+	}
+}
+
+// straysOnDisk returns the tenants that no Binding and no record explains. A member whose disk
+// holds an unknown tenant's keys exits at start, so they stay in the policy until the leader has
+// agreed to delete them.
+func (p *plan) straysOnDisk(w *world) []string {
+	tenants := w.policyTenants
+	if listing, listed := w.listing(); listed {
+		tenants = slices.Collect(maps.Keys(listing))
+	}
+	var strays []string
+	for _, tenant := range tenants {
+		if _, known := p.quotas[tenant]; !known && len(validation.IsDNS1123Label(tenant)) == 0 {
+			strays = append(strays, tenant)
+		}
+	}
+	slices.Sort(strays)
+	return strays[:min(len(strays), v1alpha1.MaxBindingsPerBackend)]
+}
+
+// record returns the backend's status.ledger.
+func (p *plan) record() *v1alpha1.LedgerStatus {
+	if len(p.own)+len(p.pending)+len(p.retired) == 0 {
+		return nil
+	}
+	return &v1alpha1.LedgerStatus{Tenants: sets.List(p.own), PendingRemovals: inOrder(p.pending), Retired: inOrder(p.retired)}
+}
+
+func inOrder(domains map[string]v1alpha1.Domain) []v1alpha1.Domain {
+	var ordered []v1alpha1.Domain
+	for _, name := range slices.Sorted(maps.Keys(domains)) {
+		ordered = append(ordered, domains[name])
+	}
+	return ordered
+}
+
+// differing returns the tenants whose request on the leader is not the planned one. ready may be
+// sent now. unowned are new to an external store, and must first be on record as the operator's own.
+func (p *plan) differing(w *world) (ready, unowned []string) {
+	listing, listed := w.listing()
+	if !listed {
+		return nil, nil
+	}
+	record := w.record()
+	own, retired := sets.New(record.Tenants...), byName(record.Retired)
+	for tenant, bytes := range p.quotas {
+		_, isRetired := retired[tenant]
+		switch quota := listing[tenant]; {
+		case quota.Registered && quota.RequestedBytes == bytes:
+		case w.external() && !own.Has(tenant) && !isRetired:
+			unowned = append(unowned, tenant)
+		default:
+			ready = append(ready, tenant)
+		}
+	}
+	slices.Sort(ready)
+	return ready, unowned
+}
+
+// unwanted returns the tenants that a managed leader should drop.
+func (p *plan) unwanted(w *world) []string {
+	listing, listed := w.listing()
+	if !listed || w.external() {
+		return nil
+	}
+	leaving := sets.New[string]()
+	for i := range p.claims {
+		if c := &p.claims[i]; c.unrecorded && w.disks {
+			leaving.Insert(c.tenant())
+		}
+	}
+	var tenants []string
+	for tenant, quota := range listing {
+		if _, isRetired := p.retired[tenant]; quota.Registered && !isRetired && !p.claimed.Has(tenant) && !leaving.Has(tenant) {
+			tenants = append(tenants, tenant)
+		}
+	}
+	slices.Sort(tenants)
+	return tenants
+}
+
+// diskKeysKnown is false while a leader could take a tenant for empty because the members have
+// yet to tell it what their disks hold.
+func diskKeysKnown(w *world) bool {
+	return !w.disks || w.now.Sub(w.store.Leader.Since) >= diskKeysReturnWithin &&
+		meta.IsStatusConditionTrue(w.backend.Status.Conditions, v1alpha1.ConditionMembersMounted)
+}

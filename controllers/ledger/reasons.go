@@ -1,0 +1,53 @@
+package ledger
+
+// Reasons of the conditions of pools and Bindings. docs/pools.md gives the remedy for each fault.
+const (
+	reasonReady    = "Ready"
+	reasonDeleting = "Deleting"
+
+	reasonResolved        = "Resolved"
+	reasonPoolNotFound    = "PoolNotFound"
+	reasonBackendNotFound = "BackendNotFound"
+
+	reasonAvailable        = "Available"
+	reasonNotEnforced      = "NotEnforced"
+	reasonLedgerUnreadable = "LedgerUnreadable"
+
+	reasonWritable       = "Writable"
+	reasonPolicyReadOnly = "PolicyReadOnly"
+	reasonQuotaRefused   = "QuotaRefused"
+
+	reasonAllocatable    = "Allocatable"
+	reasonNoCapacity     = "NoCapacity"
+	reasonWithinTotal    = "WithinTotal"
+	reasonOversubscribed = "Oversubscribed"
+
+	reasonExclusive       = "Exclusive"
+	reasonDomainTaken     = "DomainTaken"
+	reasonBackendTaken    = "BackendTaken"
+	reasonDomainReleasing = "DomainReleasing"
+	reasonDomainRetired   = "DomainRetired"
+	reasonForeignTenant   = "ForeignTenant"
+	reasonLimitReached    = "LimitReached"
+
+	reasonObserved     = "Observed"
+	reasonQuotaPending = "QuotaPending"
+
+	reasonGranted      = "Granted"
+	reasonProportional = "Proportional"
+	reasonCappedByPool = "CappedByPool"
+	reasonZeroGrant    = "ZeroGrant"
+
+	reasonAtGrant    = "AtGrant"
+	reasonBelowGrant = "BelowGrant"
+
+	reasonUnused     = "Unused"
+	reasonInUse      = "InUse"
+	reasonRecordFull = "RecordFull"
+)
+
+// Reasons of the Events on a backend.
+const (
+	eventDomainPurged  = "DomainPurged"
+	eventDomainRetired = "DomainRetired"
+)

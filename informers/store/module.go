@@ -1,0 +1,90 @@
+package store
+
+import (
+	"slices"
+
+	"go.uber.org/fx"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Module provides the Watcher. It needs mooncake.Module.
+var Module = fx.Module("store", fx.Provide(NewWatcher))
+
+// NewWatcher returns a Watcher that follows the cached backends, their Pods and their Leases.
+func NewWatcher(caches *informers.Caches, duties *informers.Duties, client *mooncake.Client) *Watcher {
+	w := newWatcher(client, defaultPace, func(name string) (target, bool) {
+		backend, ok := caches.Backends.Get(name)
+		if !ok {
+			return target{}, false
+		}
+		lease, _ := caches.Leases.Get(render.LeaderName(name))
+		return targetOf(backend, caches.PodsOf(name, render.ComponentLeader), lease), true
+	})
+	caches.Backends.Watch(w.onBackend)
+	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
+		if event.Old == nil || stateOf(event.Old) != stateOf(event.Object) {
+			w.stir(informers.BackendOf(event.Object))
+		}
+	})
+	caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
+		if event.Old == nil || electionOf(event.Old) != electionOf(event.Object) {
+			w.stir(backendOfLease(caches, event.Object))
+		}
+	})
+	duties.Add(w.run)
+	return w
+}
+
+func (w *Watcher) onBackend(event informers.Event[*v1alpha1.KVCacheBackend]) {
+	switch backend := event.Object; {
+	case event.Deleted:
+		w.forget(backend.Name)
+	case event.Old == nil || event.Old.UID != backend.UID:
+		w.track(backend.Name)
+	case event.Old.Generation != backend.Generation:
+		w.stir(backend.Name)
+	}
+}
+
+// podState is what, in a Pod, can go with a change in the store's answers.
+type podState struct {
+	master             candidate
+	running            bool
+	ready, terminating bool
+}
+
+func stateOf(pod *corev1.Pod) podState {
+	master, running := candidateOf(pod)
+	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	return podState{master: master, running: running, ready: ready, terminating: pod.DeletionTimestamp != nil}
+}
+
+// election is a Lease without its renewals.
+type election struct {
+	holder      string
+	transitions int32
+}
+
+func electionOf(lease *coordinationv1.Lease) election {
+	return election{holder: holderOf(lease), transitions: ptr.Deref(lease.Spec.LeaseTransitions, 0)}
+}
+
+// backendOfLease also knows a Lease that a master has recreated without labels.
+func backendOfLease(caches *informers.Caches, lease *coordinationv1.Lease) string {
+	if name := informers.BackendOf(lease); name != "" {
+		return name
+	}
+	if deployment, ok := caches.Deployments.Get(lease.Name); ok {
+		return informers.BackendOf(deployment)
+	}
+	return ""
+}
