@@ -52,6 +52,13 @@ func (e *Env) drive(args ...string) (string, error) {
 	return Run(e.driver, args...)
 }
 
+// LoadImage puts the image in an archive on every node.
+func (e *Env) LoadImage(t testing.TB, archive string) {
+	t.Helper()
+	_, err := e.drive("load-image", archive)
+	check(t, "loading "+archive, err)
+}
+
 // NodeExec runs a command on a node itself.
 func (e *Env) NodeExec(t testing.TB, node string, command ...string) string {
 	t.Helper()
