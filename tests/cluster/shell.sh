@@ -10,10 +10,10 @@ say() { printf '[%3ss] %s\n' "$SECONDS" "$*" >&2; }
 die() { say "error: $*"; exit 1; }
 
 await() { # SECONDS WHAT CMD...
-	local end=$((SECONDS + $1)) what=$2
+	local end=$((SECONDS + $1)) what=$2 output
 	shift 2
-	until "$@" >/dev/null 2>&1; do
-		((SECONDS < end)) || die "timed out waiting for $what${STATE:+ (logs: $STATE/*/log)}"
+	until output=$("$@" 2>&1); do
+		((SECONDS < end)) || die "timed out waiting for $what${STATE:+ (logs: $STATE/*/log)}${output:+: $output}"
 		sleep 0.25
 	done
 }

@@ -47,6 +47,11 @@ build() {
 		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
 		image E2E_LEGACY_IMAGE store 0.3.11.post1
 	fi
+	local wanted=${RUN:-.}
+	if [[ $suite == e2e && TestLifecycleFromUpgradeToRemovalAndReinstallation =~ ${wanted%%/*} ]]; then
+		export E2E_DIST=$ROOT/.cache/dist
+		VERSION=0.0.0-e2e PLATFORMS=$(go env GOOS)/$(go env GOARCH) "$ROOT/tests/images/dist.sh" "$E2E_DIST"
+	fi
 	if [[ $suite != install ]]; then
 		say "compiling $package"
 		(cd "$ROOT" && go test -c -vet=off -ldflags '-s -w' -tags "$suite" -o "$binary" "./$package")
