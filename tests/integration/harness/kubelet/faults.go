@@ -32,6 +32,8 @@ type Fault struct {
 	NotReady bool
 	// NoSegment makes a member Ready without a segment.
 	NoSegment bool
+	// InitOutput is the message with which init containers succeed. The default is the disk check's "empty".
+	InitOutput string
 	// Version is the Mooncake release that a master imitates from its next start.
 	Version stubstore.Version
 }

@@ -28,10 +28,11 @@ type process struct {
 	node, hostIP, ip string
 	unschedulable    string
 
-	running  bool
-	starts   int32
-	started  metav1.Time
-	lastExit *corev1.ContainerStateTerminated
+	initOutput string
+	running    bool
+	starts     int32
+	started    metav1.Time
+	lastExit   *corev1.ContainerStateTerminated
 	// finished means that the containers will not start again.
 	finished bool
 
@@ -79,6 +80,7 @@ func (k *Kubelet) run(p *process) error {
 }
 
 func (p *process) begin() {
+	p.initOutput = cmp.Or(p.initOutput, p.fault.InitOutput, "empty")
 	if !p.running {
 		p.running, p.started = true, metav1.Now().Rfc3339Copy()
 		p.starts++

@@ -58,7 +58,12 @@ func (p *process) status() corev1.PodStatus {
 	setCondition(&status, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
 	setCondition(&status, corev1.PodCondition{Type: corev1.ContainersReady, Status: ready})
 	setCondition(&status, corev1.PodCondition{Type: corev1.PodReady, Status: ready})
-	status.ContainerStatuses = nil
+	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
+	for _, container := range p.pod.Spec.InitContainers {
+		if p.starts > 0 {
+			status.InitContainerStatuses = append(status.InitContainerStatuses, p.initStatus(container))
+		}
+	}
 	for _, container := range p.pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, p.containerStatus(container))
 	}
@@ -105,6 +110,13 @@ func (p *process) containerStatus(container corev1.Container) corev1.ContainerSt
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	}
 	return status
+}
+
+func (p *process) initStatus(container corev1.Container) corev1.ContainerStatus {
+	return corev1.ContainerStatus{
+		Name: container.Name, Image: container.Image, Ready: true,
+		State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", Message: p.initOutput}},
+	}
 }
 
 func setCondition(status *corev1.PodStatus, condition corev1.PodCondition) {
