@@ -1,0 +1,52 @@
+{{- $labels := include "kvcache.labels" . | fromYaml }}
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: kvcache-operator
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "kvcache.selector" $ | nindent 6 }}
+      app.kubernetes.io/component: metrics
+  endpoints:
+    - port: http
+      interval: {{ .interval }}
+      # A Binding's series keep the Binding's namespace.
+      honorLabels: true
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.rules }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: kvcache-operator
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+spec:
+  {{- $.Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kvcache-operator-dashboard
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+data:
+  kvcache-operator.json: |
+    {{- $.Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,168 @@
+rule_files: [../chart/files/alerts.yaml]
+tests:
+  - name: a lasting outage alerts, and a failover or a deletion does not
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_backend_leader_serving{backend="down"}
+        values: 1 0x10
+      - series: kvcache_operator_backend_leader_serving{backend="failover"}
+        values: 1 1 1 1 0 0 1x5
+      - series: kvcache_operator_backend_leader_serving{backend="leaving"}
+        values: 0x10
+      - series: kvcache_operator_backend_phase{backend="down", phase="Deleting"}
+        values: 0x10
+      - series: kvcache_operator_backend_phase{backend="leaving", phase="Deleting"}
+        values: 1x10
+    alert_rule_test:
+      - {eval_time: 3m, alertname: KVCacheNoServingLeader}
+      - eval_time: 5m
+        alertname: KVCacheNoServingLeader
+        exp_alerts:
+          - exp_labels: {backend: down, severity: critical}
+            exp_annotations:
+              summary: Backend down has no serving leader.
+              description: Every put and get fails. Read its LeaderAvailable condition.
+
+  - name: four leader changes alert, across operator replicas, and three do not
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_leader_changes_total{backend="flapping", pod="a"}
+        values: 0x20 1x20 2x20
+      - series: kvcache_operator_leader_changes_total{backend="flapping", pod="b"}
+        values: 0x30 1x20 2x10
+      - series: kvcache_operator_leader_changes_total{backend="calm", pod="a"}
+        values: 0x20 1x10 2x10 3x20
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: KVCacheFrequentLeaderChanges
+        exp_alerts:
+          - exp_labels: {backend: flapping, severity: warning}
+            exp_annotations:
+              summary: Backend flapping changed leader more than three times in an hour.
+              description: Each change empties the DRAM cache. Look for leader restarts, evictions and API server stalls.
+
+  - name: missing members alert only where a serving leader lists segments
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_backend_members_desired{backend="short", group="gpu"}
+        values: 5x20
+      - series: kvcache_operator_backend_members_mounted{backend="short", group="gpu"}
+        values: 3x20
+      - series: kvcache_operator_backend_members_desired{backend="whole", group="gpu"}
+        values: 5x20
+      - series: kvcache_operator_backend_members_mounted{backend="whole", group="gpu"}
+        values: 5x20
+      - series: kvcache_operator_backend_members_desired{backend="down", group="gpu"}
+        values: 5x20
+      - series: kvcache_operator_backend_members_mounted{backend="down", group="gpu"}
+        values: 0x20
+      - series: kvcache_operator_backend_members_desired{backend="old", group="gpu"}
+        values: 5x20
+      - series: kvcache_operator_backend_members_mounted{backend="old", group="gpu"}
+        values: 0x20
+      - series: kvcache_operator_backend_leader_serving{backend="short"}
+        values: 1x20
+      - series: kvcache_operator_backend_leader_serving{backend="whole"}
+        values: 1x20
+      - series: kvcache_operator_backend_leader_serving{backend="down"}
+        values: 0x20
+      - series: kvcache_operator_backend_leader_serving{backend="old"}
+        values: 1x20
+      - series: kvcache_operator_backend_condition{backend="old", type="MembersMounted", status="Unknown"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 14m, alertname: KVCacheMembersMissing}
+      - eval_time: 16m
+        alertname: KVCacheMembersMissing
+        exp_alerts:
+          - exp_labels: {backend: short, group: gpu, severity: warning}
+            exp_annotations:
+              summary: Group gpu of backend short lacks 2 of its members.
+              description: Their memory is not in the pool. Read the backend's MembersMounted condition.
+
+  - name: failing puts alert, and an idle store does not
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_backend_condition{backend="full", type="PoolWrites", status="False"}
+        values: 1x10
+      - series: kvcache_operator_backend_condition{backend="idle", type="PoolWrites", status="Unknown"}
+        values: 1x10
+      - series: kvcache_operator_backend_condition{backend="idle", type="Deletable", status="False"}
+        values: 1x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: KVCacheWritesFailing}
+      - eval_time: 6m
+        alertname: KVCacheWritesFailing
+        exp_alerts:
+          - exp_labels: {backend: full, severity: critical}
+            exp_annotations:
+              summary: Puts to backend full are failing.
+              description: Read its PoolWrites condition.
+
+  - name: a lasting zero grant alerts
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_binding_grant_bytes{namespace="a", binding="starved"}
+        values: 0x10
+      - series: kvcache_operator_binding_grant_bytes{namespace="a", binding="fed"}
+        values: 0 1024x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: KVCacheZeroGrant}
+      - eval_time: 6m
+        alertname: KVCacheZeroGrant
+        exp_alerts:
+          - exp_labels: {namespace: a, binding: starved, severity: warning}
+            exp_annotations:
+              summary: Binding a/starved is granted no memory.
+              description: Its puts fail. The usual cause is a backend with no mounted member.
+
+  - name: half an hour at the grant alerts
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_binding_saturated{namespace="a", binding="full"}
+        values: 1x40
+      - series: kvcache_operator_binding_saturated{namespace="a", binding="roomy"}
+        values: 0x40
+    alert_rule_test:
+      - {eval_time: 29m, alertname: KVCacheQuotaSaturated}
+      - eval_time: 31m
+        alertname: KVCacheQuotaSaturated
+        exp_alerts:
+          - exp_labels: {namespace: a, binding: full, severity: info}
+            exp_annotations:
+              summary: Binding a/full is at its grant.
+              description: Each put evicts its own keys. Raise the ceiling if the hit rate is too low.
+
+  - name: one replica's certificate alerts once it has under seven days left
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_webhook_certificate_expiry_timestamp_seconds{pod="stuck"}
+        values: 606000x40
+      - series: kvcache_operator_webhook_certificate_expiry_timestamp_seconds{pod="renewed"}
+        values: 2592000x40
+    alert_rule_test:
+      - {eval_time: 30m, alertname: KVCacheWebhookCertificateExpiring}
+      - eval_time: 40m
+        alertname: KVCacheWebhookCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A webhook certificate has less than seven days left.
+              description: It should have been renewed by now. Read the operator's log.
+
+  - name: a handover is quiet, and no active replica alerts
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_active{pod="a"}
+        values: 1 0x30
+      - series: kvcache_operator_active{pod="b"}
+        values: 0 0 1x10 0x20
+    alert_rule_test:
+      - {eval_time: 10m, alertname: KVCacheOperatorDown}
+      - eval_time: 20m
+        alertname: KVCacheOperatorDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of kvcache-operator is active.
+              description: Stores keep running, but nothing repairs them and their alerts are silent.
