@@ -5,8 +5,10 @@ package harness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -48,8 +50,10 @@ type Env struct {
 	plane              *controlplane.ControlPlane
 	binary             string
 	operatorKubeconfig string
-	replicas           []*Operator
 	webhooks           map[string]*unstructured.Unstructured
+
+	mu       sync.Mutex
+	replicas []*Operator
 }
 
 // Options changes how Start sets up a cluster.
@@ -64,6 +68,10 @@ type Options struct {
 
 // Main is the body of a TestMain: it starts a cluster, stores it in env, and runs the tests.
 func Main(m *testing.M, env **Env) int {
+	// The tests mostly wait, so more of them than there are cores may run at once, unless -parallel says otherwise.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
 	started, err := Start(Options{})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot start the test cluster:", err)

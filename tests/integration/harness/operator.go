@@ -40,6 +40,8 @@ type Operator struct {
 
 func (e *Env) newOperator(args []string) *Operator {
 	ip := e.NextIP()
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	o := &Operator{
 		HTTPAddress:    net.JoinHostPort(ip, "28080"),
 		WebhookAddress: net.JoinHostPort(ip, "29443"),
@@ -54,21 +56,38 @@ func (e *Env) newOperator(args []string) *Operator {
 	return o
 }
 
-// StartReplica runs one more replica until the test ends. No webhook points at it.
+// StartReplica runs one more replica until the test ends, and waits until it is ready. No webhook points at it.
 func (e *Env) StartReplica(tb testing.TB, args ...string) *Operator {
 	tb.Helper()
+	o := e.LaunchReplica(tb, args...)
+	Must(tb, o.awaitReady())
+	return o
+}
+
+// LaunchReplica is StartReplica without the wait.
+func (e *Env) LaunchReplica(tb testing.TB, args ...string) *Operator {
+	tb.Helper()
 	o := e.newOperator(args)
-	Must(tb, o.start())
+	Must(tb, o.launch())
 	tb.Cleanup(func() { o.Stop(tb) })
 	return o
 }
 
-func (o *Operator) start(args ...string) (err error) {
-	args = slices.Concat([]string{"--kubeconfig=" + o.env.operatorKubeconfig}, o.args, args)
-	if o.process, err = process.Start(o.log, o.env.binary, args...); err != nil {
+func (o *Operator) start(args ...string) error {
+	if err := o.launch(args...); err != nil {
 		return err
 	}
-	o.stopped = false
+	return o.awaitReady()
+}
+
+func (o *Operator) launch(args ...string) (err error) {
+	args = slices.Concat([]string{"--kubeconfig=" + o.env.operatorKubeconfig}, o.args, args)
+	o.process, err = process.Start(o.log, o.env.binary, args...)
+	o.stopped = err != nil
+	return err
+}
+
+func (o *Operator) awaitReady() error {
 	return o.process.WaitUntil(2*Timeout, func(ctx context.Context) error {
 		if _, err := o.Get(ctx, "/readyz"); err != nil || o != o.env.Operator {
 			return err
@@ -157,6 +176,23 @@ func (o *Operator) Metrics(tb testing.TB) map[string]*dto.MetricFamily {
 	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
 	Must(tb, err)
 	return families
+}
+
+// Active reports whether the replica runs the handlers.
+func (o *Operator) Active(tb testing.TB) bool {
+	tb.Helper()
+	return o.Metrics(tb)["kvcache_operator_active"].GetMetric()[0].GetGauge().GetValue() == 1
+}
+
+// AwaitActive waits until the replica has won the operator's Lease.
+func (o *Operator) AwaitActive(tb testing.TB) {
+	tb.Helper()
+	Eventually(tb, "the replica to become active", func() error {
+		if !o.Active(tb) {
+			return errors.New("it stands by")
+		}
+		return nil
+	})
 }
 
 // finish ends the replica for good and reports what went wrong in any of its runs.

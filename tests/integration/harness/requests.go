@@ -33,6 +33,18 @@ func (e *Env) Writes(tb testing.TB, since time.Time, prefix string) []Request {
 	})
 }
 
+// AwaitQuiet waits until the operator has, for a span, written no object whose name starts with prefix.
+func (e *Env) AwaitQuiet(tb testing.TB, prefix string, span time.Duration) {
+	tb.Helper()
+	began := time.Now()
+	Eventually(tb, "the operator to stop writing", func() error {
+		if writes := e.Writes(tb, time.Now().Add(-span), prefix); len(writes) > 0 || time.Since(began) < span {
+			return fmt.Errorf("it lately sent %v", writes[:min(len(writes), 10)])
+		}
+		return nil
+	})
+}
+
 func (e *Env) forbiddenRequests() error {
 	requests, err := e.plane.Requests(time.Time{})
 	if err != nil {
