@@ -51,7 +51,7 @@ demo-down: ## Remove all that demo made
 
 bench: ## Measure the figures of docs/performance.md into out/bench.json
 	@tests/tools.sh control-plane helm >/dev/null
-	go test -tags bench -count=1 -timeout 60m -v -run "$$RUN" ./tests/bench
+	go test -tags bench -count=1 -timeout 60m -v -run "$$RUN" ./tests/bench/scale
 	tests/e2e/run.sh bench
 
 chaos: ## Inject seeded faults into a real store under load

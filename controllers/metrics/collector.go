@@ -22,8 +22,6 @@ var Module = fx.Module("metrics", fx.Invoke(func(caches *informers.Caches, dutie
 	return registry.Register(c)
 }))
 
-var active = gauge("active", "1 on the replica that runs the handlers. Only it exports backends, pools and Bindings.")
-
 type collector struct {
 	backends func() []*v1alpha1.KVCacheBackend
 	pools    func() []*v1alpha1.KVCachePool
@@ -42,9 +40,7 @@ func (c *collector) serve(ctx context.Context) {
 func (c *collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	isActive := c.active.Load()
-	series{out: out}.flag(active, isActive)
-	if !isActive {
+	if !c.active.Load() {
 		return
 	}
 	for _, backend := range c.backends() {

@@ -67,7 +67,6 @@ func TestABackendIsExportedAsItsStatusDescribesIt(t *testing.T) {
     leader: {standbys: 2}
     capacity: {total: 4Ki, used: 1Ki}
     groups: [{name: gpu, desired: 5, mounted: 4, updated: 3}]`, "", ""), `
-active 1
 backend_capacity_bytes{backend="dram"} 4096
 backend_condition{backend="dram",reason="Serving",status="True",type="LeaderAvailable"} 1
 backend_leader_serving{backend="dram"} 1
@@ -95,7 +94,6 @@ func TestAPoolAndItsBindingExportQuotaGrantAndUsage(t *testing.T) {
     effectiveQuota: 300
     usage: 290
     conditions: [{type: Ready, status: "False"}, {type: QuotaSaturated, status: "True"}]`), `
-active 1
 binding_ceiling_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 500
 binding_grant_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 300
 binding_ready{binding="chat",domain="qwen",namespace="a",pool="p"} 0
@@ -109,7 +107,6 @@ pool_usage_bytes{backend="dram",pool="p"} 290
 func TestWhatWasNeverObservedIsAbsentAndNotZero(t *testing.T) {
 	wantScrape(t, activeCollector(t, `[{metadata: {name: new}}]`, "",
 		`[{metadata: {namespace: a, name: b}, spec: {poolRef: {name: p}, quota: {ceiling: 500}}}]`), `
-active 1
 backend_leader_serving{backend="new"} 0
 backend_phase{backend="new",phase="Degraded"} 0
 backend_phase{backend="new",phase="Deleting"} 0
@@ -127,5 +124,5 @@ func TestAReplicaThatLostTheLeaseExportsNoObjects(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	c.serve(ended)
-	wantScrape(t, c, "\nactive 0\n")
+	wantScrape(t, c, "\n")
 }

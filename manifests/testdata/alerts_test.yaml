@@ -153,9 +153,9 @@ tests:
   - name: a handover is quiet, and no active replica alerts
     interval: 1m
     input_series:
-      - series: kvcache_operator_active{pod="a"}
+      - series: kvcache_operator_elected{pod="a"}
         values: 1 0x30
-      - series: kvcache_operator_active{pod="b"}
+      - series: kvcache_operator_elected{pod="b"}
         values: 0 0 1x10 0x20
     alert_rule_test:
       - {eval_time: 10m, alertname: KVCacheOperatorDown}

@@ -64,7 +64,7 @@ groups:
           description: It should have been renewed by now. Read the operator's log.
 
       - alert: KVCacheOperatorDown
-        expr: absent(kvcache_operator_active == 1)
+        expr: absent(kvcache_operator_elected == 1)
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -181,7 +181,7 @@ func (o *Operator) Metrics(tb testing.TB) map[string]*dto.MetricFamily {
 // Active reports whether the replica runs the handlers.
 func (o *Operator) Active(tb testing.TB) bool {
 	tb.Helper()
-	return o.Metrics(tb)["kvcache_operator_active"].GetMetric()[0].GetGauge().GetValue() == 1
+	return o.Metrics(tb)["kvcache_operator_elected"].GetMetric()[0].GetGauge().GetValue() == 1
 }
 
 // AwaitActive waits until the replica has won the operator's Lease.

@@ -21,6 +21,7 @@ type Request struct {
 	Verb     string    `json:"verb"`
 	URI      string    `json:"requestURI"`
 	Received time.Time `json:"requestReceivedTimestamp"`
+	Answered time.Time `json:"stageTimestamp"`
 	Object   struct {
 		Resource    string `json:"resource"`
 		Subresource string `json:"subresource"`
