@@ -779,13 +779,11 @@ spec:
                             - Supervisor
                             type: string
                           extraArgs:
-                            allOf:
-                            - items:
-                                maxLength: 4096
                             description: ExtraArgs come after the arguments that the
                               operator renders, each as one -key=value entry. A key
                               that the operator sets, or one that is unsafe, is refused.
                             items:
+                              maxLength: 4096
                               type: string
                             maxItems: 64
                             type: array
@@ -1042,14 +1040,12 @@ spec:
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             extraArgs:
-                              allOf:
-                              - items:
-                                  maxLength: 4096
                               description: ExtraArgs come after the arguments that
                                 the operator renders, each as one -key=value entry.
                                 A key that the operator sets, or one that is unsafe,
                                 is refused.
                               items:
+                                maxLength: 4096
                                 type: string
                               maxItems: 64
                               type: array
@@ -1955,12 +1951,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   tenants:
-                    allOf:
-                    - items:
-                        maxLength: 63
                     description: Tenants are the tenants that the operator created
                       on an external store. It changes no other.
                     items:
+                      maxLength: 63
                       type: string
                     maxItems: 2000
                     type: array
@@ -2402,13 +2396,11 @@ spec:
             description: Spec describes the pool.
             properties:
               backends:
-                allOf:
-                - items:
-                    maxLength: 253
-                    minLength: 1
                 description: Backends names exactly one KVCacheBackend, which other
                   pools may share. It cannot be changed.
                 items:
+                  maxLength: 253
+                  minLength: 1
                   type: string
                 maxItems: 1
                 minItems: 1

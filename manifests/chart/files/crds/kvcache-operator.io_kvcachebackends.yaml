@@ -725,13 +725,11 @@ spec:
                             - Supervisor
                             type: string
                           extraArgs:
-                            allOf:
-                            - items:
-                                maxLength: 4096
                             description: ExtraArgs come after the arguments that the
                               operator renders, each as one -key=value entry. A key
                               that the operator sets, or one that is unsafe, is refused.
                             items:
+                              maxLength: 4096
                               type: string
                             maxItems: 64
                             type: array
@@ -988,14 +986,12 @@ spec:
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             extraArgs:
-                              allOf:
-                              - items:
-                                  maxLength: 4096
                               description: ExtraArgs come after the arguments that
                                 the operator renders, each as one -key=value entry.
                                 A key that the operator sets, or one that is unsafe,
                                 is refused.
                               items:
+                                maxLength: 4096
                                 type: string
                               maxItems: 64
                               type: array
@@ -1901,12 +1897,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   tenants:
-                    allOf:
-                    - items:
-                        maxLength: 63
                     description: Tenants are the tenants that the operator created
                       on an external store. It changes no other.
                     items:
+                      maxLength: 63
                       type: string
                     maxItems: 2000
                     type: array

@@ -61,13 +61,11 @@ spec:
             description: Spec describes the pool.
             properties:
               backends:
-                allOf:
-                - items:
-                    maxLength: 253
-                    minLength: 1
                 description: Backends names exactly one KVCacheBackend, which other
                   pools may share. It cannot be changed.
                 items:
+                  maxLength: 253
+                  minLength: 1
                   type: string
                 maxItems: 1
                 minItems: 1
