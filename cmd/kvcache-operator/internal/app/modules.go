@@ -18,12 +18,14 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/version"
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader"
+	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
 	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
 	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
 
@@ -50,6 +52,8 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 		mooncake.Module,
 		leader.Module,
 		membership.Module,
+		store.Module,
+		ledger.Module,
 		lifecycle.Module,
 		webhook.Module,
 		probesModule,
