@@ -10,10 +10,10 @@ set -euo pipefail
 # Disk tiers need host paths, so the store namespace cannot enforce Pod Security restricted here.
 helm upgrade --install kvcache-operator "$ROOT/manifests/chart" -n kvcache-system --create-namespace \
 	--set-string "image.repository=${1%:*},image.tag=${1##*:},nodeSelector.kubernetes\\.io/hostname=$2" \
-	--set replicas=1,logLevel=debug,logFormat=text,store.podSecurity=privileged \
+	--set replicas=1,logFormat=text,store.podSecurity=privileged \
 	--force-conflicts --history-max 2 >/dev/null
 if ! kubectl -n kvcache-system rollout status deployment/kvcache-operator --timeout 2m >/dev/null; then
 	kubectl -n kvcache-system describe pods >&2
-	kubectl -n kvcache-system logs -l app.kubernetes.io/name=kvcache-operator --tail 40 >&2
+	kubectl -n kvcache-system logs -l app.kubernetes.io/name=kvcache-operator --tail 15 >&2
 	die "the operator did not start"
 fi
