@@ -46,15 +46,17 @@ var knownLeaderFlags = map[LeaderFlag][]string{
 		"allow_evict_soft_pinned_objects", "enable_disk_eviction", "enable_http_metadata_server",
 		"enable_metric_reporting", "rpc_enable_tcp_no_delay",
 		// These come from the logging library.
-		"alsologtostderr", "colorlogtostderr", "log_prefix", "logtostderr", "stop_logging_if_full_disk",
+		"alsologtostderr", "colorlogtostderr", "drop_log_memory", "log_prefix", "logtostderr",
+		"stop_logging_if_full_disk", "symbolize_stacktrace",
 	},
 	{Since: 11}: {
+		"mmap_arena_pool_size",
 		"nof_eviction_high_watermark_ratio", "nof_eviction_ratio", "nof_heartbeat_failures_threshold",
 		"nof_heartbeat_interval_sec", "nof_heartbeat_probe_timeout_ms", "promotion_admission_threshold",
 		"promotion_queue_limit",
 	},
 	{Since: 11, Boolean: true}: {
-		"promotion_on_hit",
+		"use_mmap_arena_allocator", "promotion_on_hit",
 	},
 	{Since: 12}: {
 		"kv_events_additional_salt", "kv_events_backend_id", "kv_events_bind_endpoint", "kv_events_block_size",

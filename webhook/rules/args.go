@@ -55,6 +55,8 @@ func checkMemberArgs(r *Result, path *field.Path, entries []string) {
 			r.refuse(field.Invalid(at, entry, "the operator adds -D itself; write -key=value"))
 		case !flag.HasValue:
 			r.refuse(field.Invalid(at, entry, needsValue(flag)))
+		case !strings.HasPrefix(strings.TrimLeft(entry, "-"), flag.Name):
+			r.refuse(field.Invalid(at, entry, "a member ignores a key with dashes in it; write -"+flag.Name+"="+flag.Value))
 		}
 	})
 }

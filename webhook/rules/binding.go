@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -36,10 +37,10 @@ func (rules Rules) Binding(binding, old *v1alpha1.KVCachePoolBinding) Result {
 		immutable(&r, domainPath.Child("name"), domain.TenantID(), old.Spec.Domain.TenantID(), recreate)
 		immutable(&r, domainPath.Child("blockSize"), domain.BlockSize, old.Spec.Domain.BlockSize, recreate)
 		immutable(&r, domainPath.Child("dtype"), domain.DType, old.Spec.Domain.DType, recreate)
-	case pool == nil:
-		r.warn(poolRefPath, "there is no KVCachePool %q yet; the Binding waits for it", poolName)
-	default:
+	case pool != nil:
 		rules.checkPlacement(&r, binding, pool)
+	case len(r.Faults) == 0:
+		r.warn(poolRefPath, "there is no KVCachePool %q yet; the Binding waits for it", poolName)
 	}
 	return r
 }
@@ -77,13 +78,13 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 	switch {
 	case backend == nil:
 		r.warn(poolRefPath, "the pool's KVCacheBackend %q does not exist yet; the Binding waits for it", name)
-	case !backend.MultiTenancyEnabled():
+	case !hasLedger(backend, pool):
 		if holder := rules.holder(others); holder != "" {
 			r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
-				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; set leader.multiTenancy: true there, or use another backend",
+				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; turn the ledger on (leader.multiTenancy: true), or use another backend",
 				name, holder)))
 		} else {
-			r.warn(ceilingPath, "is recorded but not enforced, since backend %s has multiTenancy off", name)
+			r.warn(ceilingPath, "is recorded but not enforced, since backend %s has no tenant ledger", name)
 		}
 		return
 	default:
@@ -97,6 +98,15 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
 			"%s holds this domain on backend %s; choose another name", holder, name)))
 	}
+}
+
+// hasLedger goes by the spec of a managed backend, and by what the pool reports of an external one.
+func hasLedger(backend *v1alpha1.KVCacheBackend, pool *v1alpha1.KVCachePool) bool {
+	if backend.Managed() != nil {
+		return backend.MultiTenancyEnabled()
+	}
+	ledger := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionQuotaLedgerAvailable)
+	return ledger == nil || ledger.Reason != v1alpha1.ReasonNotEnforced
 }
 
 func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alpha1.Domain) {

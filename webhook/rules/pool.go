@@ -37,6 +37,6 @@ func (rules Rules) checkPool(r *Result, pool *v1alpha1.KVCachePool) {
 		}
 	}
 	if above > 0 {
-		r.warn(path, "%s is below the ceiling of %d of the pool's Bindings, which the pool reports as QuotaWithinTotal=False", &total, above)
+		r.warn(path, "%s is below the ceiling of %d of the pool's Bindings, whose quota falls to it", &total, above)
 	}
 }
