@@ -1,0 +1,122 @@
+package leader
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+func observe(v view) observation {
+	h := &handler{dependencies: dependencies{Config: render.DefaultConfig()}}
+	return observation{view: v, plan: h.plan(v), tenure: v.tenure(later), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
+}
+
+func unavailable(v *view, span time.Duration) {
+	v.serve(0, false)
+	v.backend.Status.Conditions = []metav1.Condition{
+		{Type: v1alpha1.ConditionLeaderAvailable, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(later.Add(-span))},
+	}
+}
+
+func TestConditionsTellProgressFromFaults(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*view)
+		// reasons are those of LeaderAvailable, RolloutComplete and ElectionObserved.
+		reasons string
+	}{
+		"settled":                         {func(*view) {}, "Serving Complete Elected"},
+		"after a failover":                {func(v *view) { v.win(identityB, later, 2); v.serve(1, true) }, "Serving Complete LeaderChanged"},
+		"a slow failover":                 {func(v *view) { unavailable(v, 20*time.Second) }, "FailingOver Complete FailingOver"},
+		"a crashed leader with a standby": {func(v *view) { crash(v.pods[0], "Error", "") }, "FailingOver Crashing FailingOver"},
+		"a crashing standby":              {func(v *view) { crash(v.pods[1], "Error", "") }, "Serving Crashing Elected"},
+		"all crashing":                    {func(v *view) { crash(v.pods[0], "Error", ""); crash(v.pods[1], "Error", "") }, "Crashing Crashing Crashing"},
+		"a winner that never serves":      {func(v *view) { unavailable(v, patience) }, "NotServing Complete NotServing"},
+		"nobody takes the Lease":          {func(v *view) { unavailable(v, patience); v.win("", later, 1) }, "LeaseAccessDenied Complete LeaseAccessDenied"},
+		"a changed template":              {func(v *view) { v.backend.Spec.Image = "other" }, "Serving RollingOut Elected"},
+		"a paused rollout":                {func(v *view) { v.backend.Spec.Image, v.deployment.Spec.Paused = "other", true }, "Serving Paused Elected"},
+		"a first start after a slow pull": {func(v *view) {
+			unavailable(v, time.Hour)
+			restart(v.pods[0], later)
+			restart(v.pods[1], later)
+			v.backend.Status.Leader = nil
+		}, "Starting Complete Starting"},
+		"a standby that recovered from an OOM kill": {func(v *view) {
+			v.pods[1].Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled"}
+		}, "Serving Complete Elected"},
+		"Pods that a quota refuses": {func(v *view) {
+			v.pods = nil
+			v.sets[0].Status.Conditions = []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue}}
+		}, "PodRefused PodRefused PodRefused"},
+	} {
+		v := settledView()
+		test.change(&v)
+		var reasons []string
+		for _, condition := range observe(v).conditions() {
+			reasons = append(reasons, condition.Reason)
+		}
+		if got := strings.Join(reasons, " "); got != test.reasons {
+			t.Errorf("%s: got %s, want %s", name, got, test.reasons)
+		}
+	}
+}
+
+func TestAMastersLastWordsNameTheFieldToSet(t *testing.T) {
+	const logged = "E0101 00:00:01.000000 7 master.cpp:1] "
+	for output, field := range map[string]string{
+		"ERROR: unknown command line flag 'a'\nERROR: unknown command line flag 'enable_multi_tenants'\n": "leader.multiTenancy: false",
+		logged + "Failed to parse HA backend config: UNAVAILABLE_IN_CURRENT_MODE, backend_type=k8s":       "leader.electionBackend",
+		logged + "Failed to create leader coordinator: UNAVAILABLE_IN_CURRENT_MODE":                       "leader.electionBackend",
+		"ERROR: unknown command line flag 'offload_on_evict'":                                             "localDisks",
+		"ERROR: unknown command line flag 'clint_ttl'":                                                    "leader.extraArgs",
+		"ERROR: illegal value 'x' specified for int64 flag 'client_ttl'":                                  "leader.extraArgs",
+		logged + "refused a quota request: UNAVAILABLE_IN_CURRENT_MODE":                                   "",
+	} {
+		pod := settledView().pods[0]
+		crash(pod, "Error", output)
+		got := startFailure(pod).Message
+		if !strings.Contains(got, field) || (got == "") != (field == "") || strings.Contains(got, "00:00:01") {
+			t.Errorf("%q gives %q", output, got)
+		}
+	}
+}
+
+func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
+	v := settledView()
+	v.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
+	v.deployment.Annotations = render.LeaderDeployment(render.Config{SupervisorImage: "mistyped"}, v.backend).Annotations
+	h := &handler{dependencies: dependencies{Config: render.Config{SupervisorImage: "corrected"}}}
+	for i, want := range []string{"mistyped", "corrected"} {
+		v.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
+			Name: render.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
+		}}}
+		if got := h.renderConfig(v).SupervisorImage; got != want {
+			t.Errorf("with %d of 2 Pods stuck the supervisor is %s", i+1, got)
+		}
+	}
+}
+
+func TestAnExternalMasterIsAFaultIfSilentOrAStandbyForLong(t *testing.T) {
+	for _, test := range []struct {
+		master store.Master
+		waited time.Duration
+		reason string
+	}{
+		{store.Master{Err: mooncake.ErrUnreachable}, 0, reasonUnreachable},
+		{store.Master{Reachable: true}, 0, v1alpha1.ReasonFailingOver},
+		{store.Master{Reachable: true}, patience, reasonNotServing},
+		{store.Master{Reachable: true, Health: mooncake.Health{Serving: true}}, patience, reasonServing},
+	} {
+		if got := externalAvailable(test.master, test.waited).Reason; got != test.reason {
+			t.Errorf("%+v after %s: got %s", test.master, test.waited, got)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package render_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+var leaderCases = []string{"defaults", "unelected", "supervised"}
+
+func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("testdata", "leader", name+".yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var backend v1alpha1.KVCacheBackend
+	if err := yaml.UnmarshalStrict(text, &backend); err != nil {
+		t.Fatal(err)
+	}
+	return &backend
+}
+
+// A changed template in these files restarts every leader of every user at the next upgrade.
+func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
+	cfg := render.DefaultConfig()
+	cfg.SupervisorPullSecrets = []string{"operator", "store"}
+	for _, name := range leaderCases {
+		t.Run(name, func(t *testing.T) {
+			got, err := yaml.Marshal(render.Leader(cfg, leaderCase(t, name)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			golden := filepath.Join("testdata", "leader", name+".golden.yaml")
+			if os.Getenv("UPDATE_GOLDEN") != "" {
+				if err := os.WriteFile(golden, got, 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+			want, err := os.ReadFile(golden)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(string(want), string(got)); diff != "" {
+				t.Errorf("the leader differs from %s; UPDATE_GOLDEN=1 rewrites it (-want +got):\n%s", golden, diff)
+			}
+		})
+	}
+}
+
+func TestALeaderRendersTheSameWithAndWithoutItsDefaults(t *testing.T) {
+	for _, name := range leaderCases {
+		cfg, backend := render.DefaultConfig(), leaderCase(t, name)
+		if diff := cmp.Diff(render.Leader(cfg, backend.Defaulted()), render.Leader(cfg, backend)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestLeaderPodsPassPodSecurityRestricted(t *testing.T) {
+	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range leaderCases {
+		pod := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, name)).Spec.Template
+		results := evaluator.EvaluatePod(api.LevelVersion{Level: api.LevelRestricted, Version: api.LatestVersion()}, &pod.ObjectMeta, &pod.Spec)
+		if verdict := policy.AggregateCheckResults(results); !verdict.Allowed {
+			t.Errorf("%s: %s", name, verdict.ForbiddenDetail())
+		}
+	}
+}
+
+func TestOnlyATemplateChangeRestartsTheLeader(t *testing.T) {
+	type backend = v1alpha1.KVCacheBackend
+	for name, test := range map[string]struct {
+		edit     func(*backend)
+		restarts bool
+	}{
+		"replicas":          {func(b *backend) { b.Leader().Replicas = new(int32(3)) }, false},
+		"member addressing": {func(b *backend) { b.Leader().MemberAddressing = v1alpha1.AddressingLease }, false},
+		"network policy":    {func(b *backend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone }, false},
+		"a member selector": {func(b *backend) { b.Groups()[0].NodeSelector = map[string]string{"a": "b"} }, false},
+		"image":             {func(b *backend) { b.Spec.Image = "other" }, true},
+		"election":          {func(b *backend) { b.Leader().ElectionBackend = v1alpha1.ElectionSupervisor }, true},
+		"multi-tenancy":     {func(b *backend) { b.Leader().MultiTenancy = new(false) }, true},
+		"the first disk":    {func(b *backend) { b.Groups()[0].LocalDisks = []v1alpha1.LocalDisk{{Path: "/mnt/kv"}} }, true},
+	} {
+		before := leaderCase(t, "defaults").Defaulted()
+		after := before.DeepCopy()
+		test.edit(after)
+		if got := render.LeaderRestarts(render.DefaultConfig(), before, after); got != test.restarts {
+			t.Errorf("%s: restarts is %t", name, got)
+		}
+	}
+}
+
+func TestTheSupervisorIsKeptUntilTheTemplateChanges(t *testing.T) {
+	installed, upgraded := render.DefaultConfig(), render.DefaultConfig()
+	installed.SupervisorPullSecrets = []string{"a", "b"}
+	upgraded.SupervisorImage, upgraded.SupervisorPullSecrets = "operator:next", []string{"c"}
+	backend := leaderCase(t, "supervised")
+	live := render.LeaderDeployment(installed, backend)
+
+	if diff := cmp.Diff(live, render.LeaderDeployment(render.KeepSupervisor(upgraded, backend, live), backend)); diff != "" {
+		t.Errorf("an upgrade changes the Deployment: %s", diff)
+	}
+	backend.Spec.Image = "other"
+	next := render.LeaderDeployment(render.KeepSupervisor(upgraded, backend, live), backend)
+	pod := next.Spec.Template.Spec
+	if pod.InitContainers[0].Image != "operator:next" || !slices.Equal(pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "store"}, {Name: "c"}}) {
+		t.Errorf("a changed template pulls %s with %v", pod.InitContainers[0].Image, pod.ImagePullSecrets)
+	}
+	if render.SameLeaderTemplate(live, next) {
+		t.Error("two different templates pass as the same")
+	}
+}
+
+func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
+	const awkward = `-note=a b; "$HOME" '*'`
+	container := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, "defaults")).Spec.Template.Spec.Containers[0]
+	source, link := t.TempDir(), t.TempDir()
+	line := strings.NewReplacer("/etc/kvcache/policy", source, "/var/lib/kvcache/policy", link).Replace(container.Command[2])
+	for dir, content := range map[string]string{source: "mounted", link: "left by the last master"} {
+		if err := os.WriteFile(filepath.Join(dir, render.PolicyKey), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	output, err := exec.Command(container.Command[0], container.Command[1], line, container.Command[3], "echo", awkward).CombinedOutput()
+	if err != nil || string(output) != awkward+"\n" {
+		t.Errorf("the program got %q: %v", output, err)
+	}
+	if content, err := os.ReadFile(filepath.Join(link, render.PolicyKey)); err != nil || string(content) != "mounted" {
+		t.Errorf("the master would read %q: %v", content, err)
+	}
+}

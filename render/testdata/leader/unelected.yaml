@@ -1,0 +1,6 @@
+metadata: {name: dram}
+spec:
+  connection:
+    managed:
+      leader: {electionBackend: None, replicas: 3, multiTenancy: false}
+      members: [{capacityPerMember: 4Gi}]
