@@ -35,11 +35,9 @@ func (f *fleet) nextWave() wave {
 		for _, m := range g.members {
 			switch {
 			case !m.outdated():
-			case !m.running(), !m.ready() && !m.listed:
+			case !m.running(), !m.listed && (!m.ready() || f.snapshot.Segments.Unsupported()):
 				down = append(down, m)
-			case f.stranded(m):
-				up = append(up, m)
-			case m.listed && !m.ready():
+			case f.stranded(m), !m.ready():
 				up = append(up, m)
 			case m.mounted() && budget > 0:
 				up = append(up, m)
