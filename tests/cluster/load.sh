@@ -25,11 +25,12 @@ load_into() { # NODE TAR
 }
 
 cmd_load-image() { # TAR...
-	local tar n
+	local tar n job jobs=()
 	pid_of cp >/dev/null || die "the cluster is down"
-	for tar; do
-		for n in $(node_list); do
-			if pid_of "node$n" >/dev/null; then load_into "$n" "$tar"; else say "node$n is stopped and does not get $tar"; fi
-		done
+	for n in $(node_list); do
+		pid_of "node$n" >/dev/null || { say "node$n is stopped and gets no image"; continue; }
+		for tar; do load_into "$n" "$tar"; done &
+		jobs+=($!)
 	done
+	for job in "${jobs[@]}"; do wait "$job"; done
 }
