@@ -1,0 +1,50 @@
+package report
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// Problem is a condition that deserves attention. Its message holds the remedy.
+type Problem struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Condition string `json:"condition"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+}
+
+func problems(kind string, object metav1.Object, status *v1alpha1.CommonStatus) []Problem {
+	var found []Problem
+	add := func(condition, reason, message string) {
+		if !slices.ContainsFunc(found, func(p Problem) bool { return p.Message == message }) {
+			found = append(found, Problem{kind, object.GetNamespace(), object.GetName(), condition, reason, message})
+		}
+	}
+	if status.ObservedGeneration < object.GetGeneration() {
+		add(v1alpha1.ConditionReady, "NotObserved", "The operator has not reported on the latest spec; if this lasts, check that its Pods run")
+	}
+	// Ready goes last, as it mostly repeats the condition that caused it.
+	for _, ready := range []bool{false, true} {
+		for _, condition := range status.Conditions {
+			if (condition.Type == v1alpha1.ConditionReady) == ready && troubling(condition, object.GetDeletionTimestamp() != nil) {
+				add(condition.Type, condition.Reason, condition.Message)
+			}
+		}
+	}
+	return found
+}
+
+func troubling(condition metav1.Condition, deleting bool) bool {
+	switch condition.Type {
+	case v1alpha1.ConditionQuotaSaturated:
+		return condition.Status == metav1.ConditionTrue
+	case v1alpha1.ConditionDeletable, v1alpha1.ConditionReleasable:
+		return deleting && condition.Status != metav1.ConditionTrue
+	}
+	return condition.Status != metav1.ConditionTrue
+}

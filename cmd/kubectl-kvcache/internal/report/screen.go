@@ -1,0 +1,154 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const barWidth = 20
+
+// Screen draws a report as text.
+type Screen struct {
+	Colour bool
+	Now    time.Time
+}
+
+// Draw returns each backend, then the problems.
+func (s Screen) Draw(report Report) string {
+	var out strings.Builder
+	if len(report.Backends) == 0 {
+		out.WriteString("No KVCacheBackend found.\n\n")
+	}
+	for _, backend := range report.Backends {
+		s.backend(&out, backend)
+	}
+	if len(report.Problems) == 0 {
+		out.WriteString("No problems.\n")
+		return out.String()
+	}
+	fmt.Fprintf(&out, "%s\n", s.paint(red, "Problems"))
+	for _, p := range report.Problems {
+		name := strings.TrimPrefix(p.Namespace+"/"+p.Name, "/")
+		fmt.Fprintf(&out, "  %s %s: %s (%s)\n    %s\n", p.Kind, name, p.Condition, p.Reason, printable(p.Message))
+	}
+	return out.String()
+}
+
+func (s Screen) backend(out *strings.Builder, b Backend) {
+	fmt.Fprintf(out, "%s  %s\n", s.paint(bold, "Backend "+b.Name), s.phase(b.Phase))
+	facts := [][]string{{"Endpoint", cmp.Or(b.Endpoint, "-")}, {"Leader", s.leader(b)}}
+	if !b.External && b.Leader != nil && b.Election != v1alpha1.ElectionNone {
+		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
+	}
+	table(out, append(facts, []string{"Memory", usage(b.UsedBytes, b.CapacityBytes)}))
+
+	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "UPDATED"}}
+	for _, g := range b.Groups {
+		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), fmt.Sprint(g.Updated)})
+	}
+	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
+	bindings := [][]string{{"BINDING", "POOL", "DOMAIN", "CEILING", "GRANT", "USAGE", "PHASE"}}
+	for _, p := range b.Pools {
+		pools = append(pools, []string{p.Name, usage(p.UsedBytes, &p.TotalBytes), s.phase(p.Phase)})
+		for _, n := range p.Bindings {
+			bindings = append(bindings, []string{
+				n.Namespace + "/" + n.Name, p.Name, n.Domain, size(&n.CeilingBytes), size(n.GrantBytes),
+				bar(n.UsedBytes, n.GrantBytes, barWidth/2) + size(n.UsedBytes), s.phase(n.Phase),
+			})
+		}
+	}
+	for _, rows := range [][][]string{groups, pools, bindings} {
+		if len(rows) > 1 {
+			table(out, rows)
+		}
+	}
+}
+
+func (s Screen) leader(b Backend) string {
+	switch {
+	case b.External:
+		return "external"
+	case b.Leader == nil || b.Leader.Pod == "":
+		return fmt.Sprintf("none serving (electionBackend %s)", b.Election)
+	}
+	text := b.Leader.Pod + " on " + b.Leader.Node
+	if b.Leader.Since != nil {
+		text += " for " + duration.HumanDuration(s.Now.Sub(b.Leader.Since.Time))
+	}
+	return fmt.Sprintf("%s (electionBackend %s)", text, b.Election)
+}
+
+// table aligns all columns but the last, which alone may hold colour.
+func table(out *strings.Builder, rows [][]string) {
+	writer := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(writer, "  "+strings.Join(row, "\t"))
+	}
+	_ = writer.Flush() // A strings.Builder cannot fail.
+	out.WriteString("\n")
+}
+
+func usage(used, total *int64) string {
+	return fmt.Sprintf("%s%s of %s", bar(used, total, barWidth), size(used), size(total))
+}
+
+// bar is empty only at zero and full only at the limit.
+func bar(used, total *int64, width int) string {
+	if used == nil || total == nil || *total <= 0 {
+		return ""
+	}
+	filled := min(max(int(math.Round(float64(*used)/float64(*total)*float64(width))), 1), width-1)
+	if *used <= 0 {
+		filled = 0
+	} else if *used >= *total {
+		filled = width
+	}
+	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", width-filled) + "] "
+}
+
+func size(bytes *int64) string {
+	if bytes == nil {
+		return "-"
+	}
+	return v1alpha1.SizeText(*bytes)
+}
+
+// printable keeps a container's last words from moving the terminal's cursor.
+func printable(message string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, message)
+}
+
+type style string
+
+const (
+	bold   style = "1"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+func (s Screen) phase(phase v1alpha1.Phase) string {
+	colour := map[v1alpha1.Phase]style{v1alpha1.PhaseReady: green, v1alpha1.PhaseError: red}[phase]
+	return s.paint(cmp.Or(colour, yellow), cmp.Or(string(phase), "Unknown"))
+}
+
+func (s Screen) paint(with style, text string) string {
+	if !s.Colour {
+		return text
+	}
+	return "\x1b[" + string(with) + "m" + text + "\x1b[0m"
+}

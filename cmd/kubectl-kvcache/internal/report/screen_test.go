@@ -1,0 +1,96 @@
+package report
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+)
+
+const cluster = `
+backends:
+- metadata: {name: dram}
+  spec: {connection: {managed: {leader: {replicas: 3}}}}
+  status:
+    phase: Degraded
+    endpoints: [{name: Client, address: "dram-leader.kvcache-store.svc:50051"}]
+    leader: {pod: dram-leader-x, node: node1, since: "2026-01-01T00:00:00Z", replicas: 3, standbys: 2}
+    capacity: {total: 8Gi, used: 2Gi}
+    groups: [{name: default, desired: 3, mounted: 2, updated: 3}]
+    conditions:
+    - {type: Ready, status: "False", reason: OOMKilled, message: "Pod m was\u001bOOMKilled"}
+    - {type: MembersMounted, status: "False", reason: OOMKilled, message: "Pod m was\u001bOOMKilled"}
+    - {type: Deletable, status: "False", reason: InUse, message: waits for its pools}
+pools:
+- metadata: {name: shared}
+  spec: {backends: [dram], quota: {total: 16Gi}}
+  status: {phase: Ready, usage: {total: 2Gi}}
+- metadata: {name: stray}
+  spec: {backends: [missing], quota: {total: 1Gi}}
+  status: {conditions: [{type: BackendResolved, status: "False", reason: BackendNotFound, message: create it}]}
+bindings:
+- metadata: {name: new, namespace: team-b, generation: 1}
+  spec: {poolRef: {name: shared}, quota: {ceiling: 4G}}
+- metadata: {name: chat, namespace: team-a}
+  spec: {poolRef: {name: shared}, quota: {ceiling: 8Gi}, domain: {name: qwen}}
+  status:
+    phase: Ready
+    effectiveQuota: 2Gi
+    usage: 2Gi
+    conditions: [{type: QuotaSaturated, status: "True", reason: AtGrant, message: raise the ceiling}]
+`
+
+const screen = `Backend dram  Degraded
+  Endpoint  dram-leader.kvcache-store.svc:50051
+  Leader    dram-leader-x on node1 for 5h (electionBackend Kubernetes)
+  Standbys  2 of 2
+  Memory    [#####...............] 2Gi of 8Gi
+
+  GROUP    DESIRED  MOUNTED  UPDATED
+  default  3        2        3
+
+  POOL    USAGE                               PHASE
+  shared  [###.................] 2Gi of 16Gi  Ready
+
+  BINDING      POOL    DOMAIN   CEILING  GRANT  USAGE             PHASE
+  team-a/chat  shared  qwen     8Gi      2Gi    [##########] 2Gi  Ready
+  team-b/new   shared  default  3.7Gi    -      -                 Unknown
+
+Problems
+  KVCacheBackend dram: MembersMounted (OOMKilled)
+    Pod m was OOMKilled
+  KVCachePoolBinding team-a/chat: QuotaSaturated (AtGrant)
+    raise the ceiling
+  KVCachePoolBinding team-b/new: Ready (NotObserved)
+    The operator has not reported on the latest spec; if this lasts, check that its Pods run
+`
+
+func sample(t *testing.T) Objects {
+	t.Helper()
+	var objects Objects
+	if err := yaml.UnmarshalStrict([]byte(cluster), &objects); err != nil {
+		t.Fatal(err)
+	}
+	return objects
+}
+
+func TestOneScreenShowsTheCacheThenEachProblemOnce(t *testing.T) {
+	got := Screen{Now: time.Date(2026, 1, 1, 5, 0, 0, 0, time.UTC)}.Draw(Build(sample(t), "dram"))
+	if diff := cmp.Diff(screen, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAPoolWithoutABackendShowsAmongAllProblems(t *testing.T) {
+	if got := (Screen{}).Draw(Build(sample(t), "")); !strings.Contains(got, "KVCachePool stray: BackendResolved (BackendNotFound)") {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestATerminalGetsColour(t *testing.T) {
+	if got := (Screen{Colour: true}).Draw(Build(sample(t), "")); !strings.Contains(got, "\x1b[32mReady\x1b[0m") {
+		t.Errorf("got %q", got)
+	}
+}
