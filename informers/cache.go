@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 
@@ -29,13 +28,13 @@ type Cache[T Object] struct {
 
 	mu      sync.Mutex
 	written map[cache.ObjectName]T
-	removed map[cache.ObjectName]types.UID
+	removed map[cache.ObjectName]T
 }
 
 func newCache[T Object](informer cache.TypedSharedIndexInformer[T], namespace string, indexers cache.TypedIndexers[T]) *Cache[T] {
 	return &Cache[T]{
 		informer: informer, namespace: namespace, indexers: indexers,
-		written: map[cache.ObjectName]T{}, removed: map[cache.ObjectName]types.UID{},
+		written: map[cache.ObjectName]T{}, removed: map[cache.ObjectName]T{},
 	}
 }
 
@@ -148,7 +147,7 @@ func (c *Cache[T]) Removed(object T) {
 	if written, ok := c.written[key]; ok && written.GetUID() == object.GetUID() {
 		delete(c.written, key)
 	}
-	c.removed[key] = object.GetUID()
+	c.removed[key] = object
 	c.forgetSeen()
 }
 
@@ -160,8 +159,8 @@ func (c *Cache[T]) forgetSeen() {
 			delete(c.written, key)
 		}
 	}
-	for key, uid := range c.removed {
-		if stored, ok := c.stored(key); !ok || stored.GetUID() != uid {
+	for key, removed := range c.removed {
+		if stored, ok := c.stored(key); !newer(removed.GetResourceVersion(), seen) && (!ok || !c.isRemoved(stored)) {
 			delete(c.removed, key)
 		}
 	}
@@ -174,8 +173,8 @@ func (c *Cache[T]) stored(key cache.ObjectName) (T, bool) {
 }
 
 func (c *Cache[T]) isRemoved(object T) bool {
-	uid, ok := c.removed[cache.MetaObjectToName(object)]
-	return ok && uid == object.GetUID()
+	removed, ok := c.removed[cache.MetaObjectToName(object)]
+	return ok && removed.GetUID() == object.GetUID()
 }
 
 func (c *Cache[T]) merge(stored []T, wanted func(T) bool) []T {

@@ -64,9 +64,9 @@ func ChildName(backend, suffix string) string {
 }
 
 // GroupChildName returns backend-role-group, or a form with a hash where that is invalid or where
-// another backend and group could spell the same name.
+// a group or the leader of another backend could spell the same name.
 func GroupChildName(backend, role, group string) string {
-	if strings.Contains(backend, "-"+role) {
+	if strings.Contains(backend, "-"+role) || strings.HasSuffix("-"+group, "-leader") {
 		return hashedName(backend, role+"-"+group)
 	}
 	return ChildName(backend, role+"-"+group)
