@@ -25,7 +25,7 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 		return false, nil, fmt.Errorf("reading the backend before a purge: %w", err)
 	}
 	// The plan is only good for the record that it was made from.
-	if backend.UID != cached.UID || backend.Generation != cached.Generation || !sameRetired(backend, cached) {
+	if backend.UID != cached.UID || backend.Generation != cached.Generation || !slices.Equal(recordOf(backend).Retired, recordOf(cached).Retired) {
 		return false, nil, nil
 	}
 	disks := backend.HasDiskTier()
@@ -67,10 +67,6 @@ func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.S
 // mayHoldKeys is false of a Binding that is going, never had a tenant, or waits for this very purge.
 func mayHoldKeys(binding *v1alpha1.KVCachePoolBinding) bool {
 	return finalized(binding) && !deleting(binding) && !meta.IsStatusConditionFalse(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive)
-}
-
-func sameRetired(a, b *v1alpha1.KVCacheBackend) bool {
-	return slices.Equal((&world{backend: a}).record().Retired, (&world{backend: b}).record().Retired)
 }
 
 func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list func(context.Context, metav1.ListOptions) (L, error), visit func(L)) error {

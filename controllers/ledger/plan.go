@@ -75,7 +75,10 @@ func (p *plan) bind(w *world) {
 		}
 		p.quotas[tenant] = c.request()
 		delete(p.pending, tenant)
-		delete(p.retired, tenant)
+		// Until its status says so, an older Binding could still win the domain, and must meet the same shape.
+		if c.incumbent {
+			delete(p.retired, tenant)
+		}
 		if w.external() {
 			p.own.Insert(tenant)
 		}

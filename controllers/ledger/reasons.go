@@ -1,5 +1,7 @@
 package ledger
 
+import "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+
 // Reasons of the conditions of pools and Bindings. docs/pools.md gives the remedy for each fault.
 const (
 	reasonReady    = "Ready"
@@ -10,7 +12,7 @@ const (
 	reasonBackendNotFound = "BackendNotFound"
 
 	reasonAvailable        = "Available"
-	reasonNotEnforced      = "NotEnforced"
+	reasonNotEnforced      = v1alpha1.ReasonNotEnforced
 	reasonLedgerUnreadable = "LedgerUnreadable"
 
 	reasonWritable       = "Writable"

@@ -71,11 +71,13 @@ func (w *world) listing() (map[string]mooncake.Quota, bool) {
 // purgeable is false wherever remove_all could cost other tenants their keys.
 func (w *world) purgeable() bool { return !w.external() && !w.disks }
 
-func (w *world) record() v1alpha1.LedgerStatus {
-	if w.backend == nil || w.backend.Status.Ledger == nil {
+func (w *world) record() v1alpha1.LedgerStatus { return recordOf(w.backend) }
+
+func recordOf(backend *v1alpha1.KVCacheBackend) v1alpha1.LedgerStatus {
+	if backend == nil || backend.Status.Ledger == nil {
 		return v1alpha1.LedgerStatus{}
 	}
-	return *w.backend.Status.Ledger
+	return *backend.Status.Ledger
 }
 
 func finalized(object metav1.Object) bool {

@@ -1,0 +1,300 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// reporter is what testing.T and rapid.T have in common.
+type reporter interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// The requests that a model counts, and can fail.
+const (
+	opFinalizer = "finalizer"
+	opPolicy    = "policy"
+	opRecord    = "record"
+	opPool      = "pool status"
+	opBinding   = "binding status"
+	opConfirm   = "confirm"
+	opList      = "list"
+	opPut       = "put"
+	opDelete    = "delete"
+	opPurge     = "purge"
+)
+
+var errInjected = errors.New("injected fault")
+
+// fault is what happens to every request of one kind.
+type fault int
+
+const (
+	works fault = iota
+	lostRequest
+	lostAnswer
+)
+
+// model is an API server and a store in memory, under the real pass.
+type model struct {
+	t      reporter
+	mu     sync.Mutex
+	now    time.Time
+	serial int
+	memory *memory
+	faults map[string]fault
+	counts map[string]int
+
+	backend  *v1alpha1.KVCacheBackend
+	pool     *v1alpha1.KVCachePool
+	bindings []*v1alpha1.KVCachePoolBinding
+	users    map[types.UID][]v1alpha1.Reference
+	policy   map[string]int64
+	// uncached Bindings exist, but the caches have not seen them.
+	uncached sets.Set[types.UID]
+
+	master   *master
+	snapshot *store.Snapshot
+}
+
+type option func(*model)
+
+func withDisks(m *model) {
+	m.backend.Managed().Members[0].LocalDisks = []v1alpha1.LocalDisk{{Path: "/cache"}}
+}
+
+func external(m *model) {
+	m.backend.Spec.Connection = v1alpha1.Connection{External: &v1alpha1.External{}}
+}
+
+func withoutRemoveAll(m *model) { m.master.lacksRemoveAll = true }
+
+func withoutLedger(m *model) {
+	m.backend.Managed().Leader = &v1alpha1.Leader{MultiTenancy: new(false)}
+	m.master.ledgerOff = true
+}
+
+func newModel(t reporter, options ...option) *model {
+	m := &model{
+		t: t, now: time.Unix(1_700_000_000, 0), memory: &memory{}, counts: map[string]int{},
+		users: map[types.UID][]v1alpha1.Reference{}, uncached: sets.New[types.UID](),
+		backend: &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store"}},
+		pool:    &v1alpha1.KVCachePool{ObjectMeta: metav1.ObjectMeta{Name: "shared", Generation: 1}},
+	}
+	m.backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{}}}
+	m.backend.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMembersMounted, Status: metav1.ConditionTrue}}
+	m.pool.Spec = v1alpha1.PoolSpec{Backends: []string{"store"}, Quota: v1alpha1.PoolQuota{Total: resource.MustParse("1Ti")}}
+	m.master = &master{capacity: 1 << 40, tenants: map[string]*tenant{}, disk: map[string]written{}}
+	for _, apply := range options {
+		apply(m)
+	}
+	m.failover(nil)
+	return m
+}
+
+func (m *model) nextVersion() string {
+	m.serial++
+	return strconv.Itoa(m.serial)
+}
+
+// request counts a request and applies its fault.
+func (m *model) request(op string, effect func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts[op]++
+	if m.faults[op] == lostRequest {
+		return errInjected
+	}
+	if err := effect(); err != nil || m.faults[op] == works {
+		return err
+	}
+	return errInjected
+}
+
+// run makes one pass and returns it.
+func (m *model) run() (*pass, error) {
+	p := &pass{cluster: m, admin: m, memory: m.memory, now: func() time.Time { return m.now }, unpurgeable: sets.New[string]()}
+	return p, p.run(context.Background())
+}
+
+// settle polls and runs passes until they change nothing. No time goes by.
+func (m *model) settle() {
+	m.t.Helper()
+	for range 100 {
+		m.poll()
+		before := maps.Clone(m.counts)
+		if _, err := m.run(); err != nil {
+			m.t.Fatalf("a pass failed: %v", err)
+		}
+		if maps.Equal(before, m.counts) {
+			return
+		}
+	}
+	m.t.Fatalf("the passes never come to rest: %v", m.counts)
+}
+
+func (m *model) create(name, domain string, ceiling int64) {
+	version := m.nextVersion()
+	m.bindings = append(m.bindings, &v1alpha1.KVCachePoolBinding{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "team", Name: name, UID: types.UID(version), ResourceVersion: version, Generation: 1, CreationTimestamp: metav1.NewTime(m.now),
+		},
+		Spec: v1alpha1.BindingSpec{
+			PoolRef: v1alpha1.PoolReference{Name: "shared"},
+			Quota:   v1alpha1.BindingQuota{Ceiling: v1alpha1.Size(ceiling)},
+			Domain:  v1alpha1.Domain{Name: domain, BlockSize: 16, DType: "float16"},
+		},
+	})
+}
+
+func (m *model) index(name string) int {
+	return slices.IndexFunc(m.bindings, func(b *v1alpha1.KVCachePoolBinding) bool { return b.Name == name })
+}
+
+func (m *model) binding(name string) *v1alpha1.KVCachePoolBinding {
+	if i := m.index(name); i >= 0 {
+		return m.bindings[i]
+	}
+	return nil
+}
+
+// edit replaces a Binding with a changed copy, and drops it if it is deleted and has no finalizer.
+func (m *model) edit(name string, change func(*v1alpha1.KVCachePoolBinding)) {
+	i := m.index(name)
+	edited := m.bindings[i].DeepCopy()
+	change(edited)
+	edited.ResourceVersion, m.bindings[i] = m.nextVersion(), edited
+	if deleting(edited) && len(edited.Finalizers) == 0 {
+		m.bindings = slices.Delete(m.bindings, i, i+1)
+	}
+}
+
+func (m *model) setCeiling(name string, ceiling int64) {
+	m.edit(name, func(b *v1alpha1.KVCachePoolBinding) {
+		b.Spec.Quota.Ceiling = v1alpha1.Size(ceiling)
+		b.Generation++
+	})
+}
+
+func (m *model) remove(name string) {
+	m.edit(name, func(b *v1alpha1.KVCachePoolBinding) { b.DeletionTimestamp = new(metav1.NewTime(m.now)) })
+}
+
+func (m *model) record() v1alpha1.LedgerStatus { return recordOf(m.backend) }
+
+func (m *model) observe() *world {
+	w := &world{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil}
+	if m.pool != nil {
+		w.pools = []*v1alpha1.KVCachePool{m.pool}
+	}
+	w.bindings = slices.DeleteFunc(slices.Clone(m.bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return m.uncached.Has(b.UID) })
+	// Not the order of creation, as in a cache.
+	slices.Reverse(w.bindings)
+	if m.snapshot != nil {
+		w.store = *m.snapshot
+	}
+	if m.backend != nil {
+		w.disks, w.policyTenants = m.backend.HasDiskTier(), slices.Collect(maps.Keys(m.policy))
+	}
+	return w
+}
+
+func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
+	claimed := sets.New[string]()
+	return !m.backend.HasDiskTier(), claimed, m.request(opConfirm, func() error {
+		for _, binding := range m.bindings {
+			if mayHoldKeys(binding) {
+				claimed.Insert(binding.Spec.Domain.TenantID())
+			}
+		}
+		return nil
+	})
+}
+
+func (m *model) setFinalizer(_ context.Context, object render.Object, present bool) error {
+	var finalizers []string
+	if present {
+		finalizers = []string{v1alpha1.Finalizer}
+	}
+	return m.request(opFinalizer, func() error {
+		if _, isPool := object.(*v1alpha1.KVCachePool); !isPool {
+			m.edit(object.GetName(), func(b *v1alpha1.KVCachePoolBinding) { b.Finalizers = finalizers })
+		} else if m.pool = m.pool.DeepCopy(); present {
+			m.pool.Finalizers = finalizers
+		} else {
+			m.pool = nil
+		}
+		return nil
+	})
+}
+
+func (m *model) writePolicy(_ context.Context, _ *v1alpha1.KVCacheBackend, quotas map[string]int64) error {
+	if m.policy != nil && maps.Equal(m.policy, quotas) {
+		return nil
+	}
+	return m.request(opPolicy, func() error {
+		m.policy = maps.Clone(quotas)
+		return nil
+	})
+}
+
+func (m *model) writeBackend(_ context.Context, backend *v1alpha1.KVCacheBackend, status v1alpha1.BackendStatus) error {
+	if reflect.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) {
+		return nil
+	}
+	return m.request(opRecord, func() error {
+		m.backend = new(*m.backend)
+		m.backend.Status.Ledger, m.backend.Status.UsedBy = status.Ledger, status.UsedBy
+		return nil
+	})
+}
+
+func (m *model) writePool(_ context.Context, _ *v1alpha1.KVCachePool, status v1alpha1.PoolStatus) error {
+	return m.request(opPool, func() error {
+		if m.pool != nil {
+			m.pool = m.pool.DeepCopy()
+			m.pool.Status = status
+		}
+		return nil
+	})
+}
+
+func (m *model) writeBinding(_ context.Context, binding *v1alpha1.KVCachePoolBinding, status v1alpha1.BindingStatus) error {
+	return m.request(opBinding, func() error {
+		m.edit(binding.Name, func(b *v1alpha1.KVCachePoolBinding) { b.Status = status })
+		return nil
+	})
+}
+
+func (*model) announce(*v1alpha1.KVCacheBackend, string, string) {}
+
+// condition returns a condition as Status/Reason.
+func condition(status v1alpha1.CommonStatus, kind string) string {
+	if c := meta.FindStatusCondition(status.Conditions, kind); c != nil {
+		return fmt.Sprintf("%s/%s", c.Status, c.Reason)
+	}
+	return "absent"
+}
+
+func (m *model) condition(name, kind string) string {
+	return condition(m.binding(name).Status.CommonStatus, kind)
+}

@@ -1,0 +1,219 @@
+package ledger
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+var domainA = []v1alpha1.Domain{{Name: "a", BlockSize: 16, DType: "float16"}}
+
+func TestOnePassReleasesABindingThatHoldsKeys(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.remove("a")
+	_, _ = m.run()
+	expect(t, "Bindings", len(m.bindings), 1)
+	expect(t, "quotas", m.quotas(), map[string]int64{"b": 300})
+	expect(t, "purges and writes of the record", []int{m.counts[opPurge], m.counts[opRecord]}, []int{1, 0})
+}
+
+func TestABindingStaysUntilItsRemovalIsOnRecord(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.master.down = true
+	m.poll()
+	m.remove("a")
+	m.faults = map[string]fault{opRecord: lostRequest}
+	_, _ = m.run()
+	expect(t, "Bindings without a record", len(m.bindings), 2)
+
+	m.faults = nil
+	m.create("heir", "a", 70)
+	m.settle()
+	expect(t, "pending", m.record().PendingRemovals, domainA)
+	expect(t, "heir", m.condition("heir", v1alpha1.ConditionDomainExclusive), "False/DomainReleasing")
+
+	m.master.down = false
+	m.settle()
+	expect(t, "quotas", m.quotas(), map[string]int64{"a": 70, "b": 300})
+	expect(t, "inherited bytes", m.keys("a").bytes, 0)
+	expect(t, "record", m.backend.Status.Ledger, nil)
+}
+
+func TestAWriteUnderWayDelaysTheRemovalButNotTheRelease(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.master.stuck = true
+	m.remove("a")
+	m.settle()
+	expect(t, "Bindings", len(m.bindings), 1)
+	expect(t, "quotas", m.quotas(), map[string]int64{"a": 1, "b": 300})
+
+	m.master.stuck = false
+	p, _ := m.run()
+	m.now = p.again
+	m.settle()
+	expect(t, "quotas later", m.quotas(), map[string]int64{"b": 300})
+}
+
+func TestADomainIsRetiredWhereItCannotBePurged(t *testing.T) {
+	for name, option := range map[string]option{"disks": withDisks, "external": external, "no route": withoutRemoveAll} {
+		t.Run(name, func(t *testing.T) {
+			m := bound(t, option)
+			m.write("a", 50)
+			m.remove("a")
+			m.settle()
+			expect(t, "retired", m.record().Retired, domainA)
+			expect(t, "quotas", m.quotas(), map[string]int64{"a": 1, "b": 300})
+
+			m.create("other", "a", 70)
+			m.binding("other").Spec.Domain.DType = "fp8"
+			m.settle()
+			expect(t, "another shape", m.condition("other", v1alpha1.ConditionDomainExclusive), "False/DomainRetired")
+			expectText(t, m.binding("other").Status.PhaseMessage, "blockSize 16", `"float16"`)
+
+			m.create("same", "a", 80)
+			m.settle()
+			expect(t, "quotas of the same shape", m.quotas(), map[string]int64{"a": 80, "b": 300})
+			expect(t, "retired afterwards", m.record().Retired, nil)
+		})
+	}
+}
+
+func TestARetiredShapeStaysOnRecordUntilItsHeirIsEstablished(t *testing.T) {
+	m := bound(t, withDisks)
+	m.remove("a")
+	m.settle()
+	m.create("other", "a", 70)
+	m.binding("other").Spec.Domain.DType = "fp8"
+	m.now = m.now.Add(time.Second)
+	m.create("same", "a", 80)
+	m.faults = map[string]fault{opBinding: lostRequest}
+	_, _ = m.run()
+	m.faults = nil
+	m.settle()
+	expect(t, "holder", m.condition("same", v1alpha1.ConditionDomainExclusive), "True/Exclusive")
+}
+
+func TestAPendingRemovalIsRetiredOnceADiskAppears(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.master.down = true
+	m.remove("a")
+	m.poll()
+	m.settle()
+	withDisks(m)
+	m.master.down = false
+	m.settle()
+	expect(t, "record", m.record(), v1alpha1.LedgerStatus{Retired: domainA})
+}
+
+func TestABindingRemovedByForceLeavesItsDiskTenantRegistered(t *testing.T) {
+	m := bound(t, withDisks)
+	m.write("a", 50)
+	m.master.down, m.bindings = true, nil
+	m.settle()
+	m.failover(m.policy)
+	m.settle()
+	expect(t, "before the disks are known", m.quotas(), map[string]int64{"a": 1, "b": 1})
+	m.now = m.now.Add(diskKeysReturnWithin)
+	m.settle()
+	expect(t, "policy", m.policy, map[string]int64{"a": 1})
+}
+
+func TestATenantThatOnlyTheCacheHasLostIsNotPurged(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.uncached.Insert(m.binding("a").UID)
+	m.settle()
+	expect(t, "bytes and quota", []int64{m.keys("a").bytes, m.quotas()["a"]}, []int64{50, 100})
+}
+
+func TestAMasterThatHasLostItsLedgerIsNotPurged(t *testing.T) {
+	m := bound(t)
+	m.write("a", 50)
+	m.remove("a")
+	m.master.ledgerOff = true
+	_, _ = m.run()
+	expect(t, "purges", m.counts[opPurge], 0)
+}
+
+func TestAPodsDiskCountsAfterTheSpecHasDroppedIt(t *testing.T) {
+	backend := newModel(t).backend
+	for want, containers := range map[bool][]corev1.Container{
+		true:  {{Env: []corev1.EnvVar{{Name: "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH"}}}, {Args: []string{"-enable_offload=true"}}, {Command: []string{"m", "-enable_offload=true"}}},
+		false: {{Args: []string{"-enable_multi_tenants=true"}}},
+	} {
+		for _, container := range containers {
+			pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}
+			expect(t, container.String(), hasDisks(backend, []*corev1.Pod{pod}), want)
+		}
+	}
+}
+
+func TestAPodHoldsItsBindingAndABindingItsPool(t *testing.T) {
+	m := bound(t)
+	m.users[m.binding("a").UID] = []v1alpha1.Reference{{Kind: "Pod", Namespace: "team", Name: "engine"}}
+	m.pool.DeletionTimestamp = new(metav1.NewTime(m.now))
+	m.remove("a")
+	m.remove("b")
+	m.settle()
+	expect(t, "quotas", m.quotas(), map[string]int64{"a": 100})
+	expectText(t, m.binding("a").Status.PhaseMessage, "Pod team/engine")
+	expectText(t, m.pool.Status.PhaseMessage, "Binding team/a")
+
+	clear(m.users)
+	m.settle()
+	if len(m.bindings) > 0 || m.pool != nil {
+		t.Errorf("left: %v, %v", m.bindings, m.pool)
+	}
+}
+
+func TestTheOlderOfTwoRacersKeepsTheDomain(t *testing.T) {
+	for _, gap := range []time.Duration{0, time.Second} {
+		m := newModel(t)
+		m.create("older", "a", 100)
+		m.now = m.now.Add(gap)
+		m.create("newer", "a", 200)
+		m.settle()
+		expect(t, "loser", m.condition("newer", v1alpha1.ConditionDomainExclusive), "False/DomainTaken")
+		expectText(t, m.binding("newer").Status.PhaseMessage, "team/older")
+
+		m.write("older", 50)
+		m.remove("newer")
+		m.settle()
+		expect(t, "quota and bytes", []int64{m.quotas()["a"], m.keys("a").bytes}, []int64{100, 50})
+	}
+}
+
+func TestAnOlderBindingThatArrivesLateTakesNothingOver(t *testing.T) {
+	m := bound(t)
+	m.create("late", "a", 200)
+	m.binding("late").CreationTimestamp = metav1.NewTime(m.now.Add(-time.Hour))
+	m.settle()
+	expect(t, "late", m.condition("late", v1alpha1.ConditionDomainExclusive), "False/DomainTaken")
+}
+
+func TestAnExternalTenantIsOnRecordBeforeItIsMade(t *testing.T) {
+	m := bound(t, external)
+	m.create("c", "c", 100)
+	m.faults = map[string]fault{opRecord: lostRequest}
+	_, _ = m.run()
+	expect(t, "puts", m.counts[opPut], 0)
+}
+
+func TestAnExternalTenantMadeSinceTheLastPollIsNotTakenOver(t *testing.T) {
+	m := bound(t, external)
+	m.master.tenants["c"] = &tenant{requested: 5}
+	m.create("c", "c", 100)
+	_, _ = m.run()
+	expect(t, "standing", m.condition("c", v1alpha1.ConditionDomainExclusive), "False/ForeignTenant")
+	m.remove("c")
+	m.settle()
+	expect(t, "quota", m.quotas()["c"], 5)
+}
