@@ -107,7 +107,7 @@ func (m *Manager) sync(ctx context.Context) error {
 		if !live.has(ca.cert) {
 			m.published = nil
 		}
-		if m.publishedFor(ca, overlapTime) {
+		if ca.cert.Equal(m.issuer) && m.publishedFor(ca, overlapTime) {
 			live = nil
 		}
 		want := live.ledBy(ca.cert, now)
