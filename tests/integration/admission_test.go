@@ -57,7 +57,8 @@ func admissionRefused(t *testing.T, err error, pieces ...string) {
 type admissionWarnings []string
 
 func (w *admissionWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	*w = append(*w, text)
+	// An update that meets a conflict is sent again, and warned of again.
+	*w = slices.Compact(append(*w, text))
 }
 
 func TestAdmissionRefusesNoneWithThreeReplicas(t *testing.T) {

@@ -20,7 +20,9 @@ func injectionPod(engine string) *corev1.Pod {
 			Labels:      map[string]string{v1alpha1.LabelInject: "true"},
 			Annotations: map[string]string{v1alpha1.AnnotationBinding: "chat", v1alpha1.AnnotationEngine: engine},
 		},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "localhost/engine", Args: []string{"serve"}}}},
+		Spec: corev1.PodSpec{SecurityContext: render.RestrictedPod(), Containers: []corev1.Container{{
+			Name: "main", Image: "localhost/engine", Args: []string{"serve"}, SecurityContext: render.RestrictedContainer(),
+		}}},
 	}
 }
 
