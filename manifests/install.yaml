@@ -2811,7 +2811,6 @@ spec:
             - --namespace=kvcache-system
             - --store-namespace=kvcache-store
             - --supervisor-image=kvcache-operator:dev
-            - --cluster-domain=cluster.local
             - --webhook-address=:9443
             - --log-level=info
             - --log-format=json

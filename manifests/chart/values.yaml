@@ -28,7 +28,8 @@ crds:
   install: true
 
 replicas: 2
-clusterDomain: cluster.local
+# Empty, store addresses end in ".svc" and rely on the Pods' DNS search path.
+clusterDomain: ""
 logLevel: info
 logFormat: json
 extraArgs: []

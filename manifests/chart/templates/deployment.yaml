@@ -51,7 +51,9 @@ spec:
             {{- with .Values.monitoring.namespaces }}
             - --monitoring-namespaces={{ join "," . }}
             {{- end }}
-            - --cluster-domain={{ .Values.clusterDomain }}
+            {{- with .Values.clusterDomain }}
+            - --cluster-domain={{ . }}
+            {{- end }}
             - --webhook-address=:{{ .Values.webhook.port }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}

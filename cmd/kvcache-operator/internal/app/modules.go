@@ -21,6 +21,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
 	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
 	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
+	"github.com/kvcache-operator/kvcache-operator/controllers/metrics"
 	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/informers"
@@ -55,6 +56,7 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 		store.Module,
 		ledger.Module,
 		lifecycle.Module,
+		metrics.Module,
 		webhook.Module,
 		probesModule,
 		electionModule,
