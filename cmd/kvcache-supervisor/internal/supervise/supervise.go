@@ -79,7 +79,8 @@ func (s *supervisor) preflight(ctx context.Context) error {
 	if err := s.Policy.Relink(); err != nil {
 		return err
 	}
-	s.Log.Info("Trying the master on scratch ports")
+	s.Command = s.Command.SkipLauncher(ctx)
+	s.Log.Info("Trying the master on scratch ports", "master", s.Command.Argv[0])
 	return master.Preflight(ctx, s.Command)
 }
 
