@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -52,7 +50,7 @@ func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend)
 			return h.report(ctx, backend, deleting(fmt.Sprintf("waiting for the %s Pods to stop", stage.component)), use)
 		}
 	}
-	if err := h.removeTheRest(ctx, backend); err != nil {
+	if err := errors.Join(h.removeRemadeLease(ctx, backend), h.removeTheRest(ctx, backend)); err != nil {
 		return err
 	}
 	h.warnOfAbandoned(backend)
@@ -62,26 +60,6 @@ func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend)
 type pruner func(context.Context, *v1alpha1.KVCacheBackend, func(metav1.Object) bool) error
 
 func everything(metav1.Object) bool { return true }
-
-// users returns the pools that hold a deleted backend. That there are none is confirmed by a live
-// read and is then final: a later pool cannot bring back a store that is half gone.
-func (h *handler) users(ctx context.Context, backend *v1alpha1.KVCacheBackend) ([]string, error) {
-	if backend.Released() {
-		return nil, nil
-	}
-	if pools := poolNames(h.Caches.Pools.OfBackend(backend.Name), backend.Name); len(pools) > 0 {
-		return pools, nil
-	}
-	live, err := h.Client.KVCacheV1alpha1().KVCachePools().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("listing pools: %w", err)
-	}
-	pools := make([]*v1alpha1.KVCachePool, len(live.Items))
-	for i := range live.Items {
-		pools[i] = &live.Items[i]
-	}
-	return poolNames(pools, backend.Name), nil
-}
 
 func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component render.Component) bool {
 	running := false
@@ -135,26 +113,17 @@ func (h *handler) removeTheRest(ctx context.Context, backend *v1alpha1.KVCacheBa
 	return errors.Join(faults...)
 }
 
+// removeRemadeLease removes the ownerless Lease that a master makes if the garbage collector takes
+// the owned one from under it.
+func (h *handler) removeRemadeLease(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	if backend.Managed() == nil {
+		return nil
+	}
+	lease, found, err := h.Children.Leases.Live(ctx, render.LeaderName(backend.Name))
+	if !found || len(lease.OwnerReferences) > 0 || lease.CreationTimestamp.Before(backend.DeletionTimestamp) {
+		return err
+	}
+	return h.Children.Leases.Delete(ctx, lease)
+}
+
 func deleting(message string) verdict { return verdict{v1alpha1.PhaseDeleting, "Deleting", message} }
-
-func poolNames(pools []*v1alpha1.KVCachePool, backend string) []string {
-	var names []string
-	for _, pool := range pools {
-		if pool.BackendName() == backend {
-			names = append(names, pool.Name)
-		}
-	}
-	return names
-}
-
-func deletable(pools []string) metav1.Condition {
-	if len(pools) == 0 {
-		return status.True(v1alpha1.ConditionDeletable, "Unused", "No pool uses this backend")
-	}
-	const shown = 5
-	names := strings.Join(pools[:min(len(pools), shown)], ", ")
-	if len(pools) > shown {
-		names += fmt.Sprintf(" and %d more", len(pools)-shown)
-	}
-	return status.False(v1alpha1.ConditionDeletable, "InUse", "Deleting this backend waits for its pools; delete KVCachePool "+names)
-}
