@@ -44,13 +44,14 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 
 // withdrawLeaseRight waits for the last member that reads the Lease, which is the last with a token.
 func (h *handler) withdrawLeaseRight(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	hasToken := func(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }
 	if render.MembersReadLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, render.ComponentMember), hasToken) {
 		return nil
 	}
 	name := render.MemberAccountName(backend.Name)
 	return errors.Join(h.Children.RoleBindings.Remove(ctx, backend, name), h.Children.Roles.Remove(ctx, backend, name))
 }
+
+func hasToken(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }
 
 // livePods reads a backend's Pods from the API server, to confirm a step that cannot be undone.
 func (h *handler) livePods(ctx context.Context, backend string) ([]*corev1.Pod, error) {

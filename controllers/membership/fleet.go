@@ -26,6 +26,9 @@ type inputs struct {
 	rendered  []*appsv1.DaemonSet
 	ensureErr error
 
+	// accountSince is when the members' present ServiceAccount was made.
+	accountSince time.Time
+
 	sets     []*appsv1.DaemonSet
 	pods     []*corev1.Pod
 	warnings func(metav1.Object) []*corev1.Event
@@ -57,6 +60,8 @@ type member struct {
 	// container is the member's own, so that a sidecar has no say in what follows.
 	container corev1.ContainerStatus
 	listed    bool
+	// lostToken is set if the account behind the Pod's token has been deleted and made again.
+	lostToken bool
 }
 
 func survey(in inputs) *fleet {
@@ -74,7 +79,10 @@ func survey(in inputs) *fleet {
 	for _, pod := range in.pods {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && bySet[owner.UID] != nil {
 			g := bySet[owner.UID]
-			g.members = append(g.members, &member{pod: pod, group: g, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer)})
+			g.members = append(g.members, &member{
+				pod: pod, group: g, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer),
+				lostToken: hasToken(pod) && pod.CreationTimestamp.Time.Before(in.accountSince),
+			})
 		}
 	}
 	f.join()
@@ -158,8 +166,9 @@ func (m *member) ready() bool {
 // mounted needs readiness too, since the leader lists a dead predecessor's segment for a while.
 func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
 
+// outdated takes in a member with a dead token, which serves but could not find the next leader.
 func (m *member) outdated() bool {
-	return !m.leaving() && render.RevisionOf(m.pod.Annotations) != m.group.revision
+	return !m.leaving() && (m.lostToken || render.RevisionOf(m.pod.Annotations) != m.group.revision)
 }
 
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }

@@ -96,6 +96,9 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		sets: h.Caches.DaemonSets.OfBackend(name), pods: h.Caches.Pods.OfBackend(name),
 		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
 	}
+	if account, ok := h.Caches.ServiceAccounts.Get(render.MemberAccountName(name)); ok {
+		in.accountSince = account.CreationTimestamp.Time
+	}
 	fleet := survey(in)
 	return errors.Join(ensureErr, h.restartOutdated(ctx, fleet), h.publish(ctx, fleet))
 }

@@ -98,6 +98,16 @@ func TestAnUpToDateMemberIsNeverRestarted(t *testing.T) {
 	}
 }
 
+func TestAReplacedAccountRestartsOnlyMembersWithItsOldToken(t *testing.T) {
+	s := settledScene(3)
+	s.backend.Groups()[0].MaxUnavailable, s.accountSince = new(intstr.FromInt32(3)), s.now
+	s.pod("m-1").Spec.AutomountServiceAccountToken, s.pod("m-2").Spec.AutomountServiceAccountToken = new(true), new(true)
+	s.pod("m-2").CreationTimestamp.Time = s.now
+	if got := s.wave(); !slices.Equal(got, []string{"m-1"}) {
+		t.Errorf("restarts %v", got)
+	}
+}
+
 func TestARolloutKeepsWithinItsBudgetAndEnds(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		if err := seed.Set("1"); err != nil {

@@ -66,13 +66,15 @@ func (h *handler) confirm(ctx context.Context, in inputs) (*fleet, error) {
 }
 
 func restartMessage(m *member) string {
-	changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations))
+	cause := "its ServiceAccount was replaced, which voids its token"
+	if changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
+		cause = fmt.Sprintf("the %s of group %s changed", strings.Join(changes, " and "), m.group.spec.Name)
+	}
 	loss := "it had no memory mounted"
 	if m.listed && m.running() {
 		loss = "the keys in its memory are lost"
 	}
-	return fmt.Sprintf("Restarting %s%s because the %s of group %s changed; %s",
-		m.pod.Name, onNode(m.pod), strings.Join(changes, " and "), m.group.spec.Name, loss)
+	return fmt.Sprintf("Restarting %s%s because %s; %s", m.pod.Name, onNode(m.pod), cause, loss)
 }
 
 func onNode(pod *corev1.Pod) string {
