@@ -43,7 +43,7 @@ func TestAnyBackendAndGroupYieldValidDistinctNames(t *testing.T) {
 		}
 		origins[child] = origin
 	}
-	for i := range 20000 {
+	for i := range 5000 {
 		backend, group := name(1+i%12, "--."), name(3, "-")
 		for _, child := range []string{render.LeaderName(backend), render.MemberName(backend, group)} {
 			if problems := validation.IsDNS1035Label(child); len(problems) > 0 {

@@ -1,0 +1,77 @@
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
+)
+
+func TestTheStatusCommandShowsALiveStore(t *testing.T) {
+	t.Parallel()
+	program := filepath.Join(t.TempDir(), "kubectl-kvcache")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../cmd/kubectl-kvcache").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	status := func(program string, args ...string) *exec.Cmd {
+		return exec.CommandContext(ctx, program, append([]string{"status", "--kubeconfig", env.Kubeconfig}, args...)...)
+	}
+
+	name, namespace := harness.Name("plugin"), env.CreateNamespace(t)
+	env.Backends(t).Create(harness.NewBackend(name))
+	env.Pools(t).Create(harness.NewPool(name, name, "2Gi"))
+	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "chat", name, "512Mi"))
+	leader := env.Backends(t).AwaitReady(name).Status.Leader.Pod
+	env.Bindings(t, namespace).AwaitReady("chat")
+
+	screen, err := status(program, name).Output()
+	harness.Must(t, err)
+	for _, want := range []string{"Backend " + name + "  Ready", leader, namespace + "/chat", "512Mi", "[...................."} {
+		if !strings.Contains(string(screen), want) || strings.Contains(string(screen), "\x1b") {
+			t.Errorf("want %q and no colour in:\n%s", want, screen)
+		}
+	}
+
+	if out, err := status(program, "no-such-backend").CombinedOutput(); err == nil || !strings.Contains(string(out), "not found") {
+		t.Errorf("an unknown backend gave %v: %s", err, out)
+	}
+
+	completer := filepath.Join(filepath.Dir(program), "kubectl_complete-kvcache")
+	harness.Must(t, os.Symlink(program, completer))
+	if out, err := status(completer, "plugin-").Output(); err != nil || !strings.Contains(string(out), name+"\n") {
+		t.Errorf("completion gave %v: %s", err, out)
+	}
+
+	watch := status(program, name, "--watch", "-o", "json")
+	stream, err := watch.StdoutPipe()
+	harness.Must(t, err)
+	harness.Must(t, watch.Start())
+	reports := json.NewDecoder(stream)
+	awaitGrant := func(want int64) {
+		for grant := int64(0); grant != want; {
+			var report struct {
+				Backends []struct {
+					Pools []struct{ Bindings []struct{ GrantBytes int64 } }
+				}
+			}
+			harness.Must(t, reports.Decode(&report))
+			grant = report.Backends[0].Pools[0].Bindings[0].GrantBytes
+		}
+	}
+	awaitGrant(512 << 20)
+	env.Bindings(t, namespace).Update("chat", func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Quota.Ceiling = resource.MustParse("1Gi") })
+	awaitGrant(1 << 30)
+	harness.Must(t, watch.Process.Signal(os.Interrupt))
+	harness.Must(t, watch.Wait())
+}
