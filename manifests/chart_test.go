@@ -120,7 +120,7 @@ func TestClusterWideRightsNeitherWriteWorkloadsNorReadSecrets(t *testing.T) {
 			case slices.Equal(rule.APIGroups, []string{"kvcache-operator.io"}):
 			case slices.Equal(rule.ResourceNames, []string{harness.OperatorName}):
 			case slices.Equal(rule.Resources, []string{"events"}):
-			case slices.Equal(rule.Resources, []string{"pods"}) && reads:
+			case reads && (slices.Equal(rule.Resources, []string{"pods"}) || slices.Equal(rule.Resources, []string{"nodes"})):
 			default:
 				t.Errorf("%s grants %v on %v in every namespace", role.Name, rule.Verbs, rule.Resources)
 			}

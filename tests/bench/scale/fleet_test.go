@@ -25,7 +25,7 @@ const (
 	nodes              = 5
 
 	// workers is the operator's concurrency in each handler, and that of every loop here.
-	workers = 4
+	workers = 8
 
 	patience = 20 * time.Minute
 )
