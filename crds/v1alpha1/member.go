@@ -30,7 +30,7 @@ type MemberGroup struct {
 	// +optional
 	// +default="DRAM"
 	Medium Medium `json:"medium,omitempty"`
-	// CapacityPerMember is how much memory each member lends, such as 4Gi.
+	// CapacityPerMember is how much memory each member lends, such as 4Gi, and at least 16Mi.
 	// +required
 	CapacityPerMember resource.Quantity `json:"capacityPerMember"`
 	// LocalBufferSize is each member's staging buffer, which comes on top of capacityPerMember.
@@ -106,8 +106,8 @@ type HostPath struct {
 
 // LocalDisk is a member's disk tier.
 type LocalDisk struct {
-	// Path is a directory on each node. It must exist, be writable by the member and not be a
-	// symbolic link. It cannot be changed.
+	// Path is a directory on each node. It must exist and be writable by the member, which is
+	// uid 65532 unless securityContext or the transport says otherwise. It cannot be changed.
 	// +required
 	// +k8s:validation:minLength=1
 	// +k8s:validation:maxLength=1024
@@ -115,11 +115,13 @@ type LocalDisk struct {
 	// Capacity is the most that each member keeps there. Left out, the store's own limits apply.
 	// +optional
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
-	// KeyLimit is the most keys that each member keeps there.
+	// KeyLimit is the most keys that each member keeps there. The store heeds it only while
+	// eviction is off.
 	// +optional
 	// +k8s:validation:minimum=1
 	KeyLimit *int64 `json:"keyLimit,omitempty"`
-	// CleanAfterDelete empties the directory on each node when the backend is deleted.
+	// CleanAfterDelete empties the directory on each node when the backend is deleted, unless the
+	// path is a symbolic link.
 	// +optional
 	CleanAfterDelete bool `json:"cleanAfterDelete,omitempty"`
 	// Eviction says how a full disk makes room.

@@ -1644,13 +1644,13 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LeaderStatus(ref com
 					},
 					"since": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Since is when it took over. No key in memory is older.",
+							Description: "Since is when the latest leader took over. No key in memory is older. It stays while none serves.",
 							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
 						},
 					},
 					"transitions": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Transitions counts the changes of leader.",
+							Description: "Transitions counts the times that the Lease was won, the first included. It never goes down.",
 							Default:     0,
 							Type:        []string{"integer"},
 							Format:      "int32",
@@ -1775,7 +1775,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LocalDisk(ref common
 				Properties: map[string]spec.Schema{
 					"path": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Path is a directory on each node. It must exist, be writable by the member and not be a symbolic link. It cannot be changed.",
+							Description: "Path is a directory on each node. It must exist and be writable by the member, which is uid 65532 unless securityContext or the transport says otherwise. It cannot be changed.",
 							Default:     "",
 							MinLength:   ptr.To[int64](1),
 							MaxLength:   ptr.To[int64](1024),
@@ -1791,7 +1791,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LocalDisk(ref common
 					},
 					"keyLimit": {
 						SchemaProps: spec.SchemaProps{
-							Description: "KeyLimit is the most keys that each member keeps there.",
+							Description: "KeyLimit is the most keys that each member keeps there. The store heeds it only while eviction is off.",
 							Minimum:     ptr.To[float64](1),
 							Type:        []string{"integer"},
 							Format:      "int64",
@@ -1799,7 +1799,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LocalDisk(ref common
 					},
 					"cleanAfterDelete": {
 						SchemaProps: spec.SchemaProps{
-							Description: "CleanAfterDelete empties the directory on each node when the backend is deleted.",
+							Description: "CleanAfterDelete empties the directory on each node when the backend is deleted, unless the path is a symbolic link.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -1909,7 +1909,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_MemberGroup(ref comm
 					},
 					"capacityPerMember": {
 						SchemaProps: spec.SchemaProps{
-							Description: "CapacityPerMember is how much memory each member lends, such as 4Gi.",
+							Description: "CapacityPerMember is how much memory each member lends, such as 4Gi, and at least 16Mi.",
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},

@@ -15,9 +15,9 @@ type LeaderStatusApplyConfiguration struct {
 	Pod *string `json:"pod,omitempty"`
 	// Node is where that Pod runs.
 	Node *string `json:"node,omitempty"`
-	// Since is when it took over. No key in memory is older.
+	// Since is when the latest leader took over. No key in memory is older. It stays while none serves.
 	Since *v1.Time `json:"since,omitempty"`
-	// Transitions counts the changes of leader.
+	// Transitions counts the times that the Lease was won, the first included. It never goes down.
 	Transitions *int32 `json:"transitions,omitempty"`
 	// Replicas counts the leader Pods.
 	Replicas *int32 `json:"replicas,omitempty"`

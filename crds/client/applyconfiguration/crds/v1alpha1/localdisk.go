@@ -11,14 +11,16 @@ import (
 //
 // LocalDisk is a member's disk tier.
 type LocalDiskApplyConfiguration struct {
-	// Path is a directory on each node. It must exist, be writable by the member and not be a
-	// symbolic link. It cannot be changed.
+	// Path is a directory on each node. It must exist and be writable by the member, which is
+	// uid 65532 unless securityContext or the transport says otherwise. It cannot be changed.
 	Path *string `json:"path,omitempty"`
 	// Capacity is the most that each member keeps there. Left out, the store's own limits apply.
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
-	// KeyLimit is the most keys that each member keeps there.
+	// KeyLimit is the most keys that each member keeps there. The store heeds it only while
+	// eviction is off.
 	KeyLimit *int64 `json:"keyLimit,omitempty"`
-	// CleanAfterDelete empties the directory on each node when the backend is deleted.
+	// CleanAfterDelete empties the directory on each node when the backend is deleted, unless the
+	// path is a symbolic link.
 	CleanAfterDelete *bool `json:"cleanAfterDelete,omitempty"`
 	// Eviction says how a full disk makes room.
 	Eviction *DiskEvictionApplyConfiguration `json:"eviction,omitempty"`

@@ -19,7 +19,7 @@ type MemberGroupApplyConfiguration struct {
 	Name *string `json:"name,omitempty"`
 	// Medium is the kind of memory to lend. It cannot be changed.
 	Medium *crdsv1alpha1.Medium `json:"medium,omitempty"`
-	// CapacityPerMember is how much memory each member lends, such as 4Gi.
+	// CapacityPerMember is how much memory each member lends, such as 4Gi, and at least 16Mi.
 	CapacityPerMember *resource.Quantity `json:"capacityPerMember,omitempty"`
 	// LocalBufferSize is each member's staging buffer, which comes on top of capacityPerMember.
 	LocalBufferSize *resource.Quantity `json:"localBufferSize,omitempty"`
