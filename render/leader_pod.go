@@ -29,8 +29,14 @@ const (
 	policyLinkDir   = "/var/lib/kvcache/policy"
 	policySource    = policySourceDir + "/" + PolicyKey
 	policyLink      = policyLinkDir + "/" + PolicyKey
-	linkThenExec    = "ln -sf " + policySource + " " + policyLink + ` && exec "$@"`
+	linkPolicy      = "ln -sf " + policySource + " " + policyLink + " || exit; "
 )
+
+// execMaster runs its arguments, with the real master in place of the wheel's Python launcher. Up to
+// 0.3.11 that launcher first changes the master's mode, which only root may do, on a writable root.
+const execMaster = `if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli import main'; then ` +
+	`real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1; ` +
+	`[ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"`
 
 func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemplateSpec {
 	const stopSeconds = 10
@@ -71,10 +77,12 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 	case leader.Election() == v1alpha1.ElectionSupervisor:
 		supervise(cfg, backend, pod)
 	case leader.MultiTenancyEnabled():
-		pod.Containers[0].Command = []string{"sh", "-c", linkThenExec, "sh", masterProgram}
+		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
 	}
 	return template
 }
+
+func masterCommand(script string) []string { return []string{"sh", "-c", script, "sh", masterProgram} }
 
 func leaderContainer(cfg Config, backend *v1alpha1.KVCacheBackend, leader *v1alpha1.Leader) corev1.Container {
 	var env []corev1.EnvVar
@@ -85,7 +93,7 @@ func leaderContainer(cfg Config, backend *v1alpha1.KVCacheBackend, leader *v1alp
 		Name:            LeaderContainer,
 		Image:           cfg.Image(backend),
 		ImagePullPolicy: backend.Spec.ImagePullPolicy,
-		Command:         []string{masterProgram},
+		Command:         masterCommand(execMaster),
 		Args:            append(leaderFlags(cfg, backend), leader.ExtraArgs...),
 		Env:             append(env, leader.ExtraEnv...),
 		Ports:           leaderPorts(),

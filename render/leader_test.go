@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -145,5 +146,33 @@ func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
 	}
 	if content, err := os.ReadFile(filepath.Join(link, render.PolicyKey)); err != nil || string(content) != "mounted" {
 		t.Errorf("the master would read %q: %v", content, err)
+	}
+}
+
+func TestTheWheelsLauncherIsSkippedAndNoOtherProgram(t *testing.T) {
+	const launcher = "#!/bin/sh\n# from mooncake.cli import main\necho launcher \"$@\""
+	command := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, "unelected")).Spec.Template.Spec.Containers[0].Command
+	for name, test := range map[string]struct {
+		onPath   string
+		realMode os.FileMode
+		want     string
+	}{
+		"the launcher":                         {launcher, 0o700, "real"},
+		"a master that only it makes runnable": {launcher, 0o600, "launcher"},
+		"another program":                      {"#!/bin/sh\necho other \"$@\"", 0o700, "other"},
+	} {
+		bin, wheel := t.TempDir(), t.TempDir()
+		if err := errors.Join(
+			os.WriteFile(filepath.Join(bin, "mooncake_master"), []byte(test.onPath), 0o700),
+			os.WriteFile(filepath.Join(bin, "python3"), []byte("#!/bin/sh\necho "+wheel), 0o700),
+			os.WriteFile(filepath.Join(wheel, "mooncake_master"), []byte("#!/bin/sh\necho real \"$@\""), test.realMode),
+		); err != nil {
+			t.Fatal(err)
+		}
+		start := exec.Command(command[0], append(command[1:], "-a  b")...)
+		start.Env = []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
+		if output, err := start.CombinedOutput(); err != nil || string(output) != test.want+" -a  b\n" {
+			t.Errorf("%s: got %q: %v", name, output, err)
+		}
 	}
 }

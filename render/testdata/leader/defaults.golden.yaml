@@ -92,7 +92,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 5fa0fd72ee775840
+      kvcache-operator.io/template-hash: 5851bfbaf7646698
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -141,7 +141,9 @@
           - sh
           - -c
           - ln -sf /etc/kvcache/policy/policy.yaml /var/lib/kvcache/policy/policy.yaml
-            && exec "$@"
+            || exit; if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli
+            import main'; then real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1;
+            [ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"
           - sh
           - mooncake_master
           env:

@@ -27,7 +27,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: f2ddbb269f918350
+      kvcache-operator.io/template-hash: 4929cfae5f4f18c4
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -63,6 +63,12 @@
           - -metrics_port=9003
           - -allocation_strategy=free_ratio_first
           command:
+          - sh
+          - -c
+          - if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli
+            import main'; then real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1;
+            [ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"
+          - sh
           - mooncake_master
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
