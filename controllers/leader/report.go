@@ -17,6 +17,7 @@ const (
 	eventLeaderChanged  = "LeaderChanged"
 	eventLeaseReleased  = "LeaseReleased"
 	eventDeposedDeleted = "DeposedLeaderDeleted"
+	eventTokenVoided    = "TokenVoided"
 )
 
 // report writes the status, also after a failed pass, and then tells of a new leader.
