@@ -9,6 +9,10 @@ export KVCACHE_CACHE ?= $(CURDIR)/.cache
 export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TOOLS := $(KVCACHE_CACHE)/bin
 
+# Everything is compiled as the images are, so that the dependencies are compiled once, and once more for -race.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
 # RUN narrows test, e2e and bench to the tests whose names match it.
 export RUN ?=
 RACE ?= -race
@@ -20,7 +24,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write the programs to bin/
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X $(MODULE)/cmd/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '-X $(MODULE)/cmd/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 generate: ## Derive the clients, CRDs, API reference and install.yaml from their sources
 	crds/generate.sh
@@ -38,7 +42,7 @@ lint: ## Run go vet, golangci-lint, shellcheck and helm lint
 
 test: ## Run the unit and integration tests; needs neither root nor Docker
 	@tests/tools.sh control-plane helm promtool >/dev/null
-	go test $(RACE) -timeout 20m -run "$$RUN" ./...
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -timeout 20m -run "$$RUN" ./...
 
 e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake
 	tests/e2e/run.sh e2e

@@ -54,7 +54,7 @@ build() {
 	fi
 	if [[ $suite != install ]]; then
 		say "compiling $package"
-		(cd "$ROOT" && go test -c -vet=off -ldflags '-s -w' -tags "$suite" -o "$binary" "./$package")
+		(cd "$ROOT" && CGO_ENABLED=0 go test -c -trimpath -vet=off -ldflags '-s -w' -tags "$suite" -o "$binary" "./$package")
 	fi
 }
 

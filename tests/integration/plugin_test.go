@@ -18,10 +18,8 @@ import (
 
 func TestTheStatusCommandShowsALiveStore(t *testing.T) {
 	t.Parallel()
-	program := filepath.Join(t.TempDir(), "kubectl-kvcache")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../cmd/kubectl-kvcache").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	program, err := env.Build("kubectl-kvcache")
+	harness.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	status := func(program string, args ...string) *exec.Cmd {
@@ -47,7 +45,7 @@ func TestTheStatusCommandShowsALiveStore(t *testing.T) {
 		t.Errorf("an unknown backend gave %v: %s", err, out)
 	}
 
-	completer := filepath.Join(filepath.Dir(program), "kubectl_complete-kvcache")
+	completer := filepath.Join(t.TempDir(), "kubectl_complete-kvcache")
 	harness.Must(t, os.Symlink(program, completer))
 	if out, err := status(completer, "plugin-").Output(); err != nil || !strings.Contains(string(out), name+"\n") {
 		t.Errorf("completion gave %v: %s", err, out)

@@ -9,14 +9,14 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/process"
 )
 
-// buildOperator compiles the operator, with the race detector if this test has it. The binary
+// Build compiles one of the commands, with the race detector if this test has it. The binary
 // stays in out/, where an unchanged one is not linked again.
-func buildOperator(root string) (string, error) {
-	binary, args := filepath.Join(root, "out", "test", "kvcache-operator"), []string{"build", "-C", root}
+func (e *Env) Build(command string) (string, error) {
+	binary, args := filepath.Join(e.Root, "out", "test", command), []string{"build", "-C", e.Root}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		binary, args = binary+"-race", append(args, "-race")
 	}
-	if _, err := process.Output("go", append(args, "-o", binary, "./cmd/kvcache-operator")...); err != nil {
+	if _, err := process.Output("go", append(args, "-o", binary, "./cmd/"+command)...); err != nil {
 		return "", err
 	}
 	// go test caches a result until a file that the test touched has changed.

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/process"
@@ -64,6 +65,8 @@ func (e *Env) issueOperatorToken(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	e.OperatorConfig = rest.CopyConfig(e.Config)
+	e.OperatorConfig.BearerToken = issued.Status.Token
 	e.operatorKubeconfig, err = e.plane.WriteKubeconfig("operator", issued.Status.Token)
 	return err
 }

@@ -39,6 +39,8 @@ type Env struct {
 	KV         clientset.Interface
 	Dynamic    dynamic.Interface
 
+	// OperatorConfig has only the rights of the operator's account, and its requests are audited.
+	OperatorConfig *rest.Config
 	// Operator is the replica that the webhook configurations point at. A test that stops it
 	// must not call t.Parallel.
 	Operator *Operator
@@ -103,7 +105,7 @@ func (e *Env) start(ctx context.Context, options Options) (err error) {
 	if e.Root, err = process.Root(); err != nil {
 		return err
 	}
-	if e.binary, err = buildOperator(e.Root); err != nil {
+	if e.binary, err = e.Build("kvcache-operator"); err != nil {
 		return err
 	}
 	if e.plane, err = controlplane.Start(e.dir, "system:serviceaccount:"+Namespace+":"+OperatorName); err != nil {
