@@ -28,6 +28,15 @@ add_wheel() { # ROOTFS VERSION
 	ln -s "$site/mooncake/mooncake_master" "$1/usr/local/bin/mooncake_master.real"
 }
 
+# The 0.3.12 wheel links CUDA's runtime in spite of its name, though it runs without a GPU.
+add_cuda_runtime_if_linked() { # ROOTFS
+	grep -q 'libcudart\.so\.12.*not found' <(ldd "$1"/usr/local/lib/python3*/dist-packages/mooncake/{mooncake_master,*.so} 2>/dev/null) || return 0
+	python3 -m pip install -q --disable-pip-version-check --root-user-action=ignore --no-deps --only-binary=:all: \
+		--target "$1.cuda" nvidia-cuda-runtime-cu12==12.9.79 >&2
+	cp "$1.cuda/nvidia/cuda_runtime/lib/libcudart.so.12" "$1/usr/lib/"
+	rm -r "$1.cuda"
+}
+
 add_libraries() { # ROOTFS
 	local library
 	{
@@ -44,6 +53,7 @@ assemble_store() { # ROOTFS VERSION
 	rm -r "$1.busybox"
 	add_python "$1"
 	add_wheel "$1" "$2"
+	add_cuda_runtime_if_linked "$1"
 	add_libraries "$1"
 	mkdir -p "$1/etc"
 	printf 'root:x:0:0::/:/bin/sh\nnonroot:x:65532:65532::/tmp:/bin/sh\n' >"$1/etc/passwd"
