@@ -48,10 +48,12 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: PodMeta(backend.Name, ComponentLeader, leader.PodMetadata),
 		Spec: corev1.PodSpec{
-			Containers:                    []corev1.Container{leaderContainer(cfg, backend, leader)},
-			ImagePullSecrets:              slices.Clone(backend.Spec.ImagePullSecrets),
-			SecurityContext:               RestrictedPod(),
-			AutomountServiceAccountToken:  new(elected),
+			Containers:                   []corev1.Container{leaderContainer(cfg, backend, leader)},
+			ImagePullSecrets:             slices.Clone(backend.Spec.ImagePullSecrets),
+			SecurityContext:              RestrictedPod(),
+			AutomountServiceAccountToken: new(elected),
+			// Left out, this would keep an elected template's value, through its deprecated alias.
+			ServiceAccountName:            "default",
 			EnableServiceLinks:            new(false),
 			TerminationGracePeriodSeconds: new(int64(stopSeconds)),
 			// As PID 1 an electing master ignores SIGTERM, and serves on through the grace period.

@@ -27,7 +27,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 4929cfae5f4f18c4
+      kvcache-operator.io/template-hash: d690a0f59ccbf26f
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -114,6 +114,7 @@
           runAsUser: 65532
           seccompProfile:
             type: RuntimeDefault
+        serviceAccountName: default
         shareProcessNamespace: true
         terminationGracePeriodSeconds: 10
         volumes:
