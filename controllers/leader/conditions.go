@@ -74,11 +74,17 @@ func (o observation) electionObserved(available metav1.Condition) metav1.Conditi
 		return status.False(kind, available.Reason, available.Message)
 	case !elected(pod):
 		return status.False(kind, cmp.Or(o.blocked.Reason, v1alpha1.ReasonReplicasPending), "the unelected Pod "+pod.Name+" has yet to be replaced")
-	case o.tenure.Transitions > 1:
+	case o.hasPredecessor():
 		since := o.tenure.Since.UTC().Format(time.RFC3339)
 		return status.True(kind, reasonLeaderChanged, fmt.Sprintf("Pod %s took over the Lease at %s; %s", pod.Name, since, keysLost))
 	}
 	return status.True(kind, reasonElected, "Pod "+pod.Name+" holds the Lease")
+}
+
+// hasPredecessor does not rest on the Lease's count alone, which a master that wins again under its own name may not raise.
+func (o observation) hasPredecessor() bool {
+	last := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionElectionObserved)
+	return o.tenure.Transitions > 1 || o.tenure.began && o.recorded().Since != nil || last != nil && last.Reason == reasonLeaderChanged
 }
 
 func (o observation) rolloutComplete() metav1.Condition {

@@ -35,6 +35,7 @@ func TestConditionsTellProgressFromFaults(t *testing.T) {
 	}{
 		"settled":                         {func(*view) {}, "Serving Complete Elected"},
 		"after a failover":                {func(v *view) { v.win(identityB, later, 2); v.serve(1, true) }, "Serving Complete LeaderChanged"},
+		"a restart under the same name":   {func(v *view) { restart(v.pods[0], later) }, "Serving Complete LeaderChanged"},
 		"a slow failover":                 {func(v *view) { unavailable(v, 20*time.Second) }, "FailingOver Complete FailingOver"},
 		"a crashed leader with a standby": {func(v *view) { crash(v.pods[0], "Error", "") }, "FailingOver Crashing FailingOver"},
 		"a crashing standby":              {func(v *view) { crash(v.pods[1], "Error", "") }, "Serving Crashing Elected"},

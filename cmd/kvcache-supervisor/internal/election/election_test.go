@@ -116,6 +116,20 @@ func TestAStandbyRecreatesTheLeaseOnlyAfterACutOffLeaderHasStopped(t *testing.T)
 	})
 }
 
+func TestAReplicaThatFindsItsOwnNameInTheLeaseCountsANewTerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld()
+		defer w.stop()
+		w.server.Put("a", 7)
+		w.join("a")
+		time.Sleep(time.Minute)
+		expect(t, w, "a")
+		if _, transitions := w.server.Holder(); transitions != 8 {
+			t.Fatalf("transitions went from 7 to %d, want one more", transitions)
+		}
+	})
+}
+
 func TestALeaderStopsAtItsNextRenewalOnceAnotherIsNamed(t *testing.T) {
 	withPair(t, func(t *testing.T, w *world, _, _ *replica) {
 		w.server.Put("other", 7)

@@ -73,11 +73,8 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 // Create lets a leader put a deleted Lease back at once, and makes a standby wait until any leader
 // must have stopped.
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	if !l.leading() {
-		if time.Since(l.missingSince) <= LeaseDuration {
-			return errHolderMayLive
-		}
-		record.LeaderTransitions = l.transitions + 1
+	if !l.leading() && time.Since(l.missingSince) <= LeaseDuration {
+		return errHolderMayLive
 	}
 	return l.claim(ctx, record, l.Interface.Create)
 }
@@ -102,8 +99,11 @@ func (l *lock) claim(ctx context.Context, record resourcelock.LeaderElectionReco
 	defer cancel()
 	sent := time.Now()
 	record.RenewTime = metav1.NewTime(sent)
-	// The elector does not learn of the count that Create chose.
-	record.LeaderTransitions = max(record.LeaderTransitions, l.transitions)
+	// Each term has a new master, so it counts even if the Lease still names this replica, or is made anew.
+	record.LeaderTransitions = l.transitions
+	if !l.leading() {
+		record.LeaderTransitions++
+	}
 	if err := write(ctx, record); err != nil {
 		return err
 	}
