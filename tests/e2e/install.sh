@@ -17,3 +17,6 @@ if ! kubectl -n kvcache-system rollout status deployment/kvcache-operator --time
 	kubectl -n kvcache-system logs -l app.kubernetes.io/name=kvcache-operator --tail 15 >&2
 	die "the operator did not start"
 fi
+# Until it has gone, the operator of an earlier run may still hold the Lease.
+one_operator() { (($(kubectl -n kvcache-system get pods -l app.kubernetes.io/name=kvcache-operator -o name | wc -l) == 1)); }
+await 60 "the earlier operator to stop" one_operator

@@ -47,6 +47,21 @@ func (e *Env) CutNode(t testing.TB, node string) (heal func()) {
 	return heal
 }
 
+// FreezeKubelet stops a spare node's kubelet, so that its Pods run on even when they are deleted.
+// Thaw also runs when the test ends.
+func (e *Env) FreezeKubelet(t testing.TB, node string) (thaw func()) {
+	t.Helper()
+	e.requireSpare(t, node)
+	pid := strings.TrimSpace(e.NodeExec(t, node, "pidof", "kubelet"))
+	e.NodeExec(t, node, "kill", "-STOP", pid)
+	thaw = sync.OnceFunc(func() {
+		e.NodeExec(t, node, "kill", "-CONT", pid)
+		e.waitSchedulable(t, node)
+	})
+	t.Cleanup(thaw)
+	return thaw
+}
+
 // Drain runs kubectl drain on a spare node to its end. Uncordon also runs when the test ends.
 func (e *Env) Drain(t testing.TB, node string) (uncordon func()) {
 	t.Helper()

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -152,8 +152,11 @@ func (o *Object[T]) WaitGone(t testing.TB) {
 
 func (o *Object[T]) describe(t testing.TB) {
 	if object, err := o.get(); err == nil {
-		object.SetManagedFields(nil)
-		text, _ := yaml.Marshal(object)
-		t.Logf("%s:\n%s", o.Name, text)
+		status := o.status(object)
+		text := fmt.Sprintf("%s is %s at generation %d of %d: %s", o.Name, status.Phase, status.ObservedGeneration, object.GetGeneration(), status.PhaseMessage)
+		for _, c := range status.Conditions {
+			text += fmt.Sprintf("\n%s %s=%s/%s (generation %d): %s", c.LastTransitionTime.Format(time.TimeOnly), c.Type, c.Status, c.Reason, c.ObservedGeneration, c.Message)
+		}
+		t.Log(text)
 	}
 }

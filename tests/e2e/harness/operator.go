@@ -41,15 +41,11 @@ func (e *Env) WaitOperator(t testing.TB) (operator corev1.Pod) {
 		if err := PodReady(operator); err != nil {
 			return err
 		}
-		return e.KVCache.RESTClient().Post().Resource(v1alpha1.ResourcePools).Param("dryRun", metav1.DryRunAll).
-			WarningHandler(quiet{}).Body(probe).Do(context.Background()).Error()
+		_, err = e.KVCache.KVCachePools().Create(context.Background(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
 	})
 	return operator
 }
-
-type quiet struct{}
-
-func (quiet) HandleWarningHeader(int, string, string) {}
 
 func (e *Env) scaleOperator(t testing.TB, replicas int) {
 	t.Helper()

@@ -3,20 +3,29 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
-// checkFlags has the real master parse the flags and nothing else, so that a bad flag fails at
-// start while a bad policy file fails only at promotion. gflags rejects flags before it acts on -version.
+// checkFlags has the real master parse the flags and nothing else, so that a bad flag fails at start
+// while a bad policy file fails only at promotion. An unknown flag makes it list every fault and exit.
 func checkFlags(flags []string) error {
-	cmd := exec.Command(realMaster, slices.Concat(flags, []string{"-version"})...)
-	cmd.Stderr = os.Stderr
-	return cmd.Run()
+	const unknown = "standin_parses_only"
+	output, err := exec.Command(realMaster, slices.Concat(flags, []string{"-" + unknown})...).CombinedOutput()
+	faults := slices.DeleteFunc(slices.Collect(strings.Lines(string(output))), func(line string) bool {
+		return !strings.HasPrefix(line, "ERROR:") || strings.Contains(line, unknown)
+	})
+	if len(faults) == 0 {
+		return nil
+	}
+	fmt.Fprint(os.Stderr, strings.Join(faults, ""))
+	return err
 }
 
 // serve runs the real master until the term ends, with its admin port behind the stand-in's. It
