@@ -26,34 +26,45 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
-// TestConvergence leaves kube-controller-manager off: making Pods would slow both sides alike, and
-// so flatter the ratio.
+// TestConvergence gives each side a new cluster and a warm-up. kube-controller-manager stays off:
+// making Pods would slow both sides alike, and so flatter the ratio.
 func TestConvergence(t *testing.T) {
-	env := startCluster(t, harness.Options{WithoutControllers: true})
-	children := len(childrenOf(harness.NewBackend("any")))
-	byOperator := func(prefix string, count int) time.Duration {
-		began := time.Now()
-		createBackends(t, env, prefix, count)
-		return awaitChildren(t, env, began, count*children).Sub(began)
-	}
-	byOperator("warm-up", backends/10)
-	env.AwaitQuiet(t, "", 2*time.Second)
-
-	began := time.Now()
-	operator := byOperator("operator", backends)
-	env.AwaitQuiet(t, "", 2*time.Second)
-	logRequests(t, env, began)
-
-	var plain time.Duration
-	idleHandlers(t, env)
-	env.WithoutWebhooks(t, func() {
-		began := time.Now()
-		inParallel(t, backends, func(i int) error { return createPlainly(t.Context(), env, nameOf("plain", i)) })
-		plain = time.Since(began)
+	var operator, plain time.Duration
+	t.Run("operator", func(t *testing.T) {
+		env := startCluster(t, harness.Options{WithoutControllers: true})
+		operator = converge(t, env, func(prefix string, count int) { createBackends(t, env, prefix, count) })
 	})
-	figures.Record(t, "converge_seconds", operator.Seconds())
-	figures.Record(t, "converge_baseline_seconds", plain.Seconds())
-	figures.Record(t, "converge_ratio", operator.Seconds()/plain.Seconds())
+	t.Run("plain", func(t *testing.T) {
+		env := startCluster(t, harness.Options{WithoutControllers: true})
+		idleHandlers(t, env)
+		// With the operator's account, both sides pay the same for authorization and the audit log.
+		kube := kubernetes.NewForConfigOrDie(env.OperatorConfig)
+		env.WithoutWebhooks(t, func() {
+			plain = converge(t, env, func(prefix string, count int) {
+				inParallel(t, count, func(i int) error { return createPlainly(t.Context(), env, kube, nameOf(prefix, i)) })
+			})
+		})
+	})
+	if operator > 0 && plain > 0 {
+		figures.Record(t, "converge_seconds", operator.Seconds())
+		figures.Record(t, "converge_baseline_seconds", plain.Seconds())
+		figures.Record(t, "converge_ratio", operator.Seconds()/plain.Seconds())
+	}
+}
+
+// converge returns the time from the first backend's creation to that of the last child.
+func converge(t *testing.T, env *harness.Env, create func(prefix string, count int)) (took time.Duration) {
+	t.Helper()
+	children := len(childrenOf(harness.NewBackend("any")))
+	var began time.Time
+	for _, count := range []int{backends / 10, backends} {
+		began = time.Now()
+		create(fmt.Sprint("of", count), count)
+		took = awaitChildren(t, env, began, count*children).Sub(began)
+		env.AwaitQuiet(t, "", 2*time.Second)
+	}
+	logRequests(t, env, began)
+	return took
 }
 
 // awaitChildren returns when the API server finished creating the last of so many children, by its audit log.
@@ -70,7 +81,7 @@ func awaitChildren(t *testing.T, env *harness.Env, since time.Time, want int) (l
 		return got >= want, nil
 	})
 	if err != nil || got != want {
-		t.Fatalf("the operator made %d children where the plain loop makes %d (error: %v)", got, want, err)
+		t.Fatalf("%d children were made, and %d are rendered (error: %v)", got, want, err)
 	}
 	return last
 }
@@ -95,14 +106,14 @@ func childrenOf(backend *v1alpha1.KVCacheBackend) []render.Object {
 }
 
 // createPlainly makes a backend and its children, with no webhook, finalizer or status.
-func createPlainly(ctx context.Context, env *harness.Env, name string) error {
+func createPlainly(ctx context.Context, env *harness.Env, kube kubernetes.Interface, name string) error {
 	backend, err := env.KV.KVCacheV1alpha1().KVCacheBackends().Create(ctx, harness.NewBackend(name), metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
 	var faults []error
 	for _, child := range childrenOf(backend) {
-		faults = append(faults, createChild(ctx, env.Kube, child))
+		faults = append(faults, createChild(ctx, kube, child))
 	}
 	return errors.Join(faults...)
 }
