@@ -30,6 +30,7 @@ var faults = []fault{
 	{"delete-lease", (*round).deleteLease},
 	{"delete-child", (*round).deleteChild},
 	{"delete-rights", (*round).deleteRights},
+	{"delete-account", (*round).deleteAccount},
 	{"delete-workload", (*round).deleteWorkload},
 	{"scale", (*round).scale},
 	{"edit-quota", (*round).editQuota},
@@ -69,23 +70,21 @@ func (r *round) delete(pod corev1.Pod) string {
 
 func (r *round) cutNode() string {
 	node, period := pick(r.dice, r.env.SpareNodes), time.Duration(3+r.dice.IntN(18))*time.Second
-	for _, pod := range r.leaders {
-		if pod.Spec.NodeName == node && (pod.Name == r.serving.Name || r.faults > 0) {
-			r.excuse(pod)
-		}
-	}
 	heal := r.env.CutNode(r.t, node)
 	time.Sleep(period)
 	heal()
+	if r.serving.Spec.NodeName == node || r.faults > 0 {
+		r.excuseWhoeverServes()
+	}
 	return fmt.Sprintf("%s for %s", node, period)
 }
 
 func (r *round) stallAPI() string {
 	period := time.Duration(1+r.dice.IntN(12)) * time.Second
+	r.env.StallAPIServer(r.t, period)
 	if period > time.Second {
 		r.excuseWhoeverServes()
 	}
-	r.env.StallAPIServer(r.t, period)
 	return "for " + period.String()
 }
 
@@ -107,14 +106,29 @@ func (r *round) deleteChild() string {
 	return r.deleteAll(pick(r.dice, []string{"services", "configmaps", "networkpolicies"}))
 }
 
-// A token dies with its account, so every leader Pod needs replacing after that one.
 func (r *round) deleteRights() string {
-	kind := pick(r.dice, []string{"roles", "rolebindings", "serviceaccounts"})
 	r.excuseWhoeverServes()
-	if kind == "serviceaccounts" {
-		r.excuse(r.leaders...)
-	}
-	return r.deleteAll(kind)
+	return r.deleteAll(pick(r.dice, []string{"roles", "rolebindings"}))
+}
+
+// A token dies with its account, so the store recovers only if every leader Pod is replaced.
+func (r *round) deleteAccount() string {
+	r.deleteAll("serviceaccounts")
+	r.awaitReplacement(r.leaders)
+	return "of the leaders and members"
+}
+
+func (r *round) awaitReplacement(pods []corev1.Pod) {
+	r.excuse(pods...)
+	harness.Eventually(r.t, "the Pods to be replaced", func() error {
+		now := harness.Lives(r.backend.Pods(r.t)...)
+		for _, pod := range pods {
+			if _, remains := now[pod.Name]; remains {
+				return fmt.Errorf("%s remains", pod.Name)
+			}
+		}
+		return nil
+	})
 }
 
 func (r *round) deleteWorkload() string {
@@ -122,11 +136,8 @@ func (r *round) deleteWorkload() string {
 	if r.dice.IntN(2) == 0 {
 		kind, pods = "daemonsets", r.members
 	}
-	r.excuse(pods...)
 	r.deleteAll(kind)
-	for _, pod := range pods {
-		r.env.Kubectl(r.t, "wait", "--for=delete", "-n", pod.Namespace, "pod/"+pod.Name, "--timeout=2m")
-	}
+	r.awaitReplacement(pods)
 	return kind
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,7 +27,9 @@ type round struct {
 
 func (s *store) newRound(t *testing.T) *round {
 	r := &round{store: s, t: t, before: s.settled, serving: s.backend.WaitServing(t), excused: map[string]bool{}}
-	s.env.RequireUndisturbed(t, s.settled...)
+	for name, until := range s.aftermath {
+		r.excused[name] = time.Now().Before(until)
+	}
 	for _, pod := range s.settled {
 		if pod.Labels[v1alpha1.LabelComponent] == "leader" {
 			r.leaders = append(r.leaders, pod)
@@ -45,12 +48,17 @@ func (r *round) excuse(pods ...corev1.Pod) {
 	}
 }
 
+// leaseAftermath is how long after a fault its Lease may still be lost, while the store looks whole.
+const leaseAftermath = 12 * time.Second
+
 // excuseWhoeverServes allows for the operator's removal of a deposed leader.
 // After an earlier fault of the round, any replica may be the one.
 func (r *round) excuseWhoeverServes() {
-	r.excuse(r.serving)
-	if r.faults > 0 {
-		r.excuse(r.leaders...)
+	for _, pod := range r.leaders {
+		if pod.Name == r.serving.Name || r.faults > 0 {
+			r.excuse(pod)
+			r.aftermath[pod.Name] = time.Now().Add(leaseAftermath)
+		}
 	}
 }
 

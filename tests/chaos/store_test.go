@@ -30,6 +30,8 @@ type store struct {
 	edits    int
 	// settled are the Pods as the last recovery left them.
 	settled []corev1.Pod
+	// aftermath extends a Pod's excuse to the rounds that begin before the given time.
+	aftermath map[string]time.Time
 }
 
 // None is left out, since it promises no fencing.
@@ -38,7 +40,7 @@ var modes = []v1alpha1.ElectionBackend{v1alpha1.ElectionSupervisor, v1alpha1.Ele
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.Uint64()%uint64(len(from))] }
 
 func newStore(t *testing.T, env *harness.Env, dice *rand.Rand) *store {
-	s := &store{env: env, dice: dice, mode: pick(dice, modes), replicas: 2, ceilings: map[string]int64{}}
+	s := &store{env: env, dice: dice, mode: pick(dice, modes), replicas: 2, ceilings: map[string]int64{}, aftermath: map[string]time.Time{}}
 	s.backend = env.NewBackend(t, "chaos", harness.Election(s.mode, s.replicas), harness.Image(env.Images.Lease),
 		func(b *v1alpha1.KVCacheBackend) {
 			b.Managed().Members = append(b.Managed().Members, harness.Group("spare", harness.OnNode(env.SpareNodes[0])))
@@ -112,10 +114,10 @@ func (s *store) agrees(t *testing.T, status v1alpha1.BackendStatus) error {
 
 // requireQuiet ends the run: nothing restarts late, and the reads that found nothing wrong did find something.
 func (s *store) requireQuiet(t *testing.T) {
-	harness.Consistently(t, 10*time.Second, "quiet", func() error {
-		s.env.RequireUndisturbed(t, s.settled...)
-		return nil
-	})
+	quiet := s.newRound(t)
+	time.Sleep(leaseAftermath)
+	s.awaitRecovery(t)
+	quiet.requireNoOtherRestart()
 	for i, writer := range s.writers {
 		report := writer.Report(t)
 		t.Logf("%s: %d good puts, %d failed, %d verified reads, %d wrong, longest gap %s",
