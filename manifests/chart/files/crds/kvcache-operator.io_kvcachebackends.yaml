@@ -981,7 +981,7 @@ spec:
                               - type: integer
                               - type: string
                               description: CapacityPerMember is how much memory each
-                                member lends, such as 4Gi.
+                                member lends, such as 4Gi, and at least 16Mi.
                               maxLength: 64
                               pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
@@ -1190,7 +1190,8 @@ spec:
                                     x-kubernetes-int-or-string: true
                                   cleanAfterDelete:
                                     description: CleanAfterDelete empties the directory
-                                      on each node when the backend is deleted.
+                                      on each node when the backend is deleted, unless
+                                      the path is a symbolic link.
                                     type: boolean
                                   eviction:
                                     default: {}
@@ -1240,14 +1241,16 @@ spec:
                                     type: object
                                   keyLimit:
                                     description: KeyLimit is the most keys that each
-                                      member keeps there.
+                                      member keeps there. The store heeds it only
+                                      while eviction is off.
                                     format: int64
                                     minimum: 1
                                     type: integer
                                   path:
                                     description: Path is a directory on each node.
-                                      It must exist, be writable by the member and
-                                      not be a symbolic link. It cannot be changed.
+                                      It must exist and be writable by the member,
+                                      which is uid 65532 unless securityContext or
+                                      the transport says otherwise. It cannot be changed.
                                     maxLength: 1024
                                     minLength: 1
                                     type: string
@@ -1813,7 +1816,8 @@ spec:
                     format: int32
                     type: integer
                   since:
-                    description: Since is when it took over. No key in memory is older.
+                    description: Since is when the latest leader took over. No key
+                      in memory is older. It stays while none serves.
                     format: date-time
                     maxLength: 64
                     type: string
@@ -1823,7 +1827,8 @@ spec:
                     format: int32
                     type: integer
                   transitions:
-                    description: Transitions counts the changes of leader.
+                    description: Transitions counts the times that the Lease was won,
+                      the first included. It never goes down.
                     format: int32
                     type: integer
                 type: object
