@@ -50,7 +50,8 @@ func Pod(pod *corev1.Pod, warnings []*corev1.Event) (Problem, bool) {
 		}
 	}
 	started := slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil })
-	if mount := latest(warnings, "FailedMount"); mount != nil && !started {
+	// A busy kubelet reports its own cache of a ConfigMap or Secret as a failed mount, and retries at once.
+	if mount := latest(warnings, "FailedMount"); mount != nil && !started && !strings.Contains(mount.Message, "failed to sync") {
 		return problem(ReasonMountFailed, pod, "cannot mount a volume", mount.Message), true
 	}
 	return Problem{}, false

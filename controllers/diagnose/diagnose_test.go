@@ -33,6 +33,10 @@ func TestAPodsProblemIsGivenInItsOwnWords(t *testing.T) {
 		"killed once":             {status: container(0, ended("Error", 137, ""), none)},
 		"running after a crash":   {status: container(3, running, ended("Error", 1, "old"))},
 		"running after a mistake": {status: container(0, running, none), warnings: mount},
+		"a kubelet with a cold cache": {
+			status:   container(0, waiting("ContainerCreating", ""), none),
+			warnings: []*corev1.Event{{Reason: "FailedMount", Message: "failed to sync configmap cache: timed out waiting for the condition"}},
+		},
 		"unschedulable": {
 			status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: "Unschedulable", Message: "0/3 nodes"}}},
 			reason: ReasonUnschedulable, message: "Pod p cannot be scheduled: 0/3 nodes",
