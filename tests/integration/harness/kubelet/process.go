@@ -65,7 +65,10 @@ func (k *Kubelet) run(p *process) error {
 		if p.running || p.lastExit == nil || p.lastExit.Message != p.fault.Crash {
 			p.begin()
 			p.end(cmp.Or(p.fault.ExitCode, 1), p.fault.Crash)
-			p.finished = p.pod.Spec.RestartPolicy == corev1.RestartPolicyNever
+			if p.finished = p.pod.Spec.RestartPolicy == corev1.RestartPolicyNever; !p.finished {
+				// A kubelet backs off only after a restart has failed too.
+				p.starts = max(p.starts, 2)
+			}
 		}
 	case !p.running && componentOf(p.pod) == render.ComponentLeader:
 		return k.startMaster(p)
