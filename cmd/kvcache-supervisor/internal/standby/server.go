@@ -58,8 +58,8 @@ func (s *Server) Open(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("opening the admin port as a standby: %w", err)
 	}
-	s.http = &http.Server{Handler: s.routes(), ReadTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 	s.stopped = make(chan struct{})
+	s.http = &http.Server{Handler: s.routes(), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 	go func() {
 		defer close(s.stopped)
 		_ = s.http.Serve(listener)
@@ -67,12 +67,14 @@ func (s *Server) Open(ctx context.Context) error {
 	return nil
 }
 
-// Close drops every connection, and returns once the port is free for the master.
+// Close returns once the port is free for the master. Only requests under way are still answered.
 func (s *Server) Close() {
 	if s.http == nil {
 		return
 	}
-	_ = s.http.Close()
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = s.http.Shutdown(now)
 	<-s.stopped
 	s.http = nil
 }
@@ -84,12 +86,15 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 	})
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", jsonType)
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = io.WriteString(w, notServing)
-	})
+	mux.HandleFunc("GET "+readinessPath, holdReadiness(s.stopped))
+	mux.HandleFunc("/", refuse)
 	return mux
+}
+
+func refuse(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", jsonType)
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_, _ = io.WriteString(w, notServing)
 }
 
 func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
