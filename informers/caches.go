@@ -32,14 +32,13 @@ type Caches struct {
 	Backends *Cache[*v1alpha1.KVCacheBackend]
 	// Pools has IndexBackend.
 	Pools *Cache[*v1alpha1.KVCachePool]
-	// Bindings has IndexPool and IndexDomain.
+	// Bindings has IndexPool.
 	Bindings *Cache[*v1alpha1.KVCachePoolBinding]
 
 	// The operator's children in the store namespace, each with IndexBackend.
 	Deployments     *Cache[*appsv1.Deployment]
 	ReplicaSets     *Cache[*appsv1.ReplicaSet]
 	DaemonSets      *Cache[*appsv1.DaemonSet]
-	Pods            *Cache[*corev1.Pod]
 	Services        *Cache[*corev1.Service]
 	ConfigMaps      *Cache[*corev1.ConfigMap]
 	ServiceAccounts *Cache[*corev1.ServiceAccount]
@@ -47,6 +46,9 @@ type Caches struct {
 	RoleBindings    *Cache[*rbacv1.RoleBinding]
 	NetworkPolicies *Cache[*networkingv1.NetworkPolicy]
 
+	// Pods holds the store's Pods, with IndexBackend. Of a spec it keeps the node, the token setting and what
+	// render.UsesDisk reads, and of the conditions those on scheduling and readiness.
+	Pods *Cache[*corev1.Pod]
 	// Leases holds all of the store namespace's, because a master recreates a deleted one without labels.
 	Leases *Cache[*coordinationv1.Lease]
 	// Warnings holds the store namespace's Warning Events, with IndexSubject.
@@ -64,14 +66,14 @@ func New(kube kubernetes.Interface, client clientset.Interface, config render.Co
 	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
 	ours := func(o *metav1.ListOptions) { o.LabelSelector = render.LabelManagedBy + "=" + render.OperatorName }
 
-	c.Backends = add[*v1alpha1.KVCacheBackend](c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), nil, nil)
-	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), nil)
-	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), nil)
+	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), nil, trimBackend)
+	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), trimPool)
+	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), trimBinding)
 
 	c.Deployments = child[*appsv1.Deployment](c, store, apps.NewFilteredDeploymentInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.ReplicaSets = child[*appsv1.ReplicaSet](c, store, apps.NewFilteredReplicaSetInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.DaemonSets = child[*appsv1.DaemonSet](c, store, apps.NewFilteredDaemonSetInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.Pods = child[*corev1.Pod](c, store, core.NewFilteredPodInformer(kube, store, 0, cache.Indexers{}, ours))
+	c.Pods = add(c, store, core.NewFilteredPodInformer(kube, store, 0, cache.Indexers{}, ours), childIndexers[*corev1.Pod](), trimStorePod)
 	c.Services = child[*corev1.Service](c, store, core.NewFilteredServiceInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.ConfigMaps = child[*corev1.ConfigMap](c, store, core.NewFilteredConfigMapInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.ServiceAccounts = child[*corev1.ServiceAccount](c, store, core.NewFilteredServiceAccountInformer(kube, store, 0, cache.Indexers{}, ours))
@@ -110,7 +112,7 @@ func (c *Caches) WaitSynced(ctx context.Context) bool {
 }
 
 func child[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer) *Cache[T] {
-	return add(c, namespace, informer, cache.TypedIndexers[T]{IndexBackend: indexBy(func(object T) string { return BackendOf(object) })}, nil)
+	return add(c, namespace, informer, childIndexers[T](), nil)
 }
 
 func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer, indexers cache.TypedIndexers[T], trim func(T)) *Cache[T] {
@@ -118,8 +120,7 @@ func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInform
 	must(typed.AddTypedIndexers(indexers))
 	must(typed.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
-			object.SetManagedFields(nil)
-			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+			trimMetadata(object)
 			if trim != nil {
 				trim(object)
 			}
@@ -128,18 +129,4 @@ func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInform
 	}))
 	c.all = append(c.all, informer)
 	return newCache(typed, namespace, indexers)
-}
-
-func trimInjected(pod *corev1.Pod) {
-	*pod = corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:              pod.Name,
-			Namespace:         pod.Namespace,
-			UID:               pod.UID,
-			ResourceVersion:   pod.ResourceVersion,
-			DeletionTimestamp: pod.DeletionTimestamp,
-			Annotations:       map[string]string{v1alpha1.AnnotationBinding: pod.Annotations[v1alpha1.AnnotationBinding]},
-		},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase},
-	}
 }

@@ -17,8 +17,6 @@ const (
 	IndexBackend = "backend"
 	// IndexPool finds Bindings by their pool's name.
 	IndexPool = "pool"
-	// IndexDomain finds Bindings by their domain's name, on any backend.
-	IndexDomain = "domain"
 	// IndexBinding finds unfinished injected Pods by their Binding's namespace/name.
 	IndexBinding = "binding"
 	// IndexSubject finds Events by the UID of the object that they are about.
@@ -92,14 +90,17 @@ func indexBy[T Object](value func(T) string) func(T) ([]string, error) {
 	}
 }
 
+func childIndexers[T Object]() cache.TypedIndexers[T] {
+	return cache.TypedIndexers[T]{IndexBackend: indexBy(func(object T) string { return BackendOf(object) })}
+}
+
 func poolIndexers() cache.TypedIndexers[*v1alpha1.KVCachePool] {
 	return cache.TypedIndexers[*v1alpha1.KVCachePool]{IndexBackend: indexBy((*v1alpha1.KVCachePool).BackendName)}
 }
 
 func bindingIndexers() cache.TypedIndexers[*v1alpha1.KVCachePoolBinding] {
 	return cache.TypedIndexers[*v1alpha1.KVCachePoolBinding]{
-		IndexPool:   indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.PoolRef.Name }),
-		IndexDomain: indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.Domain.TenantID() }),
+		IndexPool: indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.PoolRef.Name }),
 	}
 }
 

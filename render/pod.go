@@ -2,6 +2,8 @@ package render
 
 import (
 	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,4 +69,13 @@ func overlay(base, over corev1.ResourceList) corev1.ResourceList {
 	}
 	maps.Copy(base, over)
 	return base
+}
+
+// UsesDisk is true of a member that has a disk tier, and of a leader that accepts one.
+func UsesDisk(pod *corev1.Pod) bool {
+	offloads := func(arg string) bool { return strings.HasPrefix(arg, "-enable_offload") }
+	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Command, offloads) || slices.ContainsFunc(container.Args, offloads) ||
+			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH" })
+	})
 }

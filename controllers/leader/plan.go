@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -49,7 +50,7 @@ func (h *handler) renderConfig(v view) render.Config {
 	if v.deployment == nil {
 		return h.Config
 	}
-	stuck := v.find(func(pod *corev1.Pod) bool { return v.current(pod) && cannotPullSupervisor(pod) }) != nil
+	stuck := v.find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && v.current(pod) }) != nil
 	if stuck && v.find(func(pod *corev1.Pod) bool { return v.current(pod) && running(pod) }) == nil {
 		return h.Config
 	}
@@ -95,9 +96,10 @@ func (v view) currentSet() *appsv1.ReplicaSet {
 		if v.deployment == nil || !metav1.IsControlledBy(set, v.deployment) {
 			continue
 		}
-		template := set.Spec.Template.DeepCopy()
+		template := set.Spec.Template
+		template.Labels = maps.Clone(template.Labels)
 		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-		if equality.Semantic.DeepEqual(template, &v.deployment.Spec.Template) {
+		if equality.Semantic.DeepEqual(&template, &v.deployment.Spec.Template) {
 			return set
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,7 +31,7 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 	selector := labels.Set{v1alpha1.LabelBackend: render.BackendLabel(backend.Name)}.String()
 	err = eachPage(ctx, selector, c.Kube.CoreV1().Pods(c.Config.StoreNamespace).List, func(page *corev1.PodList) {
 		for i := range page.Items {
-			disks = disks || usesDisk(&page.Items[i])
+			disks = disks || render.UsesDisk(&page.Items[i])
 		}
 	})
 	if err != nil || disks {
@@ -84,14 +83,5 @@ func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list
 }
 
 func hasDisks(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod) bool {
-	return backend.HasDiskTier() || slices.ContainsFunc(pods, usesDisk)
-}
-
-// usesDisk is true of a member that has a disk tier, and of a leader that accepts one.
-func usesDisk(pod *corev1.Pod) bool {
-	offloads := func(arg string) bool { return strings.HasPrefix(arg, "-enable_offload") }
-	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Command, offloads) || slices.ContainsFunc(container.Args, offloads) ||
-			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH" })
-	})
+	return backend.HasDiskTier() || slices.ContainsFunc(pods, render.UsesDisk)
 }

@@ -26,7 +26,7 @@ var phases = []v1alpha1.Phase{
 }
 
 func collectBackend(out chan<- prometheus.Metric, backend *v1alpha1.KVCacheBackend) {
-	s, status := series{out, []string{backend.Name}}, &backend.Status
+	s, status := series{out: out, labels: []string{backend.Name}}, &backend.Status
 	for _, phase := range phases {
 		s.flag(backendPhase, phase == cmp.Or(status.Phase, v1alpha1.PhaseProvisioning), string(phase))
 	}

@@ -4,12 +4,10 @@ package metrics
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
@@ -51,34 +49,5 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, binding := range c.bindings() {
 		collectBinding(out, binding)
-	}
-}
-
-func gauge(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("kvcache_operator_"+name, help, labels, nil)
-}
-
-// series emits the gauges of one object, whose own labels come first.
-type series struct {
-	out    chan<- prometheus.Metric
-	labels []string
-}
-
-func (s series) set(desc *prometheus.Desc, value float64, labels ...string) {
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(s.labels, labels)...)
-}
-
-func (s series) flag(desc *prometheus.Desc, on bool, labels ...string) {
-	value := 0.0
-	if on {
-		value = 1
-	}
-	s.set(desc, value, labels...)
-}
-
-// bytes leaves out a size that is not known, which is not the same as zero.
-func (s series) bytes(desc *prometheus.Desc, size *resource.Quantity) {
-	if size != nil {
-		s.set(desc, size.AsApproximateFloat64())
 	}
 }

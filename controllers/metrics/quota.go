@@ -20,7 +20,7 @@ var (
 )
 
 func collectPool(out chan<- prometheus.Metric, pool *v1alpha1.KVCachePool) {
-	s := series{out, []string{pool.Name, pool.BackendName()}}
+	s := series{out: out, labels: []string{pool.Name, pool.BackendName()}}
 	s.bytes(poolQuota, &pool.Spec.Quota.Total)
 	if pool.Status.Usage != nil {
 		s.bytes(poolUsage, &pool.Status.Usage.Total)
@@ -28,7 +28,7 @@ func collectPool(out chan<- prometheus.Metric, pool *v1alpha1.KVCachePool) {
 }
 
 func collectBinding(out chan<- prometheus.Metric, binding *v1alpha1.KVCachePoolBinding) {
-	s := series{out, []string{binding.Namespace, binding.Name, binding.Spec.PoolRef.Name, binding.Spec.Domain.TenantID()}}
+	s := series{out: out, labels: []string{binding.Namespace, binding.Name, binding.Spec.PoolRef.Name, binding.Spec.Domain.TenantID()}}
 	status := &binding.Status
 	s.bytes(bindingCeiling, &binding.Spec.Quota.Ceiling)
 	s.bytes(bindingGrant, status.EffectiveQuota)

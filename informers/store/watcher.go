@@ -5,9 +5,13 @@ package store
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
+
+// startStagger spreads the first polls of a new process, which together would be its peak in memory.
+const startStagger = 10 * time.Millisecond
 
 // Watcher keeps the last Snapshot of every backend's store. It polls only
 // while this replica holds the operator's Lease.
@@ -20,7 +24,7 @@ type Watcher struct {
 	pollers   map[string]*poller
 	listeners []func(backend string)
 	// start runs a poller. It is nil unless the watcher runs.
-	start func(*poller)
+	start func(p *poller, delay time.Duration)
 }
 
 func newWatcher(client *mooncake.Client, pace pace, locate func(backend string) (target, bool)) *Watcher {
@@ -70,13 +74,18 @@ func (w *Watcher) poller(backend string) *poller {
 func (w *Watcher) run(ctx context.Context) {
 	var running sync.WaitGroup
 	w.mu.Lock()
-	w.start = func(p *poller) {
+	w.start = func(p *poller, delay time.Duration) {
 		pollerCtx, stop := context.WithCancel(ctx)
 		p.stop = stop
-		running.Go(func() { p.run(pollerCtx) })
+		running.Go(func() {
+			sleep(pollerCtx, delay, nil)
+			p.run(pollerCtx)
+		})
 	}
+	var delay time.Duration
 	for _, p := range w.pollers {
-		w.start(p)
+		w.start(p, delay)
+		delay += startStagger
 	}
 	w.mu.Unlock()
 
@@ -100,7 +109,7 @@ func (w *Watcher) track(backend string) {
 	defer w.mu.Unlock()
 	w.pollers[backend] = p
 	if w.start != nil {
-		w.start(p)
+		w.start(p, 0)
 	}
 }
 

@@ -38,3 +38,11 @@ func TestABadFlagStopsTheStartAndIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestGarbageIsAQuarterOfALargeHeapAndMoreOfASmallOne(t *testing.T) {
+	for live, want := range map[uint64]int{0: 200, 1 << 20: 200, 16 << 20: 50, 40 << 20: 25, 4 << 30: 25} {
+		if got := gcPercent(live); got != want {
+			t.Errorf("with %d bytes live: %d%%, want %d%%", live, got, want)
+		}
+	}
+}
