@@ -34,6 +34,8 @@ func defaultObject[T any, P interface {
 	if malformed != nil {
 		return verdict{}, nil
 	}
+	// They are most of a small object, and only slow the comparison down.
+	P(object).SetManagedFields(nil)
 	patch, err := patchOf(object, func() {
 		setDefaults(object, old)
 		if meta := P(object); old == nil && !slices.Contains(meta.GetFinalizers(), v1alpha1.Finalizer) {

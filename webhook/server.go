@@ -56,8 +56,12 @@ func newHandler(a *admitter, registry prometheus.Registerer, log *slog.Logger) (
 func newHTTPServer(address string, handler http.Handler,
 	certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error), log *slog.Logger,
 ) *http.Server {
+	// HTTP/2 costs more for each of these small requests, and lets one client start any number at once.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Server{
 		Addr:           address,
+		Protocols:      &protocols,
 		Handler:        handler,
 		TLSConfig:      &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate},
 		ReadTimeout:    readTimeout,
