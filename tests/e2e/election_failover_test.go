@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
+
+const mostOfTheWarmUp = 4 * time.Second
 
 // failoverFleet has one backend for each way to lose a leader, so that all are tried at once.
 // Only the last has its leaders on nodes that can be cut off.
@@ -43,6 +46,10 @@ func replacesALostLeader(t *testing.T, mode v1alpha1.ElectionBackend) {
 	})
 	t.Run("with the operator down", func(t *testing.T) {
 		fleet.cut.PrepareNodeLoss(t, fleet.cut.WaitServing(t).Spec.NodeName)
+		// With no operator to correct it, a winner has only the quotas that its kubelet has delivered.
+		for _, w := range []*harness.Workload{fleet.deleted, fleet.killed, fleet.cut} {
+			ledgerDeliverPolicy(t, w.Backend, w.Binding.Tenant)
+		}
 		env.StopOperator(t)
 		losses := fleet.loseLeaders(t)
 		env.StartOperator(t)
@@ -85,7 +92,8 @@ func aboutToLose(t *testing.T, w *harness.Workload) lostLeader {
 	return lost
 }
 
-// requireFenced asks the cut-off leader, from its own node, as soon as another holds the Lease.
+// requireFenced asks the cut-off leader, from its own node, as soon as another may serve. A supervisor may
+// on winning the Lease. Mooncake warms up first, and its old leader needs a part of that time to stop.
 func (l lostLeader) requireFenced(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, "another holder of the Lease", func() error {
@@ -95,6 +103,9 @@ func (l lostLeader) requireFenced(t *testing.T) {
 		}
 		return err
 	})
+	if l.Get(t).Leader().Election() == v1alpha1.ElectionKubernetes {
+		time.Sleep(mostOfTheWarmUp)
+	}
 	health := env.NodeExec(t, l.pod.Spec.NodeName, "curl", "-sS", "--noproxy", "*", "-m", "10", "http://"+net.JoinHostPort(l.pod.Status.PodIP, "9003")+"/health")
 	requireMentions(t, "the cut-off leader's /health", health, `"service_ready":false`)
 }
