@@ -65,8 +65,13 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if backend.Managed() == nil {
 		return h.reportExternal(ctx, backend)
 	}
-	// Clients wait on a dead holder, so it comes first, and no step's failure holds up the next.
-	electionErr := errors.Join(h.releaseDeadHolder(ctx, h.cached(backend)), h.deleteDeposed(ctx, h.cached(backend)), h.deleteLockedOut(ctx, h.cached(backend)))
+	// Clients wait on the election, so it comes first, and no step's failure holds up the next.
+	electionErr := errors.Join(
+		h.restoreLease(ctx, h.cached(backend)),
+		h.releaseDeadHolder(ctx, h.cached(backend)),
+		h.deleteDeposed(ctx, h.cached(backend)),
+		h.deleteLockedOut(ctx, h.cached(backend)),
+	)
 	childErr := errors.Join(h.ensureNetworkPolicies(ctx, backend), h.ensureWorkload(ctx, h.cached(backend)))
 	return errors.Join(electionErr, childErr, h.report(ctx, h.cached(backend), childErr))
 }

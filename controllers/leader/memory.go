@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -16,10 +18,12 @@ type memory struct {
 	backends map[string]string
 	// leaders has, for each backend, when each of its Pods last began to lead.
 	leaders map[string]map[string]time.Time
+	// deleted has the last state of each backend's Lease, from its deletion until the next pass.
+	deleted map[string]*coordinationv1.Lease
 }
 
 func newMemory() *memory {
-	return &memory{backends: map[string]string{}, leaders: map[string]map[string]time.Time{}}
+	return &memory{backends: map[string]string{}, leaders: map[string]map[string]time.Time{}, deleted: map[string]*coordinationv1.Lease{}}
 }
 
 func (m *memory) know(backend string) {
@@ -33,6 +37,7 @@ func (m *memory) forget(backend string) {
 	defer m.mu.Unlock()
 	delete(m.backends, render.LeaderName(backend))
 	delete(m.leaders, backend)
+	delete(m.deleted, backend)
 }
 
 func (m *memory) backendOf(lease string) (string, bool) {
@@ -40,6 +45,24 @@ func (m *memory) backendOf(lease string) (string, bool) {
 	defer m.mu.Unlock()
 	backend, known := m.backends[lease]
 	return backend, known
+}
+
+// sawLease keeps a Lease that has been deleted, until a later one shows.
+func (m *memory) sawLease(lease *coordinationv1.Lease, deleted bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if backend, known := m.backends[lease.Name]; known && deleted {
+		m.deleted[backend] = lease
+	} else {
+		delete(m.deleted, backend)
+	}
+}
+
+func (m *memory) takeDeletedLease(backend string) *coordinationv1.Lease {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer delete(m.deleted, backend)
+	return m.deleted[backend]
 }
 
 // pastLeaders notes the leader that the status names, and returns all that still have a Pod.

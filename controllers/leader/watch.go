@@ -76,6 +76,7 @@ func (h *handler) onPod(event informers.Event[*corev1.Pod]) {
 // onLease queues nothing for a renewal, of which there is one every second.
 func (h *handler) onLease(event informers.Event[*coordinationv1.Lease]) {
 	lease, old := event.Object, event.Old
+	h.memory.sawLease(lease, event.Deleted)
 	if event.Deleted {
 		h.witness.Forget(lease.Name)
 	} else {

@@ -22,7 +22,7 @@ func TestElectionScalesWithoutARestart(t *testing.T) {
 	scalesWithoutARestart(t, v1alpha1.ElectionKubernetes)
 }
 
-// One replica, because a standby of Mooncake's can create the Lease before the leader does.
+// One replica, because a standby of Mooncake's can, rarely, create the Lease before the operator restores it.
 func TestElectionLosesNoKeyWhenTheLeaseIsDeleted(t *testing.T) {
 	t.Parallel()
 	survivesLeaseDeletion(t, v1alpha1.ElectionKubernetes, 1)

@@ -83,6 +83,21 @@ func TestLeaderLeaseKeepsItsOwnerAndCountThroughDeletion(t *testing.T) {
 	f.awaitTendedLease(second.Transitions + 1)
 }
 
+// The master is frozen, so only the operator can have made the Lease again.
+func TestLeaderGetsItsDeletedLeaseBackFromTheOperator(t *testing.T) {
+	t.Parallel()
+	f := newLeaderFixture(t, v1alpha1.ElectionKubernetes, 1)
+	leader := f.settle()
+	env.Kubelet.Inject(t, f.name, kubelet.OnPod(leader.Pod, kubelet.Fault{Hang: true}))
+	before := f.leases().Get(f.child())
+
+	f.leases().Delete(f.child())
+	f.awaitTendedLease(leader.Transitions)
+	if after := f.leases().Get(f.child()); after.UID == before.UID || !after.Spec.AcquireTime.Equal(before.Spec.AcquireTime) {
+		t.Errorf("the Lease was %v and is %v", before, after)
+	}
+}
+
 func TestLeaderDoesNotStartOnAForeignLease(t *testing.T) {
 	t.Parallel()
 	f := leaderFixture{t: t, name: harness.Name("leader")}

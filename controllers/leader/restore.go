@@ -1,0 +1,38 @@
+package leader
+
+import (
+	"context"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// mayRestore reports whether a deleted Lease was the backend's, and names the master that leads.
+// Supervised standbys need no such help: they leave a missing Lease to its holder.
+func (v view) mayRestore(deleted *coordinationv1.Lease) bool {
+	if v.lease != nil || v.backend.DeletionTimestamp != nil {
+		return false
+	}
+	v.lease = deleted
+	pod := v.incumbent()
+	return v.ownsLease() && pod != nil && !terminating(pod) && election.Mode(pod.Labels) == v1alpha1.ElectionKubernetes
+}
+
+// restoreLease puts a deleted Lease back as it was. Its holder would do so within a second, but
+// Mooncake's standbys look five times a second, and the first to find none takes over.
+func (h *handler) restoreLease(ctx context.Context, v view) error {
+	deleted := h.memory.takeDeletedLease(v.backend.Name)
+	if deleted == nil || !v.mayRestore(deleted) {
+		return nil
+	}
+	lease := render.LeaderLease(h.Config, v.backend)
+	lease.Spec = deleted.Spec
+	if _, err := h.Children.Leases.Create(ctx, lease); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
