@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -23,15 +22,7 @@ var leaderCases = []string{"defaults", "unelected", "supervised"}
 
 func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("testdata", "leader", name+".yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var backend v1alpha1.KVCacheBackend
-	if err := yaml.UnmarshalStrict(text, &backend); err != nil {
-		t.Fatal(err)
-	}
-	return &backend
+	return readBackend(t, "leader/"+name+".yaml")
 }
 
 // A changed template in these files restarts every leader of every user at the next upgrade.
@@ -40,23 +31,7 @@ func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
 	cfg.SupervisorPullSecrets = []string{"operator", "store"}
 	for _, name := range leaderCases {
 		t.Run(name, func(t *testing.T) {
-			got, err := yaml.Marshal(render.Leader(cfg, leaderCase(t, name)))
-			if err != nil {
-				t.Fatal(err)
-			}
-			golden := filepath.Join("testdata", "leader", name+".golden.yaml")
-			if os.Getenv("UPDATE_GOLDEN") != "" {
-				if err := os.WriteFile(golden, got, 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-			want, err := os.ReadFile(golden)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if diff := cmp.Diff(string(want), string(got)); diff != "" {
-				t.Errorf("the leader differs from %s; UPDATE_GOLDEN=1 rewrites it (-want +got):\n%s", golden, diff)
-			}
+			requireGolden(t, "leader/"+name, render.Leader(cfg, leaderCase(t, name)))
 		})
 	}
 }

@@ -2,13 +2,10 @@ package render_test
 
 import (
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -20,15 +17,7 @@ import (
 
 func memberCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("testdata", "members", name+".in.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	backend := &v1alpha1.KVCacheBackend{}
-	if err := yaml.UnmarshalStrict(text, backend); err != nil {
-		t.Fatal(err)
-	}
-	return backend
+	return readBackend(t, "members/"+name+".in.yaml")
 }
 
 func memberPod(backend *v1alpha1.KVCacheBackend) corev1.PodSpec {
@@ -39,23 +28,7 @@ func memberPod(backend *v1alpha1.KVCacheBackend) corev1.PodSpec {
 func TestMembersMatchTheirGoldenFiles(t *testing.T) {
 	for _, name := range []string{"minimal", "customized", "fabrics", "vendors", "disks"} {
 		t.Run(name, func(t *testing.T) {
-			got, err := yaml.Marshal(render.Members(render.DefaultConfig(), memberCase(t, name)))
-			if err != nil {
-				t.Fatal(err)
-			}
-			golden := filepath.Join("testdata", "members", name+".golden.yaml")
-			if os.Getenv("UPDATE_GOLDEN") != "" {
-				if err := os.WriteFile(golden, got, 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-			want, err := os.ReadFile(golden)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if diff := cmp.Diff(string(want), string(got)); diff != "" {
-				t.Errorf("members differ from %s; UPDATE_GOLDEN=1 rewrites it (-want +got):\n%s", golden, diff)
-			}
+			requireGolden(t, "members/"+name, render.Members(render.DefaultConfig(), memberCase(t, name)))
 		})
 	}
 }

@@ -11,7 +11,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -172,32 +171,4 @@ func TestLeaderMayHoldItsOwnLeaseAndNothingElse(t *testing.T) {
 			t.Errorf("%+v: got %t", right, got)
 		}
 	}
-}
-
-func TestLeaderNetworkPoliciesFollowTheSpecAndTheBindings(t *testing.T) {
-	t.Parallel()
-	f := newLeaderFixture(t, v1alpha1.ElectionNone, 1)
-	policies := harness.Of(t, env.Kube.NetworkingV1().NetworkPolicies(harness.StoreNamespace))
-	f.edit(func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces })
-	before := f.settle()
-	namespace := env.CreateNamespace(t)
-	admits := func(want bool) func(*networkingv1.NetworkPolicy) error {
-		return func(policy *networkingv1.NetworkPolicy) error {
-			if strings.Contains(policy.Spec.String(), namespace) != want {
-				return fmt.Errorf("its rules are %v", policy.Spec.Ingress)
-			}
-			return nil
-		}
-	}
-
-	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, f.name, f.name, "1Mi"))
-	env.Pools(t).Create(harness.NewPool(f.name, f.name, "1Gi"))
-	policies.Await(f.child(), "the bound namespace to be admitted", admits(true))
-	env.Bindings(t, namespace).Delete(f.name)
-	policies.Await(f.child(), "the released namespace to be shut out", admits(false))
-
-	f.edit(func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
-	policies.AwaitGone(f.child())
-	policies.AwaitGone(render.MemberName(f.name, v1alpha1.DefaultGroupName))
-	f.requireStillLeads(before)
 }

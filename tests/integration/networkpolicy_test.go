@@ -17,7 +17,6 @@ func TestNetworkPoliciesFollowTheBindingsAndRestartNothing(t *testing.T) {
 	backend := harness.NewBackend(harness.Name("policies"))
 	backend.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces
 	name := env.Backends(t).Create(backend).Name
-	env.Pools(t).Create(harness.NewPool(name, name, "1Gi"))
 	env.Backends(t).AwaitReady(name)
 	leader := env.Pods(t, name, "leader")[0]
 
@@ -34,11 +33,14 @@ func TestNetworkPoliciesFollowTheBindingsAndRestartNothing(t *testing.T) {
 			})
 		}
 	}
+	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "early", name, "1Gi"))
 	awaitAdmitted(false)
-	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "chat", name, "1Gi"))
+	env.Pools(t).Create(harness.NewPool(name, name, "1Gi"))
 	awaitAdmitted(true)
-	env.Bindings(t, namespace).Delete("chat")
+	env.Bindings(t, namespace).Delete("early")
 	awaitAdmitted(false)
+	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "late", name, "1Gi"))
+	awaitAdmitted(true)
 
 	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
 	for _, policy := range names {
