@@ -10,11 +10,11 @@ import (
 	"go.uber.org/fx"
 )
 
-// Most of the heap is caches, which stay. Go's default would let garbage grow as large again.
 const (
-	leastGarbage   = 8 << 20
-	leastGCPercent = 25
-	mostGCPercent  = 200
+	// Most of the heap is caches, which stay, and by default Go lets garbage grow as large again.
+	// Above freeMemory it gets garbagePercent of the live heap.
+	freeMemory     = 56 << 20
+	garbagePercent = 30
 	pacingPeriod   = 250 * time.Millisecond
 )
 
@@ -26,19 +26,19 @@ var memoryModule = fx.Module("memory", fx.Invoke(func(lifecycle fx.Lifecycle) {
 	lifecycle.Append(fx.StartStopHook(func() { go paceCollector(ctx) }, stop))
 }))
 
-// gcPercent collects after a quarter of the live heap in garbage, or after leastGarbage if that is more.
-func gcPercent(liveBytes uint64) int {
-	return int(min(max(100*leastGarbage/max(liveBytes, 1), leastGCPercent), mostGCPercent))
+// memoryLimit is in whole MiB, because each change stops the world.
+func memoryLimit(live, overhead int64) int64 {
+	return max(freeMemory, overhead+live*(100+garbagePercent)/100) >> 20 << 20
 }
 
+// paceCollector moves Go's soft memory limit with the live heap, and never above GOMEMLIMIT.
 func paceCollector(ctx context.Context) {
-	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, 0
-	for tick := time.Tick(pacingPeriod); ; {
-		metrics.Read(live)
-		// Setting it stops the world, so it is set only when it changes.
-		if percent := gcPercent(live[0].Value.Uint64()); percent != current {
-			current = percent
-			debug.SetGCPercent(percent)
+	ceiling := debug.SetMemoryLimit(-1)
+	defer debug.SetMemoryLimit(ceiling)
+	for tick, current := time.Tick(pacingPeriod), ceiling; ; {
+		if limit := min(ceiling, memoryLimit(readMemory())); limit != current {
+			current = limit
+			debug.SetMemoryLimit(limit)
 		}
 		select {
 		case <-ctx.Done():
@@ -46,4 +46,18 @@ func paceCollector(ctx context.Context) {
 		case <-tick:
 		}
 	}
+}
+
+// readMemory returns the live heap, and what the runtime holds for other things than heap objects.
+func readMemory() (live, overhead int64) {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+	}
+	metrics.Read(samples)
+	bytes := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	return bytes(0), bytes(1) - bytes(2) - bytes(3) - bytes(4)
 }
