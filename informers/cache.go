@@ -94,6 +94,13 @@ func (c *Cache[T]) ByIndex(index, value string) []T {
 	})
 }
 
+// Count is the length of ByIndex without its sorting, and goes by the watch alone.
+func (c *Cache[T]) Count(index, value string) int {
+	stored, err := c.informer.GetIndexer().ByIndex(index, value)
+	must(err)
+	return len(stored)
+}
+
 // OfBackend returns the objects that carry a backend's name. They may belong to an earlier
 // backend of that name, so check the owner before acting on one.
 func (c *Cache[T]) OfBackend(name string) []T { return c.ByIndex(IndexBackend, name) }

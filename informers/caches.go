@@ -32,7 +32,7 @@ type Caches struct {
 	Backends *Cache[*v1alpha1.KVCacheBackend]
 	// Pools has IndexBackend.
 	Pools *Cache[*v1alpha1.KVCachePool]
-	// Bindings has IndexPool.
+	// Bindings has IndexPool and IndexDomain.
 	Bindings *Cache[*v1alpha1.KVCachePoolBinding]
 
 	// The operator's children in the store namespace, each with IndexBackend.

@@ -17,6 +17,8 @@ const (
 	IndexBackend = "backend"
 	// IndexPool finds Bindings by their pool's name.
 	IndexPool = "pool"
+	// IndexDomain finds Bindings by their domain's name, on any backend.
+	IndexDomain = "domain"
 	// IndexBinding finds unfinished injected Pods by their Binding's namespace/name.
 	IndexBinding = "binding"
 	// IndexSubject finds Events by the UID of the object that they are about.
@@ -100,7 +102,8 @@ func poolIndexers() cache.TypedIndexers[*v1alpha1.KVCachePool] {
 
 func bindingIndexers() cache.TypedIndexers[*v1alpha1.KVCachePoolBinding] {
 	return cache.TypedIndexers[*v1alpha1.KVCachePoolBinding]{
-		IndexPool: indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.PoolRef.Name }),
+		IndexPool:   indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.PoolRef.Name }),
+		IndexDomain: indexBy(func(b *v1alpha1.KVCachePoolBinding) string { return b.Spec.Domain.TenantID() }),
 	}
 }
 

@@ -93,3 +93,11 @@ func (v *view) PoolsOf(backend string) []*v1alpha1.KVCachePool {
 func (v *view) BindingsOf(pool string) []*v1alpha1.KVCachePoolBinding {
 	return v.caches.Bindings.ByIndex(informers.IndexPool, pool)
 }
+
+func (v *view) CountBindings(pool string) int {
+	return v.caches.Bindings.Count(informers.IndexPool, pool)
+}
+
+func (v *view) BindingsWith(domain string) []*v1alpha1.KVCachePoolBinding {
+	return v.caches.Bindings.ByIndex(informers.IndexDomain, domain)
+}

@@ -14,7 +14,7 @@ const (
 	grantPause = 20 * time.Millisecond
 	// passPause is the time between passes, for each Binding, once passBurst have run back to back.
 	// A pass costs in proportion to the Bindings, so this caps a backend's share of the CPU.
-	passPause = 250 * time.Microsecond
+	passPause = 500 * time.Microsecond
 	passBurst = 4
 
 	firstRemovalRetry, lastRemovalRetry = time.Second, time.Minute

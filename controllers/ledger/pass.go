@@ -21,7 +21,7 @@ import (
 
 const (
 	// batch bounds each kind of write in one pass, so that a new leader never waits long for its quotas.
-	batch = 128
+	batch = 256
 	// parallelWrites is how many of a pass's requests the API server has at once.
 	parallelWrites = 8
 )

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -66,10 +67,17 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		r.warn(poolRefPath, "KVCachePool %q is being deleted", pool.Name)
 	}
 	name, domain := pool.BackendName(), binding.Spec.Domain
-	others := slices.DeleteFunc(rules.bindingsOn(name), func(other *v1alpha1.KVCachePoolBinding) bool {
-		return other.Name == binding.Name && other.Namespace == binding.Namespace
-	})
-	if len(others) >= v1alpha1.MaxBindingsPerBackend {
+	pools, count := sets.New[string](), 0
+	for _, sibling := range rules.View.PoolsOf(name) {
+		pools.Insert(sibling.Name)
+		count += rules.View.CountBindings(sibling.Name)
+	}
+	othersAmong := func(bindings []*v1alpha1.KVCachePoolBinding) []*v1alpha1.KVCachePoolBinding {
+		return slices.DeleteFunc(bindings, func(other *v1alpha1.KVCachePoolBinding) bool {
+			return !pools.Has(other.Spec.PoolRef.Name) || other.Name == binding.Name && other.Namespace == binding.Namespace
+		})
+	}
+	if count >= v1alpha1.MaxBindingsPerBackend && len(othersAmong(rules.bindingsOn(name))) >= v1alpha1.MaxBindingsPerBackend {
 		r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
 			"backend %s has reached the limit of %d Bindings; delete one, or use a pool on another backend", name, v1alpha1.MaxBindingsPerBackend)))
 	}
@@ -79,7 +87,7 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 	case backend == nil:
 		r.warn(poolRefPath, "the pool's KVCacheBackend %q does not exist yet; the Binding waits for it", name)
 	case !hasLedger(backend, pool):
-		if holder := rules.holder(others); holder != "" {
+		if holder := rules.holder(othersAmong(rules.bindingsOn(name))); holder != "" {
 			r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
 				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; turn the ledger on (leader.multiTenancy: true), or use another backend",
 				name, holder)))
@@ -91,10 +99,7 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		checkRetiredShape(r, backend, domain)
 	}
 
-	rivals := slices.DeleteFunc(others, func(other *v1alpha1.KVCachePoolBinding) bool {
-		return other.Spec.Domain.TenantID() != domain.TenantID()
-	})
-	if holder := rules.holder(rivals); holder != "" {
+	if holder := rules.holder(othersAmong(rules.View.BindingsWith(domain.TenantID()))); holder != "" {
 		r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
 			"%s holds this domain on backend %s; choose another name", holder, name)))
 	}

@@ -23,6 +23,9 @@ type View interface {
 	Binding(namespace, name string) *v1alpha1.KVCachePoolBinding
 	// BindingsOf returns the Bindings that name a pool.
 	BindingsOf(pool string) []*v1alpha1.KVCachePoolBinding
+	// CountBindings and BindingsWith answer for a large pool without listing it. The domain may be on any backend.
+	CountBindings(pool string) int
+	BindingsWith(domain string) []*v1alpha1.KVCachePoolBinding
 }
 
 // Objects is a View of a fixed set of objects, such as those in a file.
@@ -53,6 +56,14 @@ func (o Objects) PoolsOf(backend string) []*v1alpha1.KVCachePool {
 // BindingsOf implements View.
 func (o Objects) BindingsOf(pool string) []*v1alpha1.KVCachePoolBinding {
 	return slices.DeleteFunc(slices.Clone(o.Bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return b.Spec.PoolRef.Name != pool })
+}
+
+// CountBindings implements View.
+func (o Objects) CountBindings(pool string) int { return len(o.BindingsOf(pool)) }
+
+// BindingsWith implements View.
+func (o Objects) BindingsWith(domain string) []*v1alpha1.KVCachePoolBinding {
+	return slices.DeleteFunc(slices.Clone(o.Bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return b.Spec.Domain.TenantID() != domain })
 }
 
 // Binding implements View.
