@@ -14,6 +14,9 @@ import (
 type pace struct {
 	// idle is the period of a settled store, and fast the period after a change.
 	idle, fast time.Duration
+	// fastShare stretches the fast period, for each store that is polled at it, so that a whole
+	// fleet in flux costs no more than a part of it. Events still cause a poll at once.
+	fastShare time.Duration
 	// fastFor is how long a change keeps the fast period, and searchFor the same while no master serves.
 	fastFor, searchFor time.Duration
 	// rest is the least pause between two polls, which turns a burst of events into one.
@@ -27,7 +30,7 @@ type pace struct {
 }
 
 var defaultPace = pace{
-	idle: 10 * time.Second, fast: 500 * time.Millisecond,
+	idle: 10 * time.Second, fast: 500 * time.Millisecond, fastShare: 25 * time.Millisecond,
 	// A killed member stays listed for 10 s.
 	fastFor: 15 * time.Second, searchFor: time.Minute,
 	rest: 50 * time.Millisecond, patience: 250 * time.Millisecond,
@@ -43,6 +46,8 @@ type poller struct {
 	locate  func() (target, bool)
 	changed func()
 	stop    context.CancelFunc
+	// hurried counts the watcher's pollers that wait out a fast period.
+	hurried *atomic.Int64
 
 	woken    chan struct{}
 	stirred  atomic.Bool // something happened: poll fast for a while
@@ -70,18 +75,31 @@ func (p *poller) run(ctx context.Context) {
 		}
 		// Resting as long as the poll took keeps a large store from using a whole core.
 		sleep(ctx, min(max(p.pace.rest, time.Since(start)), p.pace.fast), nil)
-		sleep(ctx, time.Until(p.nextPoll(start, lastChange, searching)), p.woken)
+		p.awaitNextPoll(ctx, start, lastChange, searching)
 	}
 }
 
-func (p *poller) nextPoll(start, lastChange time.Time, searching bool) time.Time {
-	window := p.pace.fastFor
+func (p *poller) awaitNextPoll(ctx context.Context, start, lastChange time.Time, searching bool) {
+	next := p.idleSlot(start)
+	if p.pace.hurries(start.Sub(lastChange), searching) {
+		next = start.Add(p.pace.fastPeriod(p.hurried.Add(1)))
+		defer p.hurried.Add(-1)
+	}
+	sleep(ctx, time.Until(next), p.woken)
+}
+
+func (p pace) hurries(sinceChange time.Duration, searching bool) bool {
 	if searching {
-		window = p.pace.searchFor
+		return sinceChange < p.searchFor
 	}
-	if start.Sub(lastChange) < window {
-		return start.Add(p.pace.fast)
-	}
+	return sinceChange < p.fastFor
+}
+
+func (p pace) fastPeriod(hurried int64) time.Duration {
+	return min(max(p.fast, time.Duration(hurried)*p.fastShare), p.idle)
+}
+
+func (p *poller) idleSlot(start time.Time) time.Time {
 	// Each backend has its own slot in the idle period, so that they do not all poll together.
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(p.name))

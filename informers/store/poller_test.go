@@ -34,11 +34,11 @@ func TestPollsAreFastAfterAChangeAndOtherwiseSpreadOut(t *testing.T) {
 	now, seconds := time.Unix(1_700_000_000, 0), map[time.Duration]int{}
 	for i := range 200 {
 		p := &poller{name: fmt.Sprint("backend-", i), pace: defaultPace}
-		if p.nextPoll(now, now.Add(-time.Second), false) != now.Add(500*time.Millisecond) || p.nextPoll(now, now.Add(-30*time.Second), true) != now.Add(500*time.Millisecond) {
+		if !p.pace.hurries(time.Second, false) || !p.pace.hurries(30*time.Second, true) || p.pace.hurries(30*time.Second, false) {
 			t.Fatal("a poll after a change is not fast")
 		}
-		first := p.nextPoll(now, now.Add(-30*time.Second), false)
-		if period := p.nextPoll(first, time.Time{}, false).Sub(first); period != 10*time.Second || first.Sub(now) > period || !first.After(now) {
+		first := p.idleSlot(now)
+		if period := p.idleSlot(first).Sub(first); period != 10*time.Second || first.Sub(now) > period || !first.After(now) {
 			t.Fatalf("the first idle poll is after %s, and the period %s", first.Sub(now), period)
 		}
 		seconds[first.Sub(now).Truncate(time.Second)]++
@@ -91,5 +91,13 @@ func TestOnlyRunningMastersAreDialled(t *testing.T) {
 	}, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("fd00::5:50051")}})
 	if len(got.masters) != 1 || got.masters[0].address != "[fd00::5]:9003" || got.holder != mooncake.Host(got.masters[0].address) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFastPollsSlowDownOnlyWhenManyStoresChangeAtOnce(t *testing.T) {
+	for stores, want := range map[int64]time.Duration{1: 500 * time.Millisecond, 20: 500 * time.Millisecond, 200: 5 * time.Second, 5000: 10 * time.Second} {
+		if got := defaultPace.fastPeriod(stores); got != want {
+			t.Errorf("%d stores are polled every %s, want %s", stores, got, want)
+		}
 	}
 }

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
@@ -19,6 +20,8 @@ type Watcher struct {
 	client *mooncake.Client
 	pace   pace
 	locate func(backend string) (target, bool)
+
+	hurried atomic.Int64
 
 	mu        sync.RWMutex
 	pollers   map[string]*poller
@@ -101,7 +104,7 @@ func (w *Watcher) run(ctx context.Context) {
 func (w *Watcher) track(backend string) {
 	w.forget(backend)
 	p := &poller{
-		name: backend, client: w.client, pace: w.pace, woken: make(chan struct{}, 1),
+		name: backend, client: w.client, pace: w.pace, hurried: &w.hurried, woken: make(chan struct{}, 1),
 		locate:  func() (target, bool) { return w.locate(backend) },
 		changed: func() { w.notify(backend) },
 	}
