@@ -15,7 +15,9 @@ const (
 	// Above freeMemory it gets garbagePercent of the live heap.
 	freeMemory     = 56 << 20
 	garbagePercent = 30
-	pacingPeriod   = 250 * time.Millisecond
+	// gcPercent spares a small heap frequent collections. The limit governs a large one.
+	gcPercent    = 300
+	pacingPeriod = 250 * time.Millisecond
 )
 
 var memoryModule = fx.Module("memory", fx.Invoke(func(lifecycle fx.Lifecycle) {
@@ -35,6 +37,7 @@ func memoryLimit(live, overhead int64) int64 {
 func paceCollector(ctx context.Context) {
 	ceiling := debug.SetMemoryLimit(-1)
 	defer debug.SetMemoryLimit(ceiling)
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 	for tick, current := time.Tick(pacingPeriod), ceiling; ; {
 		if limit := min(ceiling, memoryLimit(readMemory())); limit != current {
 			current = limit
