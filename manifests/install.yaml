@@ -2876,7 +2876,23 @@ metadata:
     app.kubernetes.io/name: kvcache-operator
     app.kubernetes.io/version: "dev"
 webhooks:
-  - name: default.kvcache-operator.io
+  - name: default-create.kvcache-operator.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: kvcache-operator-webhook
+        namespace: "kvcache-system"
+        path: /default
+    rules:
+      - apiGroups: [kvcache-operator.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE]
+        resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings"]
+        scope: "*"
+  - name: default-update.kvcache-operator.io
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -2888,12 +2904,12 @@ webhooks:
         path: /default
     matchConditions:
       - name: spec-changed
-        expression: request.operation != 'UPDATE' || !has(object.spec) || object.spec != oldObject.spec
+        expression: "!has(object.spec) || object.spec != oldObject.spec"
     rules:
       - apiGroups: [kvcache-operator.io]
         apiVersions: [v1alpha1]
-        operations: [CREATE, UPDATE]
-        resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
+        operations: [UPDATE]
+        resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings"]
         scope: "*"
   - name: inject.kvcache-operator.io
     admissionReviewVersions: [v1]
@@ -2930,7 +2946,23 @@ metadata:
     app.kubernetes.io/name: kvcache-operator
     app.kubernetes.io/version: "dev"
 webhooks:
-  - name: validate.kvcache-operator.io
+  - name: validate-create.kvcache-operator.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: kvcache-operator-webhook
+        namespace: "kvcache-system"
+        path: /validate
+    rules:
+      - apiGroups: [kvcache-operator.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE]
+        resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings","kvcachebackends/scale"]
+        scope: "*"
+  - name: validate-update.kvcache-operator.io
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -2942,10 +2974,10 @@ webhooks:
         path: /validate
     matchConditions:
       - name: spec-changed
-        expression: request.operation != 'UPDATE' || !has(object.spec) || object.spec != oldObject.spec
+        expression: "!has(object.spec) || object.spec != oldObject.spec"
     rules:
       - apiGroups: [kvcache-operator.io]
         apiVersions: [v1alpha1]
-        operations: [CREATE, UPDATE]
-        resources: [kvcachebackends, kvcachebackends/scale, kvcachepools, kvcachepoolbindings]
+        operations: [UPDATE]
+        resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings","kvcachebackends/scale"]
         scope: "*"

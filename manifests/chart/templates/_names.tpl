@@ -42,9 +42,24 @@ clientConfig:
     path: {{ .path }}
 {{- end }}
 
-{{/* Keeps finalizers, labels and annotations editable while the operator is down. */}}
-{{- define "kvcache.onlySpecChanges" -}}
-matchConditions:
-  - name: spec-changed
-    expression: request.operation != 'UPDATE' || !has(object.spec) || object.spec != oldObject.spec
+{{/*
+One webhook for creations and one for updates. The second's condition keeps finalizers, labels and
+annotations editable while the operator is down, and the first is spared the time to evaluate it.
+*/}}
+{{- define "kvcache.specWebhooks" -}}
+{{- range $operation := list "create" "update" }}
+- name: {{ $.name }}-{{ $operation }}.kvcache-operator.io
+  {{- include "kvcache.webhook" (dict "root" $.root "path" (print "/" $.name)) | nindent 2 }}
+  {{- if eq $operation "update" }}
+  matchConditions:
+    - name: spec-changed
+      expression: "!has(object.spec) || object.spec != oldObject.spec"
+  {{- end }}
+  rules:
+    - apiGroups: [kvcache-operator.io]
+      apiVersions: [v1alpha1]
+      operations: [{{ upper $operation }}]
+      resources: {{ toJson $.resources }}
+      scope: "*"
+{{- end }}
 {{- end }}

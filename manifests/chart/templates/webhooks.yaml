@@ -1,3 +1,4 @@
+{{- $resources := list "kvcachebackends" "kvcachepools" "kvcachepoolbindings" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -5,15 +6,7 @@ metadata:
   labels:
     {{- include "kvcache.labels" . | nindent 4 }}
 webhooks:
-  - name: default.kvcache-operator.io
-    {{- include "kvcache.webhook" (dict "root" . "path" "/default") | nindent 4 }}
-    {{- include "kvcache.onlySpecChanges" . | nindent 4 }}
-    rules:
-      - apiGroups: [kvcache-operator.io]
-        apiVersions: [v1alpha1]
-        operations: [CREATE, UPDATE]
-        resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
-        scope: "*"
+  {{- include "kvcache.specWebhooks" (dict "root" . "name" "default" "resources" $resources) | trim | nindent 2 }}
   - name: inject.kvcache-operator.io
     {{- include "kvcache.webhook" (dict "root" . "path" "/inject") | nindent 4 }}
     reinvocationPolicy: IfNeeded
@@ -39,12 +32,4 @@ metadata:
   labels:
     {{- include "kvcache.labels" . | nindent 4 }}
 webhooks:
-  - name: validate.kvcache-operator.io
-    {{- include "kvcache.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
-    {{- include "kvcache.onlySpecChanges" . | nindent 4 }}
-    rules:
-      - apiGroups: [kvcache-operator.io]
-        apiVersions: [v1alpha1]
-        operations: [CREATE, UPDATE]
-        resources: [kvcachebackends, kvcachebackends/scale, kvcachepools, kvcachepoolbindings]
-        scope: "*"
+  {{- include "kvcache.specWebhooks" (dict "root" . "name" "validate" "resources" (append $resources "kvcachebackends/scale")) | trim | nindent 2 }}
