@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,8 +21,20 @@ const (
 	eventTokenVoided    = "TokenVoided"
 )
 
+// firstReportWithin is how long a new backend's status may give way to work on other backends.
+const firstReportWithin = 10 * time.Second
+
+// startsUnreported means that the first status is still to be written, and would only say that the leader is starting.
+func (v view) startsUnreported(now time.Time) bool {
+	return v.backend.Status.Leader == nil && v.find(running) == nil && now.Sub(v.backend.CreationTimestamp.Time) < firstReportWithin
+}
+
 // report writes the status, also after a failed pass, and then tells of a new leader.
 func (h *handler) report(ctx context.Context, v view, childErr error) error {
+	if childErr == nil && v.startsUnreported(h.Clock.Now()) && h.queue.Waiting() > 0 {
+		h.queue.AddAfter(v.backend.Name, time.Second)
+		return nil
+	}
 	o := observation{view: v, plan: h.plan(v), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
 	o.tenure = v.tenure(o.now)
 	if reason := children.Fault(childErr); reason != "" {

@@ -99,3 +99,28 @@ func TestADeletedLeaseIsLeftToARunningMaster(t *testing.T) {
 		t.Error("the Lease would not be created although no master runs")
 	}
 }
+
+func TestOnlyTheFirstStatusOfAStartingBackendMayWait(t *testing.T) {
+	for name, test := range map[string]struct {
+		reported, runs bool
+		age            time.Duration
+		want           bool
+	}{
+		"new":           {want: true},
+		"reported":      {reported: true},
+		"a master runs": {runs: true},
+		"kept waiting":  {age: firstReportWithin},
+	} {
+		v := settledView()
+		v.backend.CreationTimestamp.Time = podsStarted
+		if !test.reported {
+			v.backend.Status.Leader = nil
+		}
+		if !test.runs {
+			v.pods = nil
+		}
+		if got := v.startsUnreported(podsStarted.Add(test.age)); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -83,6 +83,9 @@ func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
 // AddAfter asks for a pass at a deadline. Of several deadlines for one key, the earliest holds.
 func (q *Queue[K]) AddAfter(key K, delay time.Duration) { q.keys.AddAfter(key, delay) }
 
+// Waiting returns how many keys wait for a worker.
+func (q *Queue[K]) Waiting() int { return q.keys.Len() }
+
 func (q *Queue[K]) run(ctx context.Context, workers int) {
 	var running sync.WaitGroup
 	for range workers {
