@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,8 +12,13 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// maxListingAge is how old a listing may be when a ready member is deleted on its word.
-const maxListingAge = 5 * time.Second
+const (
+	// maxListingAge is how old a listing may be when a ready member is deleted on its word.
+	maxListingAge = 5 * time.Second
+	// expiryPatience covers the leader's default -client_ttl of 10 s. It does not follow a longer
+	// one, under which a crash loop could hold up its own correction for ever.
+	expiryPatience = 15 * time.Second
+)
 
 // wave is the next step of a rollout.
 type wave struct {
@@ -21,9 +27,9 @@ type wave struct {
 	needsListing bool
 }
 
-// nextWave picks the outdated members to restart now. One that is down goes at once, since it holds
-// nothing. One that is up goes only under a settled leader, and within its group's budget unless
-// it cannot mount.
+// nextWave picks the outdated members to restart now. One that is down needs no budget, since it
+// holds nothing. One that is up goes only under a settled leader, and within its group's budget
+// unless it cannot mount.
 func (f *fleet) nextWave() wave {
 	var down, up []*member
 	for _, g := range f.groups {
@@ -34,7 +40,7 @@ func (f *fleet) nextWave() wave {
 		budget := g.maxUnavailable() - f.unavailable(g)
 		for _, m := range g.members {
 			switch {
-			case !m.outdated():
+			case !m.outdated(), f.awaitsExpiry(m):
 			case !m.running(), !m.listed && (!m.ready() || f.snapshot.Segments.Unsupported()):
 				down = append(down, m)
 			case f.stranded(m), !m.ready():
@@ -52,6 +58,13 @@ func (f *fleet) nextWave() wave {
 		return wave{restart: down, needsListing: true}
 	}
 	return wave{restart: append(down, up...)}
+}
+
+// awaitsExpiry reports whether the leader may still send clients to a process of the member that has
+// died. While the Pod exists they are refused at once. Without it, each blocks for a minute.
+func (f *fleet) awaitsExpiry(m *member) bool {
+	death := cmp.Or(m.container.State.Terminated, m.container.LastTerminationState.Terminated)
+	return death != nil && (m.listed || f.snapshot.Segments.Unsupported()) && !f.reached(death.FinishedAt.Add(expiryPatience))
 }
 
 func (g *group) maxUnavailable() int {

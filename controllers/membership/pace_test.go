@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
@@ -26,6 +27,11 @@ func TestTheNextWave(t *testing.T) {
 	terminate := func(s *scene, due time.Duration) {
 		s.stop("m-0")
 		s.pod("m-0").DeletionTimestamp = &metav1.Time{Time: s.now.Add(due)}
+	}
+	die := func(s *scene) *corev1.ContainerStatus {
+		container := s.crash("m-0", "killed")
+		s.mount("m-0")
+		return container
 	}
 	for name, c := range map[string]struct {
 		disturb func(*scene)
@@ -58,6 +64,24 @@ func TestTheNextWave(t *testing.T) {
 			s.stop("m-2")
 			s.snapshot.Leader = nil
 		}, []string{"m-2"}},
+		"keeps a dead member while its segment is listed": {func(s *scene) { die(s) }, nil},
+		"keeps a member that has only just died": {func(s *scene) {
+			container := die(s)
+			container.State, container.LastTerminationState = container.LastTerminationState, corev1.ContainerState{}
+		}, nil},
+		"passes over a member that has just come back from a crash": {func(s *scene) {
+			container := die(s)
+			container.State, container.Ready = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, true
+		}, []string{"m-1"}},
+		"keeps a dead member that a leader before 0.3.12 may still list": {func(s *scene) {
+			die(s)
+			s.snapshot.Segments.Value, s.snapshot.Segments.Err = nil, mooncake.ErrUnsupported
+		}, nil},
+		"takes a dead member whose segment has gone": {func(s *scene) { s.crash("m-0", "killed") }, []string{"m-0"}},
+		"does not wait for ever for a dead segment to go": {func(s *scene) {
+			die(s)
+			s.advance(expiryPatience)
+		}, []string{"m-0"}},
 		"takes all that cannot mount on the leader": {func(s *scene) { s.snapshot.Segments.Value = nil }, []string{"m-0", "m-1", "m-2", "m-3"}},
 		"gives members time to remount": {func(s *scene) {
 			s.snapshot.Segments.Value, s.snapshot.Leader.Since = nil, s.now.Add(-5*time.Second)

@@ -101,6 +101,33 @@ func TestMembersRestartOnlyForATemplateChangeAndOneAtATime(t *testing.T) {
 	client.RequireValue(t, "after", []byte("value"))
 }
 
+func TestMembersThatCrashedKeepTheirAddressWhileTheLeaderListsThem(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "crashed")
+	backend.WaitReady(t)
+	victim, segment := backend.MemberPods(t)[0], backend.Get(t).Status.Members[0].SegmentID
+	untouched := func(pod corev1.Pod) bool { return pod.UID == victim.UID && pod.DeletionTimestamp == nil }
+
+	env.KillContainer(t, victim)
+	harness.Eventually(t, "the kubelet to report the crash", func() error {
+		if container := backend.MemberPods(t)[0].Status.ContainerStatuses[0]; container.State.Terminated == nil && container.LastTerminationState.Terminated == nil {
+			return fmt.Errorf("it is %+v", container.State)
+		}
+		return nil
+	})
+	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].CapacityPerMember = resource.MustParse("32Mi") })
+	harness.Eventually(t, "the member to be restarted", func() error {
+		if slices.ContainsFunc(backend.MemberPods(t), untouched) {
+			return fmt.Errorf("%s is still there", victim.Name)
+		}
+		return nil
+	})
+	if listing := backend.Admin(t, http.MethodGet, "/get_segments_detail", "").Body; bytes.Contains(listing, []byte(segment)) {
+		t.Errorf("%s was deleted while the leader lists its dead segment %s: %s", victim.Name, segment, listing)
+	}
+	backend.WaitReady(t)
+}
+
 func TestMembersOfAnOldLineReadUnknownAndFollowAnUpgrade(t *testing.T) {
 	t.Parallel()
 	backend := env.NewBackend(t, "line", harness.Image(env.Images.Legacy), func(b *v1alpha1.KVCacheBackend) { b.Leader().MultiTenancy = new(false) })
