@@ -126,5 +126,10 @@ func (m *member) lastExit() *corev1.ContainerStateTerminated {
 	if m.container.Ready {
 		return nil
 	}
+	return m.death()
+}
+
+// death returns how the member's process last ended, even if another has taken its place.
+func (m *member) death() *corev1.ContainerStateTerminated {
 	return cmp.Or(m.container.State.Terminated, m.container.LastTerminationState.Terminated)
 }

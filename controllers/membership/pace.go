@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -63,7 +62,7 @@ func (f *fleet) nextWave() wave {
 // awaitsExpiry reports whether the leader may still send clients to a process of the member that has
 // died. While the Pod exists they are refused at once. Without it, each blocks for a minute.
 func (f *fleet) awaitsExpiry(m *member) bool {
-	death := cmp.Or(m.container.State.Terminated, m.container.LastTerminationState.Terminated)
+	death := m.death()
 	return death != nil && (m.listed || f.snapshot.Segments.Unsupported()) && !f.reached(death.FinishedAt.Add(expiryPatience))
 }
 
