@@ -1,7 +1,7 @@
 // Package render turns a spec into Kubernetes objects. It is pure: it reads no cluster and no clock.
 //
 // A changed Pod template restarts a store process and empties its share of the cache, so golden
-// files pin every template, and changing one is a breaking change.
+// files pin every template, and a change to one is a new template revision.
 package render
 
 import (

@@ -30,9 +30,16 @@ func MembersReadLease(backend *v1alpha1.KVCacheBackend) bool {
 	return backend.Leader().Addressing() == v1alpha1.AddressingLease
 }
 
-// MemberDaemonSets returns a DaemonSet for each group, in the spec's order. They update on delete,
-// because only the operator can tell when a replacement has mounted.
+// MemberDaemonSets returns a DaemonSet for each group, in the spec's order, at the latest template
+// revision. They update on delete, because only the operator can tell when a replacement has mounted.
 func MemberDaemonSets(cfg Config, backend *v1alpha1.KVCacheBackend) []*appsv1.DaemonSet {
+	return KeepMemberDaemonSets(cfg, backend, nil)
+}
+
+// KeepMemberDaemonSets is MemberDaemonSets for a backend that may be running. inUse holds the Revision of
+// each of its DaemonSets and member Pods. A group keeps an earlier template revision if the spec still
+// renders to one of those, so neither an upgrade nor the undoing of an edit restarts a member.
+func KeepMemberDaemonSets(cfg Config, backend *v1alpha1.KVCacheBackend, inUse map[Revision]bool) []*appsv1.DaemonSet {
 	backend = backend.Defaulted()
 	var sets []*appsv1.DaemonSet
 	for _, group := range backend.Groups() {
@@ -40,12 +47,14 @@ func MemberDaemonSets(cfg Config, backend *v1alpha1.KVCacheBackend) []*appsv1.Da
 		meta.Labels[v1alpha1.LabelGroup] = group.Name
 		selector := Selector(backend.Name, ComponentMember)
 		selector[v1alpha1.LabelGroup] = group.Name
+		template, revision := keptMemberTemplate(cfg, backend, &group, inUse)
+		recordTemplateRevision(&meta, revision)
 		sets = append(sets, &appsv1.DaemonSet{
 			ObjectMeta: meta,
 			Spec: appsv1.DaemonSetSpec{
 				Selector:       &metav1.LabelSelector{MatchLabels: selector},
 				UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
-				Template:       memberTemplate(cfg, backend, &group),
+				Template:       template,
 			},
 		})
 	}

@@ -23,7 +23,7 @@ const (
 // MemberMountPaths returns the paths at which the operator mounts volumes in a member.
 func MemberMountPaths() []string { return []string{memberScratchPath, memberDiskPath} }
 
-// memberTemplate takes a defaulted backend and one of its groups.
+// memberTemplate returns template revision 1, unstamped. It takes a defaulted backend and one of its groups.
 func memberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.PodTemplateSpec {
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: PodMeta(backend.Name, ComponentMember, group.PodMetadata),
@@ -54,7 +54,6 @@ func memberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha
 	if group.Disk() != nil {
 		addDiskTier(pod, backend, group)
 	}
-	stampRevision(&template)
 	return template
 }
 

@@ -24,11 +24,13 @@ func memberPod(backend *v1alpha1.KVCacheBackend) corev1.PodSpec {
 	return render.MemberDaemonSets(render.DefaultConfig(), backend)[0].Spec.Template.Spec
 }
 
-// A changed revision in these files restarts every member of every user at the next upgrade.
+var memberCases = []string{"minimal", "customized", "fabrics", "vendors", "disks"}
+
+// Once released, a changed revision in these files restarts every member of every user at the next upgrade.
 func TestMembersMatchTheirGoldenFiles(t *testing.T) {
-	for _, name := range []string{"minimal", "customized", "fabrics", "vendors", "disks"} {
+	for _, name := range memberCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "members/"+name, render.Members(render.DefaultConfig(), memberCase(t, name)))
+			requireGolden(t, "members/"+name+".revision2", render.Members(render.DefaultConfig(), memberCase(t, name)))
 		})
 	}
 }

@@ -15,6 +15,20 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
+// revisionsInUse collects what the DaemonSets were rendered as, and the Pods that are not on their way out.
+func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[render.Revision]bool {
+	inUse := map[render.Revision]bool{}
+	for _, set := range sets {
+		inUse[render.RevisionOf(set.Spec.Template.Annotations)] = true
+	}
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil {
+			inUse[render.RevisionOf(pod.Annotations)] = true
+		}
+	}
+	return inUse
+}
+
 // ensureChildren grants rights before Pods need them. A group that is refused holds up no other.
 func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet) error {
 	if backend.Managed() == nil {

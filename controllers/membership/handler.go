@@ -83,7 +83,8 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if err := h.holdForCleanup(ctx, backend); err != nil {
 		return err
 	}
-	sets := render.MemberDaemonSets(h.Config, backend)
+	pods := h.Caches.Pods.OfBackend(name)
+	sets := render.KeepMemberDaemonSets(h.Config, backend, revisionsInUse(h.Caches.DaemonSets.OfBackend(name), pods))
 	ensureErr := h.ensureChildren(ctx, backend, sets)
 
 	snapshot, polled := h.Store.Snapshot(name)
@@ -93,7 +94,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	}
 	in := inputs{
 		backend: backend, rendered: sets, ensureErr: ensureErr,
-		sets: h.Caches.DaemonSets.OfBackend(name), pods: h.Caches.Pods.OfBackend(name),
+		sets: h.Caches.DaemonSets.OfBackend(name), pods: pods,
 		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
 	}
 	if account, ok := h.Caches.ServiceAccounts.Get(render.MemberAccountName(name)); ok {

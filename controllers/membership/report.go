@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // Reasons of MembersMounted and MembersUpdated, beside the faults.
@@ -43,8 +44,10 @@ func (f *fleet) unlisted() bool {
 
 func (f *fleet) groupStatuses() []v1alpha1.GroupStatus {
 	var groups []v1alpha1.GroupStatus
-	for _, g := range f.groups {
+	for i, g := range f.groups {
+		revision := render.TemplateRevisionOf(f.rendered[i])
 		counts := v1alpha1.GroupStatus{
+			TemplateRevision: revision, TemplateBehind: revision < render.LatestTemplateRevision,
 			Name: g.spec.Name, Desired: int32(g.desired()),
 			Mounted: int32(g.count((*member).mounted)), Updated: int32(g.count((*member).updated)),
 		}

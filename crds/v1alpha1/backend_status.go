@@ -105,6 +105,13 @@ type GroupStatus struct {
 	// Updated counts the members that run the current template.
 	// +optional
 	Updated int32 `json:"updated"`
+	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
+	// +optional
+	TemplateRevision int32 `json:"templateRevision,omitempty"`
+	// TemplateBehind is true if the operator has a later edition. The group takes it with the next
+	// change that restarts its members anyway.
+	// +optional
+	TemplateBehind bool `json:"templateBehind,omitempty"`
 }
 
 // MemberStatus is one segment of memory that the leader lists.

@@ -53,7 +53,11 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 
 	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "UPDATED"}}
 	for _, g := range b.Groups {
-		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), fmt.Sprint(g.Updated)})
+		updated := fmt.Sprint(g.Updated)
+		if g.TemplateBehind {
+			updated += fmt.Sprintf(", on the earlier template revision %d until an edit restarts them", g.TemplateRevision)
+		}
+		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), updated})
 	}
 	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
 	bindings := [][]string{{"BINDING", "POOL", "DOMAIN", "CEILING", "GRANT", "USAGE", "PHASE"}}

@@ -1,0 +1,664 @@
+- automountServiceAccountToken: false
+  metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+    name: store-member
+    namespace: kvcache-store
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: lru
+    name: store-member-lru
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: lru
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=6dd7d69268,settings=ba88ca85cd
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: lru
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: tcp
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "4294967296"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          - name: MOONCAKE_OFFLOAD_ENABLED
+            value: "true"
+          - name: MOONCAKE_OFFLOAD_FILE_STORAGE_PATH
+            value: /var/lib/kvcache-disk
+          - name: MOONCAKE_OFFLOAD_STORAGE_BACKEND_DESCRIPTOR
+            value: bucket_storage_backend
+          - name: MOONCAKE_OFFLOAD_BUCKET_KEYS_LIMIT
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_HEARTBEAT_INTERVAL_SECONDS
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_LOCAL_BUFFER_SIZE_BYTES
+            value: "1342177280"
+          - name: MOONCAKE_OFFLOAD_TOTAL_SIZE_LIMIT_BYTES
+            value: "1099511627776"
+          - name: MOONCAKE_OFFLOAD_BUCKET_MAX_TOTAL_SIZE
+            value: "1099511627776"
+          - name: MOONCAKE_OFFLOAD_BUCKET_SIZE_LIMIT_BYTES
+            value: "268435456"
+          - name: MOONCAKE_OFFLOAD_BUCKET_EVICTION_POLICY
+            value: lru
+          - name: MOONCAKE_OFFLOAD_DISK_EVICTION_HIGH_WATERMARK_RATIO
+            value: "0.95"
+          - name: MOONCAKE_OFFLOAD_DISK_EVICTION_LOW_WATERMARK_RATIO
+            value: "0.70"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                - python3
+                - -I
+                - -c
+                - |
+                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
+                  import http.client, json, sys
+
+                  port, linger = map(int, sys.argv[1:])
+                  try:
+                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
+                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
+                      member.getresponse()
+                  except (OSError, http.client.HTTPException):
+                      pass
+                - "8080"
+                - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 5760Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        enableServiceLinks: false
+        initContainers:
+        - command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Report the state of a disk tier's directory, and outwait the last member that used it."""
+            import os, sys, time
+
+            directory, report, wait = sys.argv[1:]
+            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                sys.exit(f"not writable by uid {os.getuid()}")
+            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+            with open(report, "w") as file:
+                file.write("has content" if used else "empty")
+            if used:
+                time.sleep(int(wait))
+          - /var/lib/kvcache-disk
+          - /dev/termination-log
+          - "22"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          name: disk-check
+          resources:
+            requests:
+              cpu: 50m
+              memory: 5760Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 75
+        volumes:
+        - emptyDir: {}
+          name: tmp
+        - hostPath:
+            path: /mnt/it's "my" $(POD_IP) disk
+            type: Directory
+          name: disk
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: fixed
+    name: store-member-fixed
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: fixed
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=441a42d324,settings=0488f742c9
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: fixed
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: tcp
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "4294967296"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          - name: MOONCAKE_OFFLOAD_ENABLED
+            value: "true"
+          - name: MOONCAKE_OFFLOAD_FILE_STORAGE_PATH
+            value: /var/lib/kvcache-disk
+          - name: MOONCAKE_OFFLOAD_STORAGE_BACKEND_DESCRIPTOR
+            value: bucket_storage_backend
+          - name: MOONCAKE_OFFLOAD_BUCKET_KEYS_LIMIT
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_HEARTBEAT_INTERVAL_SECONDS
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_LOCAL_BUFFER_SIZE_BYTES
+            value: "536870912"
+          - name: MOONCAKE_OFFLOAD_TOTAL_SIZE_LIMIT_BYTES
+            value: "536870912"
+          - name: MOONCAKE_OFFLOAD_BUCKET_MAX_TOTAL_SIZE
+            value: "536870912"
+          - name: MOONCAKE_OFFLOAD_BUCKET_SIZE_LIMIT_BYTES
+            value: "134217728"
+          - name: MOONCAKE_OFFLOAD_TOTAL_KEYS_LIMIT
+            value: "1000"
+          - name: MOONCAKE_OFFLOAD_BUCKET_EVICTION_POLICY
+            value: none
+          - name: MOONCAKE_OFFLOAD_ENABLE_DISK_WATERMARK_EVICTION
+            value: "false"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                - python3
+                - -I
+                - -c
+                - |
+                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
+                  import http.client, json, sys
+
+                  port, linger = map(int, sys.argv[1:])
+                  try:
+                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
+                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
+                      member.getresponse()
+                  except (OSError, http.client.HTTPException):
+                      pass
+                - "8080"
+                - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 4992Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        enableServiceLinks: false
+        initContainers:
+        - command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Report the state of a disk tier's directory, and outwait the last member that used it."""
+            import os, sys, time
+
+            directory, report, wait = sys.argv[1:]
+            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                sys.exit(f"not writable by uid {os.getuid()}")
+            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+            with open(report, "w") as file:
+                file.write("has content" if used else "empty")
+            if used:
+                time.sleep(int(wait))
+          - /var/lib/kvcache-disk
+          - /dev/termination-log
+          - "22"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          name: disk-check
+          resources:
+            requests:
+              cpu: 50m
+              memory: 4992Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 75
+        volumes:
+        - emptyDir: {}
+          name: tmp
+        - hostPath:
+            path: /mnt/fixed
+            type: Directory
+          name: disk
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: unbounded
+    name: store-member-unbounded
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: unbounded
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=6bc83b937d,settings=2fbe765a43
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: unbounded
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: tcp
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "4294967296"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          - name: MOONCAKE_OFFLOAD_ENABLED
+            value: "true"
+          - name: MOONCAKE_OFFLOAD_FILE_STORAGE_PATH
+            value: /var/lib/kvcache-disk
+          - name: MOONCAKE_OFFLOAD_STORAGE_BACKEND_DESCRIPTOR
+            value: bucket_storage_backend
+          - name: MOONCAKE_OFFLOAD_BUCKET_KEYS_LIMIT
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_HEARTBEAT_INTERVAL_SECONDS
+            value: "1"
+          - name: MOONCAKE_OFFLOAD_LOCAL_BUFFER_SIZE_BYTES
+            value: "1342177280"
+          - name: MOONCAKE_OFFLOAD_BUCKET_EVICTION_POLICY
+            value: fifo
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                - python3
+                - -I
+                - -c
+                - |
+                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
+                  import http.client, json, sys
+
+                  port, linger = map(int, sys.argv[1:])
+                  try:
+                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
+                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
+                      member.getresponse()
+                  except (OSError, http.client.HTTPException):
+                      pass
+                - "8080"
+                - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 5760Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        enableServiceLinks: false
+        initContainers:
+        - command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Report the state of a disk tier's directory, and outwait the last member that used it."""
+            import os, sys, time
+
+            directory, report, wait = sys.argv[1:]
+            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                sys.exit(f"not writable by uid {os.getuid()}")
+            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+            with open(report, "w") as file:
+                file.write("has content" if used else "empty")
+            if used:
+                time.sleep(int(wait))
+          - /var/lib/kvcache-disk
+          - /dev/termination-log
+          - "22"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          name: disk-check
+          resources:
+            requests:
+              cpu: 50m
+              memory: 5760Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /var/lib/kvcache-disk
+            name: disk
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 75
+        volumes:
+        - emptyDir: {}
+          name: tmp
+        - hostPath:
+            path: /mnt/unbounded
+            type: Directory
+          name: disk
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0

@@ -1,0 +1,310 @@
+- automountServiceAccountToken: false
+  metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+    name: store-member
+    namespace: kvcache-store
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: rdma
+    name: store-member-rdma
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: rdma
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=9f03b9271e,settings=68da1feedc
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: rdma
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: rdma
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "68719476736"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          ports:
+          - containerPort: 8080
+            hostPort: 8080
+            name: rest
+            protocol: TCP
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            limits:
+              rdma/hca: "4"
+            requests:
+              cpu: 50m
+              memory: 65792Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              add:
+              - IPC_LOCK
+              - NET_RAW
+              - SYS_RESOURCE
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsNonRoot: false
+            runAsUser: 0
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        dnsPolicy: ClusterFirstWithHostNet
+        enableServiceLinks: false
+        hostNetwork: true
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: efa
+    name: store-member-efa
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: efa
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=4c5e1922cb,settings=70c1a83052
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: efa
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8081"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: efa
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "68719476736"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8081"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          ports:
+          - containerPort: 8081
+            hostPort: 8081
+            name: rest
+            protocol: TCP
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8081
+            timeoutSeconds: 2
+          resources:
+            limits:
+              vpc.amazonaws.com/efa: "1"
+            requests:
+              cpu: 50m
+              memory: 65792Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              add:
+              - IPC_LOCK
+              - SYS_RESOURCE
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsNonRoot: false
+            runAsUser: 0
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        dnsPolicy: ClusterFirstWithHostNet
+        enableServiceLinks: false
+        hostNetwork: true
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0

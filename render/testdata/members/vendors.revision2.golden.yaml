@@ -1,0 +1,539 @@
+- automountServiceAccountToken: false
+  metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+    name: store-member
+    namespace: kvcache-store
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: cann
+    name: store-member-cann
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: cann
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=4747ae9f7b,settings=1d19f42713
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: cann
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: ascend
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "17179869184"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            limits:
+              huawei.com/Ascend910: "1"
+            requests:
+              cpu: 50m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+          - mountPath: /usr/local/Ascend/driver
+            name: host-0
+            readOnly: true
+          - mountPath: /opt/hccn.conf
+            name: host-1
+        enableServiceLinks: false
+        runtimeClassName: ascend
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+        - hostPath:
+            path: /usr/local/Ascend/driver
+            type: Directory
+          name: host-0
+        - hostPath:
+            path: /etc/hccn.conf
+            type: File
+          name: host-1
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: rocm
+    name: store-member-rocm
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: rocm
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=e313bf0068,resources=7ecc6fb0de,metadata=5d7904f071,settings=cbda632571
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: rocm
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: hip
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "17179869184"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsNonRoot: false
+            runAsUser: 0
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        enableServiceLinks: false
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: musa
+    name: store-member-musa
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: musa
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=b29fe2fb02,resources=7ecc6fb0de,metadata=3695b44c72,settings=0ed90fb8f5
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: musa
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: musa
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "17179869184"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 256Mi
+          securityContext:
+            capabilities:
+              drop:
+              - ALL
+            privileged: true
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        enableServiceLinks: false
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: store
+      kvcache-operator.io/component: member
+      kvcache-operator.io/group: maca
+    name: store-member-maca
+    namespace: kvcache-store
+  spec:
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: store
+        kvcache-operator.io/component: member
+        kvcache-operator.io/group: maca
+    template:
+      metadata:
+        annotations:
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=514ef58d31,resources=bbe7474c19,metadata=327aebbf3f,settings=cea92a93be
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: store
+          kvcache-operator.io/component: member
+          kvcache-operator.io/group: maca
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - --port
+          - "8080"
+          command:
+          - python3
+          - -m
+          - mooncake.mooncake_store_service
+          env:
+          - name: MOONCAKE_MASTER
+            value: store-leader.kvcache-store.svc:50051
+          - name: MOONCAKE_LOCAL_HOSTNAME
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          - name: MOONCAKE_TE_META_DATA_SERVER
+            value: P2PHANDSHAKE
+          - name: MOONCAKE_PROTOCOL
+            value: maca
+          - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
+            value: "17179869184"
+          - name: MOONCAKE_LOCAL_BUFFER_SIZE
+            value: "134217728"
+          - name: MC_STORE_CLIENT_SETUP_RETRIES
+            value: "2"
+          - name: MC_RPC_CONNECT_TIMEOUT_MS
+            value: "1000"
+          - name: MC_RPC_TIMEOUT_MS
+            value: "5000"
+          - name: NVIDIA_VISIBLE_DEVICES
+            value: void
+          - name: AMD_VISIBLE_DEVICES
+            value: void
+          - name: CAMBRICON_VISIBLE_DEVICES
+            value: void
+          - name: IX_VISIBLE_DEVICES
+            value: void
+          - name: MTHREADS_VISIBLE_DEVICES
+            value: void
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
+          name: member
+          readinessProbe:
+            periodSeconds: 2
+            tcpSocket:
+              port: 8080
+            timeoutSeconds: 2
+          resources:
+            requests:
+              cpu: 50m
+              memory: 16640Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        enableServiceLinks: false
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: store-member
+        terminationGracePeriodSeconds: 45
+        volumes:
+        - emptyDir: {}
+          name: tmp
+    updateStrategy:
+      type: OnDelete
+  status:
+    currentNumberScheduled: 0
+    desiredNumberScheduled: 0
+    numberMisscheduled: 0
+    numberReady: 0
