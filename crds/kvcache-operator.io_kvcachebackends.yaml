@@ -1787,6 +1787,16 @@ spec:
                       description: Name is the group's name.
                       maxLength: 63
                       type: string
+                    templateBehind:
+                      description: TemplateBehind is true if the operator has a later
+                        edition. The group takes it with the next change that restarts
+                        its members anyway.
+                      type: boolean
+                    templateRevision:
+                      description: TemplateRevision numbers the edition of the operator's
+                        Pod template that the group has.
+                      format: int32
+                      type: integer
                     updated:
                       description: Updated counts the members that run the current
                         template.

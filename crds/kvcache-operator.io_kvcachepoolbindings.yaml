@@ -90,6 +90,17 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 type: object
+              keyScope:
+                description: |-
+                  KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.
+
+                  Possible enum values:
+                   - `"Domain"` leaves the keys to the engines.
+                   - `"Model"` prefixes an engine's keys with a digest of its model and cache layout.
+                enum:
+                - Domain
+                - Model
+                type: string
               poolRef:
                 description: PoolRef names the pool. It cannot be changed.
                 properties:

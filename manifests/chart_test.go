@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -80,9 +81,26 @@ func TestMistakenValuesAreRefusedByName(t *testing.T) {
 		"store.namespace=kvcache-system": "choose two",
 		"image.digest=latest":            "digest",
 		"webhook.port=8080":              "port",
+		"webhook.injectFailurePolicy=no": "injectFailurePolicy",
 	} {
 		if _, err := tryRender(t, "--set="+value); err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), "--set="+value, ""), want) {
 			t.Errorf("%s: got %v, want an error that mentions %q", value, err, want)
+		}
+	}
+}
+
+func TestOnlyInjectionCanBeToldToFailOpen(t *testing.T) {
+	t.Parallel()
+	for value, want := range map[string][]string{"null": nil, "Fail": nil, "Ignore": {"inject.kvcache-operator.io"}} {
+		var open []string
+		manifest := render(t, "--set=webhook.injectFailurePolicy="+value)
+		for _, hook := range ofKind[admissionv1.MutatingWebhookConfiguration](t, manifest, "MutatingWebhookConfiguration")[0].Webhooks {
+			if *hook.FailurePolicy == admissionv1.Ignore {
+				open = append(open, hook.Name)
+			}
+		}
+		if !slices.Equal(open, want) {
+			t.Errorf("with %s, %v fail open", value, open)
 		}
 	}
 }

@@ -1841,6 +1841,16 @@ spec:
                       description: Name is the group's name.
                       maxLength: 63
                       type: string
+                    templateBehind:
+                      description: TemplateBehind is true if the operator has a later
+                        edition. The group takes it with the next change that restarts
+                        its members anyway.
+                      type: boolean
+                    templateRevision:
+                      description: TemplateRevision numbers the edition of the operator's
+                        Pod template that the group has.
+                      format: int32
+                      type: integer
                     updated:
                       description: Updated counts the members that run the current
                         template.
@@ -2169,6 +2179,17 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 type: object
+              keyScope:
+                description: |-
+                  KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.
+
+                  Possible enum values:
+                   - `"Domain"` leaves the keys to the engines.
+                   - `"Model"` prefixes an engine's keys with a digest of its model and cache layout.
+                enum:
+                - Domain
+                - Model
+                type: string
               poolRef:
                 description: PoolRef names the pool. It cannot be changed.
                 properties:
@@ -2981,3 +3002,39 @@ webhooks:
         operations: [UPDATE]
         resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings","kvcachebackends/scale"]
         scope: "*"
+  # This one only warns, so it fails open and soon. The condition keeps other workloads from waiting for it.
+  - name: workloads.kvcache-operator.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: kvcache-operator-webhook
+        namespace: "kvcache-system"
+        path: /workloads
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kvcache-system"]
+    matchConditions:
+      - name: asks-for-injection
+        expression: >-
+          [object, has(object.spec.jobTemplate) ? object.spec.jobTemplate : object,
+           has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template].exists(o, has(o.metadata) && (
+            has(o.metadata.labels) && 'kvcache-operator.io/inject' in o.metadata.labels ||
+            has(o.metadata.annotations) && 'kvcache-operator.io/binding' in o.metadata.annotations))
+      - name: not-from-a-controller
+        expression: "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:')"
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+        scope: Namespaced
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [cronjobs, jobs]
+        scope: Namespaced

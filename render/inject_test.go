@@ -12,7 +12,16 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-var injectTarget = render.EngineTarget{Address: "dram-leader.kvcache-store.svc:50051", Protocol: "tcp", Tenant: "qwen", BlockSize: 64, DType: "bfloat16"}
+var injectTarget = render.EngineTarget{Address: "dram-leader.kvcache-store.svc:50051", Protocol: "tcp", Tenant: "qwen", BlockSize: 64, DType: "bfloat16", KeyScope: v1alpha1.KeyScopeDomain}
+
+var tcpClientEnv = append(render.RPCTimeoutEnv(), []corev1.EnvVar{
+	{Name: "MC_TCP_ENABLE_CONNECTION_POOL", Value: "1"},
+	{Name: "MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER", Value: "65535"},
+	{Name: "MC_TCP_MAX_PENDING_ADMISSIONS_PER_PEER", Value: "65535"},
+	{Name: "MC_TCP_ADMISSION_TIMEOUT_MS", Value: "60000"},
+	{Name: "MC_TCP_PROGRESS_TIMEOUT_SEC", Value: "10"},
+	{Name: "MC_TCP_STATUS_TIMEOUT_SEC", Value: "10"},
+}...)
 
 func enginePod(engine string, args ...string) *corev1.Pod {
 	return &corev1.Pod{
@@ -50,12 +59,12 @@ func TestInjectionGivesVLLMItsConnectorAndFile(t *testing.T) {
 	want := corev1.Container{
 		Name: "engine",
 		Args: []string{
-			"qwen", "--kv-transfer-config", `{"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}`,
+			"qwen", "--kv-transfer-config", `{"kv_connector":"MooncakeStoreConnector","kv_load_failure_policy":"recompute","kv_role":"kv_both"}`,
 			"--block-size", "64", "--kv-cache-dtype", "bfloat16",
 		},
 		Env: append([]corev1.EnvVar{
 			{Name: "MOONCAKE_CONFIG_PATH", Value: "/etc/kvcache-operator/mooncake.json"}, {Name: "PYTHONHASHSEED", Value: "0"},
-		}, render.RPCTimeoutEnv()...),
+		}, tcpClientEnv...),
 		VolumeMounts: []corev1.VolumeMount{{Name: pod.Spec.Volumes[0].Name, MountPath: "/etc/kvcache-operator", ReadOnly: true}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -77,7 +86,7 @@ func TestInjectionGivesSGLangAndGenericTheSameVariables(t *testing.T) {
 		{Name: "MOONCAKE_PROTOCOL", Value: "tcp"},
 		{Name: "MOONCAKE_DEVICE"},
 		{Name: "MOONCAKE_TENANT_ID", Value: "qwen"},
-	}, render.RPCTimeoutEnv()...)
+	}, tcpClientEnv...)
 	for engine, args := range map[string]string{
 		"sglang":  "serve --enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64 --kv-cache-dtype bfloat16",
 		"generic": "serve",
@@ -114,7 +123,7 @@ func TestInjectionLeavesOutATenantAndShapeThatAreNotThere(t *testing.T) {
 }
 
 func TestASecondInjectionChangesNothingEvenAfterASidecarIsAdded(t *testing.T) {
-	for _, engine := range []string{"vLLM", "SGLang", "Generic"} {
+	for _, engine := range []string{"vLLM", "SGLang", "LMCache", "Generic"} {
 		pod := enginePod(engine, "serve")
 		mustInject(t, pod, injectTarget)
 		once := engineWithSidecar(pod).DeepCopy()
@@ -126,7 +135,7 @@ func TestASecondInjectionChangesNothingEvenAfterASidecarIsAdded(t *testing.T) {
 }
 
 func TestInjectionKeepsSettingsThatAgreeOrAreThePodsToChoose(t *testing.T) {
-	const multi = `{"kv_connector":"MultiConnector","kv_role":"kv_both","kv_connector_extra_config":{"connectors":[` +
+	const multi = `{"kv_connector":"MultiConnector","kv_role":"kv_both","kv_load_failure_policy":"fail","kv_connector_extra_config":{"connectors":[` +
 		`{"kv_connector":"NixlConnector","kv_role":"kv_both"},{"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}]}}`
 	args := []string{"--block_size=64", "--kv-cache-dtype", "bfloat16", "--kv-transfer-config", multi}
 	timeout := corev1.EnvVar{Name: "MC_RPC_TIMEOUT_MS", Value: "9000"}
@@ -162,21 +171,38 @@ func TestInjectionRefusesWithTheFieldAndTheRemedy(t *testing.T) {
 		pod  *corev1.Pod
 		want string
 	}{
-		{enginePod(""), "/engine]: Required value: set it to one of vLLM, SGLang, Generic"},
+		{enginePod(""), "/engine]: Required value: set it to one of vLLM, SGLang, LMCache, vLLM-Ascend, Generic"},
 		{enginePod("TensorRT"), `/engine]: Unsupported value: "TensorRT"`},
 		{engineAnnotated(enginePod("vLLM"), v1alpha1.AnnotationRole, "both"), `/role]: Unsupported value: "both"`},
 		{engineWithSidecar(enginePod("Generic")), "name the engine's, one of proxy, engine"},
 		{engineAnnotated(enginePod("Generic"), v1alpha1.AnnotationContainer, "main"), `/container]: Unsupported value: "main"`},
 		{enginePod("vLLM"), "would replace the image's default"},
-		{enginePod("vLLM", "/bin/sh", "-c", "vllm serve qwen"), "args[2]: Invalid value: \"/bin/sh -c\": a shell's -c would swallow"},
-		{enginePod("SGLang", "tini", "--", "bash", "-lc", "sglang serve"), "would swallow"},
-		{enginePod("vLLM", "bash", "-o", "pipefail", "-c", "vllm serve"), "would swallow"},
-		{enginePod("vLLM", "-c", "vllm serve"), "would swallow"},
-		{enginePod("vLLM", "sh", "-c"), "would swallow"},
-		{enginePod("vLLM", "sh", "-c", `vllm serve "$@"`), "put one word"},
+		{engineAnnotated(enginePod("vLLM", "qwen"), v1alpha1.AnnotationArguments, "none"), `/arguments]: Unsupported value: "none"`},
+		{enginePod("vLLM", "/bin/sh", "-c", "/opt/start.sh"), "args[2]: Invalid value: no command of the script starts vLLM"},
+		{enginePod("vLLM", "sh", "-c", "ray start --block"), "arguments: Skip"},
+		{enginePod("vLLM", "sh", "-c", "echo vllm serve qwen # \"$@\"", "sh"), "no command of the script starts vLLM"},
+		{enginePod("vLLM", "sh", "-c", `/opt/start.sh "$@"`), "no command of the script starts vLLM"},
+		{enginePod("vLLM", "sh", "-c", "if true; then vllm serve"), "the script cannot be parsed: 1:1"},
+		{enginePod("vLLM", "sh", "-c", strings.Repeat("(", 100_000)), "nesting is deeper"},
+		{enginePod("vLLM", "sh", "-c", "vllm serve qwen #"+strings.Repeat("x", 128<<10)), "longer than the 128 KiB"},
+		{enginePod("vLLM", "sh", "-c"), "has no script"},
+		{enginePod("vLLM", "python3", "-m", "sglang.launch_server"), `/engine]: Invalid value: "vLLM": the container starts SGLang`},
+		{enginePod("SGLang", "tini", "--", "bash", "-lc", "exec vllm serve qwen"), "the container starts vLLM"},
+		{enginePod("vLLM", "sh", "-c", `vllm serve qwen "$@" --block-size 16`, "sh"), `args[2]: Invalid value: "--block-size 16"`},
+		{enginePod("vLLM", "sh", "-c", `vllm serve "$@"`, "sh", "--block-size", "16"), `args[4]: Invalid value: "--block-size 16"`},
+		{enginePod("vLLM", "sh", "-c", "B='--block-size 16'\nvllm serve qwen $B"), "the Binding needs 64"},
+		{engineWithEnv(enginePod("vLLM", "--block-size", "$(B)"), corev1.EnvVar{Name: "B", Value: "16"}), `"--block-size 16"`},
+		{engineWithEnv(enginePod("vLLM", "sh", "-c", "vllm serve --block-size ${B}"), corev1.EnvVar{Name: "B", Value: "16"}), `"--block-size 16"`},
 		{enginePod("vLLM", "--block-size=16"), `args[0]: Invalid value: "--block-size 16": the Binding needs 64`},
 		{enginePod("vLLM", "--kv_cache_dtype", "auto"), "the Binding needs bfloat16"},
-		{enginePod("vLLM", "--kv-transfer-config", `{"kv_connector":"NixlConnector"}`), "remove the option"},
+		{enginePod("vLLM", "--kv-transfer-config", "$(CONFIG)"), `"--kv-transfer-config $(CONFIG)": the store's connector cannot be added`},
+		{enginePod("vLLM", "--kv-transfer-config", `{"kv_connector":"AscendStoreConnector"}`), "set the engine annotation"},
+		{engineAnnotated(enginePod("vLLM", "--kv-transfer-config", ownStore), v1alpha1.AnnotationRole, "Decode"), "needs kv_role kv_consumer"},
+		{enginePod("SGLang", "--enable-unified-cache-external-linker"), "beside the hierarchical cache"},
+		{env("LMCache", "MOONCAKE_CONFIG_PATH", "/mine.json"), "instead of the injected variables"},
+		{env("LMCache", "LMCACHE_REMOTE_URL", "redis://cache:6379"), "the Binding needs mooncakestore://"},
+		{env("LMCache", "LMCACHE_EXTRA_CONFIG", "a: b"), "literal JSON object"},
+		{enginePod("LMCache", "--kv-transfer-config", `{"kv_connector":"LMCacheConnectorV1","kv_connector_extra_config":{"lmcache.remote_url":"a"}}`), "lmcache.remote_url"},
 		{enginePod("vLLM", "--kv-transfer-config.kv_role=kv_both"), "one JSON value"},
 		{enginePod("vLLM", "--kv-offloading-size", "8"), "replace the store's connector"},
 		{env("vLLM", "MOONCAKE_CONFIG_PATH", "/mine.json"), "env[0]"},

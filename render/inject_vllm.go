@@ -1,11 +1,9 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -22,11 +20,34 @@ const (
 	engineConfigDir    = "/etc/kvcache-operator"
 	engineConfigFile   = "mooncake.json"
 
-	transferOption = "--kv-transfer-config"
-	storeConnector = "MooncakeStoreConnector"
 	// engineBufferBytes replaces vLLM's 4 GiB for each rank. Blocks move from its registered cache memory.
 	engineBufferBytes = 128 << 20
 )
+
+var vLLMServer = &server{
+	name: "vLLM",
+	commands: []string{
+		"vllm serve", "vllm run-batch", "vllm.entrypoints.cli.main serve", "-m dynamo.vllm",
+		"-m vllm.entrypoints.openai.api_server", "-m vllm.entrypoints.api_server", "-m vllm.entrypoints.grpc_server",
+		"-m vllm.entrypoints.openai.run_batch",
+	},
+	modelOption:     "--model",
+	blockSizeOption: "--block-size",
+	keyOptions: []keyOption{
+		{name: "--model"}, {name: "--served-model-name"}, {name: "--revision"}, {name: "--code-revision"},
+		{name: "--hf-config-path"}, {name: "--hf-overrides"}, {name: "--model-class-overrides"},
+		{name: "--rope-scaling"}, {name: "--rope-theta"}, {name: "--disable-sliding-window"},
+		{name: "--load-format", unset: "auto"}, {name: "--lora-modules"}, {name: configOption},
+		{name: "--quantization", aliases: []string{"-q"}}, {name: "--quantization-config"},
+		{name: "--dtype", unset: "auto"}, {name: cacheDTypeOption, unset: "auto"}, {name: "--kv-cache-dtype-skip-layers"},
+		{name: "--mamba-cache-dtype", unset: "auto"}, {name: "--mamba-ssm-cache-dtype", unset: "auto"},
+		{name: "--block-size"}, {name: "--mamba-block-size"},
+		{name: "--tensor-parallel-size", aliases: []string{"-tp"}, unset: "1"},
+		{name: "--pipeline-parallel-size", aliases: []string{"-pp"}, unset: "1"},
+		{name: "--decode-context-parallel-size", aliases: []string{"-dcp"}, unset: "1"},
+		{name: "--prefill-context-parallel-size", aliases: []string{"-pcp"}, unset: "1"},
+	},
+}
 
 // vLLMStoreConfig is the file that vLLM's MooncakeStoreConfig reads.
 type vLLMStoreConfig struct {
@@ -38,68 +59,57 @@ type vLLMStoreConfig struct {
 	Protocol    string `json:"protocol"`
 	Device      string `json:"device_name"`
 	Tenant      string `json:"tenant_id,omitempty"`
+	// Offload has vLLM split a load so that it fits a member's buffer for reading from disk.
+	Offload bool `json:"enable_offload,omitempty"`
 }
 
-// vLLMTransfer is the value of --kv-transfer-config.
-type vLLMTransfer struct {
-	Connector string `json:"kv_connector"`
-	Role      string `json:"kv_role"`
-	Extra     struct {
-		Connectors []vLLMTransfer `json:"connectors"`
-	} `json:"kv_connector_extra_config,omitzero"`
+func (c *invocation) vLLMOptions() {
+	if c.target.KeyScope == "" {
+		c.warn(AnnotationPath(v1alpha1.AnnotationBinding), "vLLM's keys name neither the weights nor their data type, "+
+			"so engines can read each other's blocks as wrong text; set the Binding's keyScope to Model, or to Domain to accept that")
+	}
+	c.useConnector(storeConnector, func(connector jsonObject, given bool) {
+		extra := connector.object(keyExtra)
+		if prefix := extra.text(keyPrefix); given && !injectedPrefix.MatchString(prefix) {
+			if prefix == "" || c.modelRevision != "" {
+				c.warnUnscoped("the Pod has its own "+storeConnector, "remove that, or name the weights in its "+keyPrefix)
+			}
+			return
+		}
+		delete(extra, keyPrefix)
+		if prefix := c.keyPrefix(c.shape()); prefix != "" {
+			extra.setText(keyPrefix, prefix)
+		}
+		connector.setObject(keyExtra, extra)
+	})
 }
 
-func (in *injection) vLLM() {
-	in.checkArgsArrive()
-	in.forbidOption("--kv-offloading-size", "it makes vLLM replace the store's connector with another")
-	in.requireTransfer()
-	in.requireShape("--block-size")
+// useConnector gives the options that every engine built on vLLM needs.
+func (c *invocation) useConnector(name string, finish func(connector jsonObject, given bool)) {
+	c.forbid("--kv-offloading-size", "it makes vLLM replace the store's connector with another")
+	c.requireConnector(name, finish)
+	c.requireShape()
+}
 
+func (in *injection) configureVLLM() {
+	if in.target.Protocol == Protocol(v1alpha1.ProtocolCANN) && !in.skipArguments {
+		in.warn(AnnotationPath(v1alpha1.AnnotationEngine), "the backend's transport is CANN; on Ascend devices, set the annotation to %s", engineAscend)
+	}
+	in.provideConfigFile()
+}
+
+func (in *injection) provideConfigFile() {
 	in.pod.Annotations[AnnotationEngineConfig] = engineJSON(vLLMStoreConfig{
-		Master: in.target.Address, Metadata: "P2PHANDSHAKE", Mode: "standalone-store", BufferSize: engineBufferBytes,
-		Protocol: in.target.Protocol, Device: in.literalEnv("MOONCAKE_DEVICE"), Tenant: in.target.Tenant,
+		Master: in.target.Address, Metadata: peerToPeer, Mode: "standalone-store", BufferSize: engineBufferBytes,
+		Protocol: in.target.Protocol, Device: in.knownDevice(), Tenant: in.target.Tenant, Offload: in.target.DiskTier,
 	})
 	in.mountConfig()
 	in.requireEnv(corev1.EnvVar{Name: envConfigPath, Value: path.Join(engineConfigDir, engineConfigFile)})
-	// Replicas find each other's blocks only if they seed the block hashes alike.
-	in.offerEnv(corev1.EnvVar{Name: "PYTHONHASHSEED", Value: "0"})
+	in.seedHashes()
 }
 
-// requireTransfer leaves alone a configuration that already has the store, alone or in a MultiConnector.
-func (in *injection) requireTransfer() {
-	want := vLLMTransfer{Connector: storeConnector, Role: "kv_both"}
-	switch in.role {
-	case rolePrefill:
-		want.Role = "kv_producer"
-	case roleDecode:
-		want.Role = "kv_consumer"
-	}
-	for i, word := range slices.Concat(in.container.Command, in.container.Args) {
-		if strings.HasPrefix(strings.ReplaceAll(word, "_", "-"), transferOption+".") {
-			in.refuse(field.Invalid(in.wordPath(i), word, "vLLM would use it instead of the injected connector; give "+transferOption+" as one JSON value"))
-		}
-	}
-	isStore := func(t vLLMTransfer) bool {
-		return t.Connector == want.Connector && (in.role == "" || t.Role == want.Role)
-	}
-	in.requireOption(transferOption, engineJSON(want), func(value string) bool {
-		var given vLLMTransfer
-		if json.Unmarshal([]byte(value), &given) != nil {
-			return false
-		}
-		return isStore(given) || given.Connector == "MultiConnector" && slices.ContainsFunc(given.Extra.Connectors, isStore)
-	})
-}
-
-func (in *injection) literalEnv(name string) string {
-	value := ""
-	for _, variable := range in.container.Env {
-		if variable.Name == name {
-			value = variable.Value
-		}
-	}
-	return value
-}
+// seedHashes lets replicas find each other's blocks, which they do only if they seed the block hashes alike.
+func (in *injection) seedHashes() { in.offerEnv(corev1.EnvVar{Name: "PYTHONHASHSEED", Value: "0"}) }
 
 func (in *injection) mountConfig() {
 	items := []corev1.DownwardAPIVolumeFile{{Path: engineConfigFile, FieldRef: &corev1.ObjectFieldSelector{
@@ -120,9 +130,4 @@ func (in *injection) mountConfig() {
 	} else if (*mounts)[i].Name != engineConfigVolume {
 		in.refuse(field.Invalid(in.path.Child("volumeMounts").Index(i).Child("mountPath"), engineConfigDir, "the injected file goes there; mount yours elsewhere"))
 	}
-}
-
-func engineJSON[T vLLMStoreConfig | vLLMTransfer](value T) string {
-	data, _ := json.Marshal(value) // Both types hold only strings and integers.
-	return string(data)
 }

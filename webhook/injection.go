@@ -28,7 +28,7 @@ func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionReq
 		err = refusal(corev1.GroupName, "Pod", cmp.Or(pod.Name, pod.GenerateName), result)
 	}
 	if err != nil {
-		return verdict{}, err
+		return verdict{warnings: result.Warnings}, err
 	}
 	patch, err := patchOf(pod, func() { *pod = *injected })
 	return verdict{patch: patch, warnings: result.Warnings}, err

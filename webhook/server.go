@@ -46,7 +46,9 @@ func newHandler(a *admitter, registry prometheus.Registerer, log *slog.Logger) (
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	for name, decide := range map[string]decider{"default": a.setDefaults, "validate": a.validate, "inject": a.inject} {
+	for name, decide := range map[string]decider{
+		"default": a.setDefaults, "validate": a.validate, "inject": a.inject, "workloads": a.checkWorkload,
+	} {
 		metrics.declare(name)
 		mux.Handle("POST /"+name, endpoint{name: name, decide: decide, metrics: metrics, log: log})
 	}

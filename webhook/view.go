@@ -14,7 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
-// admitter has what the three webhooks decide by.
+// admitter has what the webhooks decide by.
 type admitter struct {
 	config render.Config
 	caches *informers.Caches

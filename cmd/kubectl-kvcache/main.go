@@ -32,7 +32,7 @@ func run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRenderCommand(streams), newStatusCommand(streams))
+	root.AddCommand(newRenderCommand(streams), newInjectCommand(streams), newStatusCommand(streams))
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)

@@ -45,7 +45,24 @@ type BindingSpec struct {
 	// +optional
 	// +default={}
 	Domain Domain `json:"domain,omitzero"`
+	// KeyScope says which of the domain's engines share keys. Model keeps apart those whose command
+	// lines name other weights or another cache layout. Domain leaves the keys to the engines, which
+	// can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning.
+	// A change applies to Pods created afterwards.
+	// +optional
+	KeyScope KeyScope `json:"keyScope,omitempty"`
 }
+
+// KeyScope says which of a domain's engines share keys.
+// +enum
+type KeyScope string
+
+const (
+	// KeyScopeDomain leaves the keys to the engines.
+	KeyScopeDomain KeyScope = "Domain"
+	// KeyScopeModel prefixes an engine's keys with a digest of its model and cache layout.
+	KeyScopeModel KeyScope = "Model"
+)
 
 // PoolReference names a KVCachePool.
 type PoolReference struct {

@@ -25,6 +25,10 @@ const (
 	AnnotationEngine    = GroupName + "/engine"
 	AnnotationContainer = GroupName + "/container"
 	AnnotationRole      = GroupName + "/role"
+	// AnnotationArguments is Auto, or Skip to leave the command line alone.
+	AnnotationArguments = GroupName + "/arguments"
+	// AnnotationModelRevision names the weights, in any words. Pods that differ in it share no keys.
+	AnnotationModelRevision = GroupName + "/model-revision"
 )
 
 const (

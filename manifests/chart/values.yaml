@@ -53,6 +53,9 @@ podAnnotations: {}
 webhook:
   port: 9443
   timeoutSeconds: 10
+  # While no replica of the operator answers: Fail holds new engine Pods back, and Ignore
+  # starts them without the cache, which they then lack until they are replaced.
+  injectFailurePolicy: Fail
 
 monitoring:
   # Namespaces that may reach the leaders' admin port, which serves the store's own metrics

@@ -31,6 +31,7 @@ metadata:
 spec:
   poolRef: {name: shared}
   quota: {ceiling: 512Mi}
+  keyScope: Model
   domain:
     name: qwen-72b
     blockSize: 64

@@ -58,5 +58,5 @@ func TestInjectedPodsAreValidAndWaitForNoStore(t *testing.T) {
 	wrapped := injectionPod("vLLM")
 	wrapped.Spec.Containers[0].Command = []string{"sh", "-c"}
 	_, err = create(wrapped)
-	admissionRefused(t, err, "spec.containers[0].args[0]", "would swallow")
+	admissionRefused(t, err, "spec.containers[0].args[0]", "no command of the script starts vLLM")
 }

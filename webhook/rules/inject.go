@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +17,14 @@ import (
 // no part, so a failover holds up no Pod. If there are faults, the Pod must be discarded.
 func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 	var r Result
+	unknown, known := render.UnknownInjectionAnnotations(pod)
+	for _, key := range unknown[:min(len(unknown), len(known))] {
+		if key == v1alpha1.LabelInject {
+			r.warn(render.AnnotationPath(key), "has no effect as an annotation; only the label counts")
+		} else {
+			r.warn(field.NewPath("metadata", "annotations"), "%.80q is not an annotation of this operator, and has no effect; did you mean %s?", key, nearest(key, known))
+		}
+	}
 	target, ok := rules.engineTarget(&r, namespace, pod.Annotations[v1alpha1.AnnotationBinding])
 	if !ok {
 		// Without a target there are no values to conflict with, but the annotations can be checked.
@@ -64,4 +73,28 @@ func (rules Rules) backendBehind(namespace string, binding *v1alpha1.KVCachePool
 		return nil, fmt.Sprintf("the KVCacheBackend %q of pool %s does not exist; create it first", pool.BackendName(), pool.Name)
 	}
 	return backend, ""
+}
+
+// UnlabelledWarnings names a Pod, or the template at path, that names a Binding and yet will not be injected.
+// The label's value "false" says that this is meant.
+func UnlabelledWarnings(path string, meta metav1.ObjectMeta) []string {
+	if !asksForInjection(meta) {
+		return nil
+	}
+	return []string{fmt.Sprintf(`%s: no cache will be used without the label %s: "true"; add it, or set it to "false" if that is meant`,
+		strings.TrimPrefix(path+".metadata.labels", "."), v1alpha1.LabelInject)}
+}
+
+// MisplacedWarnings names metadata that asks for injection though it is not that of the Pod template.
+func MisplacedWarnings(path string, meta metav1.ObjectMeta, templatePath string) []string {
+	if !asksForInjection(meta) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: the label %s and its annotations have no effect here, so the Pods will use no cache; move them to %s.metadata",
+		path, v1alpha1.LabelInject, templatePath)}
+}
+
+func asksForInjection(meta metav1.ObjectMeta) bool {
+	value, labelled := meta.Labels[v1alpha1.LabelInject]
+	return value != "false" && (labelled || meta.Annotations[v1alpha1.AnnotationBinding] != "")
 }

@@ -644,6 +644,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BindingSpec(ref comm
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Domain"),
 						},
 					},
+					"keyScope": {
+						SchemaProps: spec.SchemaProps{
+							Description: "KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.\n\nPossible enum values:\n - `\"Domain\"` leaves the keys to the engines.\n - `\"Model\"` prefixes an engine's keys with a digest of its model and cache layout.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Domain", "Model"},
+						},
+					},
 				},
 				Required: []string{"poolRef", "quota"},
 			},
@@ -1093,6 +1101,20 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref comm
 							Default:     0,
 							Type:        []string{"integer"},
 							Format:      "int32",
+						},
+					},
+					"templateRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TemplateRevision numbers the edition of the operator's Pod template that the group has.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"templateBehind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TemplateBehind is true if the operator has a later edition. The group takes it with the next change that restarts its members anyway.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},

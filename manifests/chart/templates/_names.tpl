@@ -33,13 +33,22 @@ subjects:
 {{- define "kvcache.webhook" -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: Fail
-timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+failurePolicy: {{ .failurePolicy | default "Fail" }}
+timeoutSeconds: {{ .timeoutSeconds | default .root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
     name: kvcache-operator-webhook
     namespace: {{ .root.Release.Namespace | quote }}
     path: {{ .path }}
+{{- end }}
+
+{{/* The namespaces in which Pods are injected. */}}
+{{- define "kvcache.engineNamespaces" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
 {{- end }}
 
 {{/*

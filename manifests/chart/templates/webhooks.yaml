@@ -8,16 +8,12 @@ metadata:
 webhooks:
   {{- include "kvcache.specWebhooks" (dict "root" . "name" "default" "resources" $resources) | trim | nindent 2 }}
   - name: inject.kvcache-operator.io
-    {{- include "kvcache.webhook" (dict "root" . "path" "/inject") | nindent 4 }}
+    {{- include "kvcache.webhook" (dict "root" . "path" "/inject" "failurePolicy" .Values.webhook.injectFailurePolicy) | nindent 4 }}
     reinvocationPolicy: IfNeeded
     objectSelector:
       matchLabels:
         kvcache-operator.io/inject: "true"
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+    {{- include "kvcache.engineNamespaces" . | nindent 4 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -33,3 +29,27 @@ metadata:
     {{- include "kvcache.labels" . | nindent 4 }}
 webhooks:
   {{- include "kvcache.specWebhooks" (dict "root" . "name" "validate" "resources" (append $resources "kvcachebackends/scale")) | trim | nindent 2 }}
+  # This one only warns, so it fails open and soon. The condition keeps other workloads from waiting for it.
+  - name: workloads.kvcache-operator.io
+    {{- include "kvcache.webhook" (dict "root" . "path" "/workloads" "failurePolicy" "Ignore" "timeoutSeconds" 2) | nindent 4 }}
+    {{- include "kvcache.engineNamespaces" . | nindent 4 }}
+    matchConditions:
+      - name: asks-for-injection
+        expression: >-
+          [object, has(object.spec.jobTemplate) ? object.spec.jobTemplate : object,
+           has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template].exists(o, has(o.metadata) && (
+            has(o.metadata.labels) && 'kvcache-operator.io/inject' in o.metadata.labels ||
+            has(o.metadata.annotations) && 'kvcache-operator.io/binding' in o.metadata.annotations))
+      - name: not-from-a-controller
+        expression: "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:')"
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+        scope: Namespaced
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [cronjobs, jobs]
+        scope: Namespaced

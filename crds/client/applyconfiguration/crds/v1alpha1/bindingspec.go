@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
 // BindingSpecApplyConfiguration represents a declarative configuration of the BindingSpec type for use
 // with apply.
 //
@@ -13,6 +17,11 @@ type BindingSpecApplyConfiguration struct {
 	Quota *BindingQuotaApplyConfiguration `json:"quota,omitempty"`
 	// Domain is the key space in which the namespace's engines share prefixes. It cannot be changed.
 	Domain *DomainApplyConfiguration `json:"domain,omitempty"`
+	// KeyScope says which of the domain's engines share keys. Model keeps apart those whose command
+	// lines name other weights or another cache layout. Domain leaves the keys to the engines, which
+	// can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning.
+	// A change applies to Pods created afterwards.
+	KeyScope *crdsv1alpha1.KeyScope `json:"keyScope,omitempty"`
 }
 
 // BindingSpecApplyConfiguration constructs a declarative configuration of the BindingSpec type for use with
@@ -42,5 +51,13 @@ func (b *BindingSpecApplyConfiguration) WithQuota(value *BindingQuotaApplyConfig
 // If called multiple times, the Domain field is set to the value of the last call.
 func (b *BindingSpecApplyConfiguration) WithDomain(value *DomainApplyConfiguration) *BindingSpecApplyConfiguration {
 	b.Domain = value
+	return b
+}
+
+// WithKeyScope sets the KeyScope field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the KeyScope field is set to the value of the last call.
+func (b *BindingSpecApplyConfiguration) WithKeyScope(value crdsv1alpha1.KeyScope) *BindingSpecApplyConfiguration {
+	b.KeyScope = &value
 	return b
 }

@@ -15,6 +15,11 @@ type GroupStatusApplyConfiguration struct {
 	Mounted *int32 `json:"mounted,omitempty"`
 	// Updated counts the members that run the current template.
 	Updated *int32 `json:"updated,omitempty"`
+	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
+	TemplateRevision *int32 `json:"templateRevision,omitempty"`
+	// TemplateBehind is true if the operator has a later edition. The group takes it with the next
+	// change that restarts its members anyway.
+	TemplateBehind *bool `json:"templateBehind,omitempty"`
 }
 
 // GroupStatusApplyConfiguration constructs a declarative configuration of the GroupStatus type for use with
@@ -52,5 +57,21 @@ func (b *GroupStatusApplyConfiguration) WithMounted(value int32) *GroupStatusApp
 // If called multiple times, the Updated field is set to the value of the last call.
 func (b *GroupStatusApplyConfiguration) WithUpdated(value int32) *GroupStatusApplyConfiguration {
 	b.Updated = &value
+	return b
+}
+
+// WithTemplateRevision sets the TemplateRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TemplateRevision field is set to the value of the last call.
+func (b *GroupStatusApplyConfiguration) WithTemplateRevision(value int32) *GroupStatusApplyConfiguration {
+	b.TemplateRevision = &value
+	return b
+}
+
+// WithTemplateBehind sets the TemplateBehind field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TemplateBehind field is set to the value of the last call.
+func (b *GroupStatusApplyConfiguration) WithTemplateBehind(value bool) *GroupStatusApplyConfiguration {
+	b.TemplateBehind = &value
 	return b
 }
