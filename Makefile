@@ -3,7 +3,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 
 MODULE := github.com/kvcache-operator/kvcache-operator
-TAGS := e2e,bench,chaos
+TAGS := e2e,bench,chaos,engines
 
 export KVCACHE_CACHE ?= $(CURDIR)/.cache
 export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -13,12 +13,15 @@ TOOLS := $(KVCACHE_CACHE)/bin
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-# RUN narrows test, e2e and bench to the tests whose names match it.
+# RUN narrows test, e2e, engines and bench to the tests whose names match it.
 export RUN ?=
 RACE ?= -race
 FUZZTIME ?= 20s
 
-.PHONY: help build generate generate-check lint test e2e demo demo-down bench chaos fuzz images dist
+# These are part of Pod template revision 1, so no byte of them may change.
+FROZEN_PYTHON := render/member_disk_check.py render/member_disk_leave.py render/member_disk_clean.py
+
+.PHONY: help build generate generate-check lint test e2e engines demo demo-down bench chaos fuzz images dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,11 +36,13 @@ generate: ## Derive the clients, CRDs, API reference and install.yaml from their
 generate-check: ## Fail if generate would change a file
 	tests/unchanged.sh $(MAKE) --no-print-directory generate
 
-lint: ## Run go vet, golangci-lint, shellcheck and helm lint
+lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy and helm lint
 	@tests/tools.sh lint helm >/dev/null
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/golangci-lint run ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
+	$(TOOLS)/ruff check --quiet --no-cache .
+	$(TOOLS)/mypy --strict --cache-dir /dev/null $(filter-out $(FROZEN_PYTHON),$(wildcard render/*.py))
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 
 test: ## Run the unit and integration tests; needs neither root nor Docker
@@ -46,6 +51,9 @@ test: ## Run the unit and integration tests; needs neither root nor Docker
 
 e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake
 	tests/e2e/run.sh e2e
+
+engines: ## Run real vLLM and SGLang servers as injected Pods against the real Mooncake
+	tests/e2e/run.sh engines
 
 demo: ## Start a cluster, install the operator, then put and get a value
 	tests/e2e/demo.sh

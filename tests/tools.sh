@@ -10,6 +10,7 @@
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0 GOLANGCI_LINT=2.12.2 SHELLCHECK=0.11.0 PROMETHEUS=2.42.0
+readonly RUFF=0.16.9 MYPY=2.3.0
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 mkdir -p "${KVCACHE_CACHE:=$root/.cache}"
@@ -75,6 +76,10 @@ from_release() {
 	promtool)
 		url=https://github.com/prometheus/prometheus/releases/download/v$version
 		unpack "$url/prometheus-$version.linux-$arch.tar.gz" "$url/sha256sums.txt" "$prefix" promtool
+		;;
+	ruff | mypy)
+		need python3 "Python 3, or micromamba"
+		python3 -m venv "$prefix" && "$prefix/bin/pip" install -q "$program==$version" >&2
 		;;
 	shellcheck)
 		# Its releases come without a checksum file, so the system's copy is used.
@@ -145,6 +150,8 @@ for group; do
 	lint)
 		provide golangci-lint "$GOLANGCI_LINT" golangci-lint
 		provide shellcheck "$SHELLCHECK" shellcheck
+		provide ruff "$RUFF" ruff
+		provide mypy "$MYPY" mypy
 		;;
 	promtool) provide prometheus "$PROMETHEUS" promtool ;;
 	cluster) KVCACHE_CACHE=$cache "$root/tests/cluster/install.sh" >&2 ;;

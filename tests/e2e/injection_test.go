@@ -32,7 +32,7 @@ func TestInjectionConnectsEnginesUnderTheirTenantAcrossAFailover(t *testing.T) {
 	backend.WaitReady(t)
 	for _, engine := range []*injectionEngine{&generic, &vllm} {
 		engine.binding.WaitReady(t)
-		engine.Client = env.StartClient(t, injectionPod(engine.binding, engine.name))
+		engine.Client = env.StartClient(t, engine.binding.Injected(env.ClientPod(engine.binding.Namespace), engine.name))
 		engine.witness = engine.binding.NewClient(t)
 	}
 	if !slices.ContainsFunc(vllm.Pod.Spec.Containers[0].Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_CONFIG_PATH" }) {
@@ -48,13 +48,6 @@ func TestInjectionConnectsEnginesUnderTheirTenantAcrossAFailover(t *testing.T) {
 	env.RequireUndisturbed(t, generic.Pod, vllm.Pod)
 
 	injectionHoldsTheBinding(t, generic)
-}
-
-func injectionPod(binding *harness.Binding, engine string) *corev1.Pod {
-	pod := env.ClientPod(binding.Namespace)
-	pod.Labels[v1alpha1.LabelInject] = "true"
-	pod.Annotations = map[string]string{v1alpha1.AnnotationBinding: binding.Name, v1alpha1.AnnotationEngine: engine}
-	return pod
 }
 
 func injectionKeepsTenantsApart(t *testing.T, when string, engines ...injectionEngine) {

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds and loads the images, installs the chart and runs one suite against it.
 #
-#   run.sh [e2e|bench|chaos] [TEST FLAGS...]
+#   run.sh [e2e|bench|chaos|engines] [TEST FLAGS...]
 #   run.sh install                   stop after installing the chart, and keep the cluster
 #
 #   RUN=regexp          only the tests that match
@@ -22,6 +22,10 @@ case $suite in
 e2e | install) package=tests/e2e timeout=25m ;;
 bench) package=tests/bench timeout=90m ;;
 chaos) package=tests/chaos timeout=0 ;;
+engines)
+	package=tests/engines timeout=60m
+	[[ ${E2E_CLUSTER:=namespace} == namespace ]] || die "the engines run only on the namespace cluster, whose Pods have no route out"
+	;;
 *) usage "$0" ;;
 esac
 binary=$ROOT/.cache/$suite.test
@@ -36,6 +40,17 @@ image() {
 	export "$1=$("$ROOT/tests/images/build.sh" ref "$archive")"
 }
 
+# install_engines installs those whose tests match.
+install_engines() { # REGEXP
+	local test engines=()
+	for test in VLLM SGLang LMCache; do
+		if [[ Test$test =~ $1 ]]; then engines+=("${test,,}"); fi
+	done
+	((${#engines[@]})) || die "RUN matches none of TestVLLM, TestSGLang and TestLMCache"
+	E2E_ENGINES=$("$ROOT/tests/engines/runtime/install.sh" "${engines[@]}")
+	export E2E_ENGINES
+}
+
 build() {
 	say "building the images"
 	image E2E_OPERATOR_IMAGE operator
@@ -48,6 +63,10 @@ build() {
 		image E2E_LEGACY_IMAGE store 0.3.11.post1
 	fi
 	local wanted=${RUN:-.}
+	if [[ $suite == engines ]]; then
+		image E2E_ENGINE_IMAGE engine-base
+		install_engines "${wanted%%/*}"
+	fi
 	if [[ $suite == e2e && TestLifecycleFromUpgradeToRemovalAndReinstallation =~ ${wanted%%/*} ]]; then
 		export E2E_DIST=$ROOT/.cache/dist
 		VERSION=0.0.0-e2e PLATFORMS=$(go env GOOS)/$(go env GOARCH) "$ROOT/tests/images/dist.sh" "$E2E_DIST"

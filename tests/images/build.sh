@@ -6,6 +6,7 @@
 #   build.sh next-operator        the same programs as another image, for upgrade tests
 #   build.sh store [WHEEL]        localhost/mooncake:WHEEL, from that release of Mooncake's wheel
 #   build.sh standin              localhost/mooncake-standin:WHEEL, the store behind the Lease stand-in
+#   build.sh engine-base          localhost/engine-base:WHEEL, the store with lscpu and all of the C library, to mount engines in
 #   build.sh ref TAR              print the name of the image in an archive
 #
 # $OPERATOR_REPOSITORY replaces localhost/kvcache-operator.
@@ -82,6 +83,19 @@ cmd_standin() {
 	install -D "$base.bin/standin" "$base/usr/local/sbin/mooncake_master"
 	pack_layer "$base" "$base.layer"
 	pack_if_changed "localhost/mooncake-standin:$WHEEL" "$base.tar" '{"Cmd": ["sh"]}' "${store%.tar}.layer" "$base.layer"
+}
+
+cmd_engine-base() {
+	local base=$OWN/engine-base store file
+	store=$("$0" store)
+	lock "$base"
+	{
+		dpkg-query -L libc6 | grep -E '/lib(dl|m|mvec|pthread|rt|util)\.so\.[0-9]+$'
+		ldd /usr/bin/lscpu | awk '$3 ~ /^\// {print $3}'
+		echo /usr/bin/lscpu
+	} | while read -r file; do install -D "$file" "$base$file"; done
+	pack_layer "$base" "$base.layer"
+	pack_if_changed "localhost/engine-base:$WHEEL" "$base.tar" '{"Cmd": ["sh"]}' "${store%.tar}.layer" "$base.layer"
 }
 
 cmd_ref() { image_ref "${1:?usage: build.sh ref TAR}"; }

@@ -40,6 +40,16 @@ func Group(name string, nodeSelector map[string]string) v1alpha1.MemberGroup {
 	}
 }
 
+// Capacity sets the memory of each member of the first group.
+func Capacity(size string) BackendOption {
+	return func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].CapacityPerMember = resource.MustParse(size) }
+}
+
+// MembersOn moves the first group to one node.
+func MembersOn(node string) BackendOption {
+	return func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].NodeSelector = OnNode(node) }
+}
+
 // slightCPU lets many stores share a small node.
 func slightCPU() *corev1.ResourceRequirements {
 	return &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m")}}

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -110,33 +109,20 @@ func (e *Env) ClientPod(namespace string) *corev1.Pod {
 	}}
 }
 
+// Injected has the webhook point a Pod at the Binding, as the given engine.
+func (b *Binding) Injected(pod *corev1.Pod, engine string) *corev1.Pod {
+	pod.Labels[v1alpha1.LabelInject] = "true"
+	pod.Annotations = map[string]string{v1alpha1.AnnotationBinding: b.Name, v1alpha1.AnnotationEngine: engine}
+	return pod
+}
+
 // StartClient creates a ClientPod and waits until its client has connected to a master.
 func (e *Env) StartClient(t testing.TB, pod *corev1.Pod) *Client {
 	t.Helper()
-	pods, client := e.Kube.CoreV1().Pods(pod.Namespace), &Client{Pod: *pod, env: e}
-	Eventually(t, "the namespace's service account", func() error {
-		_, err := e.Kube.CoreV1().ServiceAccounts(pod.Namespace).Get(context.Background(), "default", metav1.GetOptions{})
-		return err
-	})
-	check(t, "creating a client", persist(func() error {
-		_, err := pods.Create(context.Background(), pod, metav1.CreateOptions{})
-		return err
-	}))
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("%s\n%s", summary(client.Pod), lastLines(e.Logs(client.Pod), 12))
-		}
-		if !keep(t) {
-			e.DeletePod(t, client.Pod)
-		}
-	})
+	client := &Client{Pod: e.CreatePod(t, pod), env: e}
 	Eventually(t, pod.Name+" to connect", func() error {
-		live, err := pods.Get(context.Background(), pod.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		client.Pod = *live
-		_, err = client.call("/report", "", nil)
+		client.Pod = e.Refresh(t, client.Pod)
+		_, err := client.call("/report", "", nil)
 		return err
 	})
 	return client
@@ -144,6 +130,7 @@ func (e *Env) StartClient(t testing.TB, pod *corev1.Pod) *Client {
 
 type reply struct {
 	Report
+	Transfer
 	Code  int    `json:"code"`
 	Value []byte `json:"value"`
 }

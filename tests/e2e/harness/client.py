@@ -5,6 +5,7 @@ names, as vLLM does, or else from the environment, as SGLang does.
 """
 
 import base64
+import ctypes
 import hashlib
 import json
 import os
@@ -106,7 +107,60 @@ class Writer:
                         started=self.sequence, acknowledged=self.acknowledged)
 
 
+class Batch:
+    """One prompt as a paged engine moves it: a key for each block, and a buffer for each of its layers."""
+
+    def __init__(self, blocks, layers, size):
+        self.memory = bytearray(blocks * layers * size)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        assert store.register_buffer(base, len(self.memory)) == 0
+        self.buffers = [[base + (layer * blocks + block) * size for layer in range(layers)] for block in range(blocks)]
+        self.sizes = [[size] * layers] * blocks
+        self.pieces = [memoryview(self.memory)[at:at + size] for at in range(0, len(self.memory), size)]
+        self.keys, self.digest = [], None
+
+    def fill(self, source):
+        for piece in self.pieces:
+            piece[:] = source(len(piece))
+
+    def timed(self, call):
+        started = time.monotonic()
+        codes = call(self.keys, self.buffers, self.sizes)
+        return dict(took=int((time.monotonic() - started) * 1e9), moved=sum(code >= 0 for code in codes))
+
+    def put(self):
+        for key in self.keys:
+            store.remove(key, True)
+        self.keys = [f"batch-{time.time_ns()}-{block}" for block in range(len(self.buffers))]
+        self.fill(random.randbytes)
+        self.digest = hashlib.sha256(self.memory).digest()
+        return self.timed(store.batch_put_from_multi_buffers)
+
+    def get(self):
+        self.fill(bytes)
+        return dict(self.timed(store.batch_get_into_multi_buffers), right=hashlib.sha256(self.memory).digest() == self.digest)
+
+    def copy(self, host, port):
+        """Sends the same buffers over one plain TCP connection, and takes them back."""
+        with socket.create_connection((host, port)) as peer:
+            started = time.monotonic()
+            for piece in self.pieces:
+                peer.sendall(piece)
+            moved = sum(peer.recv_into(piece, 0, socket.MSG_WAITALL) for piece in self.pieces) // sum(self.sizes[0])
+            took = int((time.monotonic() - started) * 1e9)
+        return dict(took=took, moved=moved, right=hashlib.sha256(self.memory).digest() == self.digest)
+
+
+def answer_batch(action, arguments):
+    if action == "new":
+        batches.append(Batch(**arguments))
+        return {}
+    return getattr(batches[-1], action)(**arguments)
+
+
 def answer(route, key, body):
+    if route == "/batch":
+        return answer_batch(key, json.loads(body))
     if route == "/put":
         return dict(code=store.put(key, body))
     if route == "/get":
@@ -136,5 +190,6 @@ class Handler(BaseHTTPRequestHandler):
 
 tenant, store = connect()
 writer = Writer()
+batches = []  # A transfer that was given up on may still write to its memory, so none is freed.
 writing = threading.Thread(target=writer.run, daemon=True)
 ThreadingHTTPServer(("", 8000), Handler).serve_forever()

@@ -103,24 +103,43 @@ func (b *Backend) Admin(t testing.TB, method, path, body string) Response {
 	return response
 }
 
-// Quotas returns the bytes that the serving master has on record as each tenant's request.
-func (b *Backend) Quotas(t testing.TB) map[string]int64 {
+type tenantRecord struct {
+	Tenant    string `json:"tenant_id"`
+	Requested int64  `json:"requested_quota_bytes"`
+	Charged   int64  `json:"charged_bytes"`
+}
+
+func (b *Backend) tenants(t testing.TB) []tenantRecord {
 	t.Helper()
 	var list struct {
-		Data []struct {
-			Tenant    string `json:"tenant_id"`
-			Requested int64  `json:"requested_quota_bytes"`
-		} `json:"data"`
+		Data []tenantRecord `json:"data"`
 	}
 	response := b.Admin(t, http.MethodGet, "/api/v1/tenant_quotas", "")
 	if response.Status != http.StatusOK || json.Unmarshal(response.Body, &list) != nil {
 		t.Fatalf("listing the quotas of %s: %d %s", b.Name, response.Status, response.Body)
 	}
+	return list.Data
+}
+
+// Quotas returns the bytes that the serving master has on record as each tenant's request.
+func (b *Backend) Quotas(t testing.TB) map[string]int64 {
+	t.Helper()
 	quotas := map[string]int64{}
-	for _, entry := range list.Data {
-		quotas[entry.Tenant] = entry.Requested
+	for _, record := range b.tenants(t) {
+		quotas[record.Tenant] = record.Requested
 	}
 	return quotas
+}
+
+// Charged returns the bytes that the serving master charges to the Binding now. Its status can be 30 s behind.
+func (b *Binding) Charged(t testing.TB) int64 {
+	t.Helper()
+	for _, record := range b.Pool.Backend.tenants(t) {
+		if record.Tenant == b.Tenant {
+			return record.Charged
+		}
+	}
+	return 0
 }
 
 // ForbidTwoMasters samples the leader Pods until the test ends, and fails it if two reachable ones serve at once.

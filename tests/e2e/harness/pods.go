@@ -91,6 +91,42 @@ func (e *Env) RequireUndisturbed(t testing.TB, before ...corev1.Pod) {
 	}
 }
 
+// CreatePod creates a Pod, and deletes it when the test ends.
+func (e *Env) CreatePod(t testing.TB, pod *corev1.Pod) (created corev1.Pod) {
+	t.Helper()
+	Eventually(t, "the namespace's service account", func() error {
+		_, err := e.Kube.CoreV1().ServiceAccounts(pod.Namespace).Get(context.Background(), "default", metav1.GetOptions{})
+		return err
+	})
+	pods := e.Kube.CoreV1().Pods(pod.Namespace)
+	check(t, "creating "+pod.Name, persist(func() error {
+		stored, err := pods.Create(context.Background(), pod, metav1.CreateOptions{})
+		if err == nil {
+			created = *stored
+		}
+		return err
+	}))
+	t.Cleanup(func() {
+		if t.Failed() {
+			if live, err := pods.Get(context.Background(), pod.Name, metav1.GetOptions{}); err == nil {
+				t.Logf("%s\n%s", summary(*live), lastLines(e.Logs(*live), 30))
+			}
+		}
+		if !keep(t) {
+			e.DeletePod(t, *pod)
+		}
+	})
+	return created
+}
+
+// Refresh reads a Pod again.
+func (e *Env) Refresh(t testing.TB, pod corev1.Pod) corev1.Pod {
+	t.Helper()
+	live, err := e.Kube.CoreV1().Pods(pod.Namespace).Get(context.Background(), pod.Name, metav1.GetOptions{})
+	check(t, "reading Pod "+pod.Name, err)
+	return *live
+}
+
 // DeletePod deletes a Pod with its own grace period and does not wait.
 func (e *Env) DeletePod(t testing.TB, pod corev1.Pod) {
 	t.Helper()

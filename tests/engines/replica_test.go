@@ -1,0 +1,134 @@
+//go:build engines
+
+package engines
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
+)
+
+const (
+	enginePort    = 8000
+	startPatience = 10 * time.Minute
+
+	instructModel = "SmolLM2-135M-Instruct"
+	// baseModel has the same shape and tokenizer, and other weights.
+	baseModel = "SmolLM2-135M"
+)
+
+// replica is an engine's Pod. It is told nothing of the cache but the label and the annotations.
+type replica struct {
+	server *server
+	pod    corev1.Pod
+}
+
+type replicaSpec struct {
+	// model is mounted at folder.
+	model, folder string
+	options       string
+	revision      string
+	// script starts the engine from sh -c, and not directly.
+	script bool
+}
+
+var usualReplica = replicaSpec{model: instructModel, folder: "/models/a/weights"}
+
+func merged(base, over map[string]string) map[string]string {
+	all := maps.Clone(base)
+	maps.Copy(all, over)
+	return all
+}
+
+// create does not wait for the engine, so that two can start at once.
+func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec) *replica {
+	t.Helper()
+	installed, kernels := os.Getenv("E2E_ENGINES"), filepath.Join(env.Root, "tests/engines/runtime/kernels")
+	pod := binding.Injected(env.ClientPod(binding.Namespace), s.annotation)
+	pod.Name, pod.Spec.RestartPolicy = harness.UniqueName(s.venv), corev1.RestartPolicyNever
+	if spec.revision != "" {
+		pod.Annotations[v1alpha1.AnnotationModelRevision] = spec.revision
+	}
+
+	container := &pod.Spec.Containers[0]
+	container.Name, container.Image = "engine", os.Getenv("E2E_ENGINE_IMAGE")
+	container.Command = strings.Fields(strings.Replace(s.command, "MODEL", spec.folder, 1) + " " + spec.options)
+	if spec.script {
+		lines := strings.ReplaceAll(strings.Replace(s.command, "MODEL", `"$WEIGHTS"`, 1), " --", " \\\n  --")
+		container.Command = []string{"sh", "-c", "set -e\nWEIGHTS=" + spec.folder + "\necho \"serving $WEIGHTS\"\nexec " + lines + " # the last option\n"}
+	}
+	variables := merged(merged(commonEnv, s.env), map[string]string{"PATH": filepath.Join(installed, s.venv, "bin") + ":/usr/bin:/bin", "PYTHONPATH": "/kernels"})
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: variables[name]})
+	}
+	// Without these, the engines learn their address by probing a public one.
+	container.Env = append(container.Env, render.FieldEnv("VLLM_HOST_IP", "status.podIP"), render.FieldEnv("SGLANG_HOST_IP", "status.podIP"))
+
+	mount := func(name, hostPath, mountPath string) {
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: hostPath}}})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mountPath, ReadOnly: true})
+	}
+	mount("engines", installed, installed)
+	mount("kernels", kernels, "/kernels")
+	mount("weights", filepath.Join(installed, "models", spec.model), spec.folder)
+	return &replica{server: s, pod: env.CreatePod(t, pod)}
+}
+
+// pythonErrors finds causes, which the end of an engine's log rarely holds.
+var pythonErrors = regexp.MustCompile(`\w*(Error|Exception): .*`)
+
+func (r *replica) waitServing(t *testing.T) *replica {
+	t.Helper()
+	harness.Within(t, startPatience, r.pod.Name+" to serve", func() error {
+		r.pod = env.Refresh(t, r.pod)
+		if phase := r.pod.Status.Phase; phase == corev1.PodFailed || phase == corev1.PodSucceeded {
+			t.Fatalf("%s has exited:\n%s", r.pod.Name, strings.Join(pythonErrors.FindAllString(env.Logs(r.pod), 10), "\n"))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		response, err := env.Request(ctx, r.pod, enginePort, http.MethodGet, "/v1/models", nil)
+		if err == nil && response.Status != http.StatusOK {
+			return errors.New(string(response.Body))
+		}
+		return err
+	})
+	return r
+}
+
+// complete makes one attempt, and fails on any status but 200.
+func (r *replica) complete(t *testing.T, prompt string) completion {
+	t.Helper()
+	body, err := json.Marshal(r.server.request(prompt))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	started := time.Now()
+	response, err := env.Request(ctx, r.pod, enginePort, http.MethodPost, r.server.route, body)
+	if err != nil || response.Status != http.StatusOK {
+		t.Fatalf("%s answered %d %s: %v", r.pod.Name, response.Status, response.Body, err)
+	}
+	answer, err := r.server.parse(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("%s: %q, with %d of %d prompt tokens from the store, in %.1f s",
+		r.pod.Name, answer.text, answer.cachedTokens, answer.promptTokens, time.Since(started).Seconds())
+	return answer
+}

@@ -1,0 +1,98 @@
+//go:build engines
+
+package engines
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// server is how to start an engine on a CPU and ask it for a completion. Nothing here concerns the cache.
+type server struct {
+	// annotation is the value of the engine annotation, and venv its folder in the installation.
+	annotation, venv string
+	// command has MODEL in place of the weights' folder.
+	command string
+	env     map[string]string
+	// chunk is the number of tokens that the engine stores together.
+	chunk int
+
+	route   string
+	request func(prompt string) any
+	parse   func(body []byte) (completion, error)
+}
+
+type completion struct {
+	text         string
+	promptTokens int
+	// cachedTokens came from the store, provided that the replica has never seen the prompt.
+	cachedTokens int
+}
+
+const newTokens = 4
+
+var vLLM = server{
+	annotation: "vLLM", venv: "vllm", chunk: blockSize,
+	command: `vllm serve MODEL --served-model-name chat --port 8000 --max-model-len 1024 --max-num-seqs 2 --enforce-eager ` +
+		`--kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1 --enable-prompt-tokens-details --generation-config vllm ` +
+		`--kernel-config.enable_jit_warmup=false --compilation-config.custom_ops+=none`,
+	env: map[string]string{
+		"STAND_IN_KERNELS": "vllm_kernels", "VLLM_TARGET_DEVICE": "cpu", "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+		"VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+	},
+	route: "/v1/completions",
+	request: func(prompt string) any {
+		return map[string]any{"model": "chat", "prompt": prompt, "temperature": 0, "max_tokens": newTokens}
+	},
+	parse: func(body []byte) (completion, error) {
+		var answer struct {
+			Choices []struct{ Text string }
+			Usage   struct {
+				Prompt  int `json:"prompt_tokens"`
+				Details struct {
+					Cached int `json:"cached_tokens"`
+				} `json:"prompt_tokens_details"`
+			}
+		}
+		if err := json.Unmarshal(body, &answer); err != nil || len(answer.Choices) != 1 {
+			return completion{}, fmt.Errorf("not one completion: %s", body)
+		}
+		return completion{answer.Choices[0].Text, answer.Usage.Prompt, answer.Usage.Details.Cached}, nil
+	},
+}
+
+var lmCache = server{
+	annotation: "LMCache", venv: "lmcache", chunk: 256,
+	command: vLLM.command, route: vLLM.route, request: vLLM.request, parse: vLLM.parse,
+	env: merged(vLLM.env, map[string]string{"STAND_IN_KERNELS": "vllm_kernels lmcache_kernels", "LMCACHE_MAX_LOCAL_CPU_SIZE": "0.25"}),
+}
+
+var sgLang = server{
+	annotation: "SGLang", venv: "sglang", chunk: blockSize,
+	command: `python -m sglang.launch_server --model-path MODEL --served-model-name chat --host 0.0.0.0 --port 8000 ` +
+		`--context-length 1024 --max-total-tokens 4096 --max-running-requests 2 --device cpu --attention-backend torch_native ` +
+		`--grammar-backend none --disable-overlap-schedule --skip-server-warmup --sleep-on-idle --hicache-ratio 2`,
+	env:   map[string]string{"STAND_IN_KERNELS": "sglang_kernels", "SGLANG_USE_CPU_ENGINE": "1"},
+	route: "/generate",
+	request: func(prompt string) any {
+		return map[string]any{"text": prompt, "sampling_params": map[string]any{"temperature": 0, "max_new_tokens": newTokens}}
+	},
+	parse: func(body []byte) (completion, error) {
+		var answer struct {
+			Text string
+			Meta struct {
+				Prompt  int                   `json:"prompt_tokens"`
+				Details struct{ Storage int } `json:"cached_tokens_details"`
+			} `json:"meta_info"`
+		}
+		err := json.Unmarshal(body, &answer)
+		return completion{answer.Text, answer.Meta.Prompt, answer.Meta.Details.Storage}, err
+	},
+}
+
+// commonEnv turns off usage statistics and downloads, and keeps each engine to one core.
+var commonEnv = map[string]string{
+	"DO_NOT_TRACK": "1", "VLLM_NO_USAGE_STATS": "1", "LMCACHE_TRACK_USAGE": "false", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1",
+	"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false",
+	"TORCH_COMPILE_DISABLE": "1", "TORCHDYNAMO_DISABLE": "1", "GLOO_SOCKET_IFNAME": "lo", "HOME": "/tmp",
+}
