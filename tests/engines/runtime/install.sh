@@ -59,11 +59,8 @@ exec 9>"$DIR.lock"
 flock 9
 once python "${CONDA_PACKAGES[*]}" install_python
 for engine; do
-	case $engine in
-	vllm | sglang) requirements=$(<"$HERE/$engine.txt") ;;
-	lmcache) requirements=$(cat "$HERE"/{vllm,lmcache}.txt) ;;
-	*) usage "$0" ;;
-	esac
+	[[ -f $HERE/$engine.txt ]] || usage "$0"
+	requirements=$(<"$HERE/$engine.txt")
 	once "$engine" "${CONDA_PACKAGES[*]} $requirements" install_engine "$engine" "$requirements"
 done
 for model in SmolLM2-135M-Instruct SmolLM2-135M; do

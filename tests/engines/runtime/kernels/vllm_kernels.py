@@ -50,6 +50,14 @@ def compute_slot_mapping_cpu(
         slots[tokens] = blocks * block_size + positions[tokens] % block_size
 
 
+def compute_slot_mapping_kernel_impl(
+    query_start_loc: Tensor, positions: Tensor, block_table: Tensor, slots: Tensor, block_size: int,
+) -> None:
+    """The same for the runner of vLLM 0.33, whose rows are in the order of the batch."""
+    rows = query_start_loc.new_tensor(range(len(query_start_loc) - 1))
+    compute_slot_mapping_cpu(block_table, slots, rows, query_start_loc, positions, block_size, True, -1)
+
+
 @kernel
 def prepare_prefill_inputs_cpu(
     input_ids: Tensor, next_prefill_tokens: Tensor, idx_mapping: Tensor, query_start_loc: Tensor,
@@ -160,6 +168,7 @@ def choose_portable_runner(module: ModuleType) -> None:
     module.CpuPlatform.get_cpu_architecture = classmethod(lambda _: module.CpuArchEnum.OTHER)
     module.CpuPlatform.import_kernels = classmethod(lambda _: None)
     torch.ops._C.init_cpu_memory_env = lambda *_: None
+    torch.ops._C.compute_slot_mapping_kernel_impl = compute_slot_mapping_kernel_impl
 
 
 @when_imported("vllm.model_executor.layers.utils")
