@@ -92,12 +92,16 @@ func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec
 // pythonErrors finds causes, which the end of an engine's log rarely holds.
 var pythonErrors = regexp.MustCompile(`\w*(Error|Exception): .*`)
 
+func (r *replica) errors() string {
+	return strings.Join(pythonErrors.FindAllString(env.Logs(r.pod), 10), "\n")
+}
+
 func (r *replica) waitServing(t *testing.T) *replica {
 	t.Helper()
 	harness.Within(t, startPatience, r.pod.Name+" to serve", func() error {
 		r.pod = env.Refresh(t, r.pod)
 		if phase := r.pod.Status.Phase; phase == corev1.PodFailed || phase == corev1.PodSucceeded {
-			t.Fatalf("%s has exited:\n%s", r.pod.Name, strings.Join(pythonErrors.FindAllString(env.Logs(r.pod), 10), "\n"))
+			t.Fatalf("%s has exited:\n%s", r.pod.Name, r.errors())
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
@@ -122,7 +126,7 @@ func (r *replica) complete(t *testing.T, prompt string) completion {
 	started := time.Now()
 	response, err := env.Request(ctx, r.pod, enginePort, http.MethodPost, r.server.route, body)
 	if err != nil || response.Status != http.StatusOK {
-		t.Fatalf("%s answered %d %s: %v", r.pod.Name, response.Status, response.Body, err)
+		t.Fatalf("%s answered %d %s: %v\n%s", r.pod.Name, response.Status, response.Body, err, r.errors())
 	}
 	answer, err := r.server.parse(response.Body)
 	if err != nil {

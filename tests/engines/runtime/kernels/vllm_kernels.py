@@ -168,6 +168,7 @@ def choose_portable_runner(module: ModuleType) -> None:
     module.CpuPlatform.get_cpu_architecture = classmethod(lambda _: module.CpuArchEnum.OTHER)
     module.CpuPlatform.import_kernels = classmethod(lambda _: None)
     torch.ops._C.init_cpu_memory_env = lambda *_: None
+    torch.ops._C.greedy_argmax = gumbel_sample_cpu
     torch.ops._C.compute_slot_mapping_kernel_impl = compute_slot_mapping_kernel_impl
 
 
