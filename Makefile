@@ -19,7 +19,7 @@ RACE ?= -race
 FUZZTIME ?= 20s
 
 # These are part of Pod template revision 1, so no byte of them may change.
-FROZEN_PYTHON := render/member_disk_check.py render/member_disk_leave.py render/member_disk_clean.py
+FROZEN_PYTHON := render/member_disk_check.py render/member_disk_leave.py
 
 .PHONY: help build generate generate-check lint test e2e engines demo demo-down bench chaos fuzz images dist
 
@@ -36,7 +36,7 @@ generate: ## Derive the clients, CRDs, API reference and install.yaml from their
 generate-check: ## Fail if generate would change a file
 	tests/unchanged.sh $(MAKE) --no-print-directory generate
 
-lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy and helm lint
+lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint and apidiff
 	@tests/tools.sh lint helm >/dev/null
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/golangci-lint run ./...
@@ -44,6 +44,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy and helm lint
 	$(TOOLS)/ruff check --quiet --no-cache .
 	$(TOOLS)/mypy --strict --cache-dir /dev/null $(filter-out $(FROZEN_PYTHON),$(wildcard render/*.py))
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
+	tests/apidiff.sh
 
 test: ## Run the unit and integration tests; needs neither root nor Docker
 	@tests/tools.sh control-plane helm promtool >/dev/null

@@ -90,6 +90,20 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .name
+                  message: cannot be changed; delete the Binding and create another
+                  rule: '(has(self.name) && self.name != '''' ? self.name : ''default'')
+                    == (has(oldSelf.name) && oldSelf.name != '''' ? oldSelf.name :
+                    ''default'')'
+                - fieldPath: .blockSize
+                  message: cannot be changed; delete the Binding and create another
+                  rule: self.?blockSize.orValue(0) == oldSelf.?blockSize.orValue(0)
+                - fieldPath: .dtype
+                  message: cannot be changed; delete the Binding and create another
+                  rule: '(has(self.dtype) && self.dtype != '''' ? self.dtype : '''')
+                    == (has(oldSelf.dtype) && oldSelf.dtype != '''' ? oldSelf.dtype
+                    : '''')'
               keyScope:
                 description: |-
                   KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.
@@ -112,6 +126,10 @@ spec:
                 required:
                 - name
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .name
+                  message: cannot be changed; delete the Binding and create another
+                  rule: self.name == oldSelf.name
               quota:
                 description: Quota is how much the namespace asks for.
                 properties:

@@ -5,6 +5,7 @@ package informers
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -57,11 +58,16 @@ type Caches struct {
 	InjectedPods *Cache[*corev1.Pod]
 
 	all []cache.SharedIndexInformer
+	// filled has, for each of all, whether it shows the cluster.
+	filled []func() bool
+
+	kube           kubernetes.Interface
+	storeNamespace string
 }
 
 // New wires the caches. They fill once Run is called.
 func New(kube kubernetes.Interface, client clientset.Interface, config render.Config) *Caches {
-	c, store := &Caches{}, config.StoreNamespace
+	c, store := &Caches{kube: kube, storeNamespace: config.StoreNamespace}, config.StoreNamespace
 	injected := func(o *metav1.ListOptions) { o.LabelSelector = v1alpha1.LabelInject + "=true" }
 	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
 	ours := func(o *metav1.ListOptions) { o.LabelSelector = render.LabelManagedBy + "=" + render.OperatorName }
@@ -96,14 +102,9 @@ func (c *Caches) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Synced reports whether every cache has had its first full listing.
+// Synced reports whether every cache has had its first full listing, or has no namespace to list.
 func (c *Caches) Synced() bool {
-	for _, informer := range c.all {
-		if !informer.HasSynced() {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(c.filled, func(filled func() bool) bool { return !filled() })
 }
 
 // WaitSynced blocks until Synced, and returns false if the context ends first.
@@ -127,6 +128,6 @@ func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInform
 		}
 		return item, nil
 	}))
-	c.all = append(c.all, informer)
+	c.all, c.filled = append(c.all, informer), append(c.filled, c.syncedOrGone(namespace, informer))
 	return newCache(typed, namespace, indexers)
 }

@@ -43,6 +43,23 @@ func (c *Caches) PodsOf(backend string, component render.Component) []*corev1.Po
 	})
 }
 
+// OwnsLeaderPod reports whether a Pod comes from the Deployment that a backend controls.
+func (c *Caches) OwnsLeaderPod(backend *v1alpha1.KVCacheBackend, pod *corev1.Pod) bool {
+	deployment, found := c.Deployments.Get(render.LeaderName(backend.Name))
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if !found || owner == nil || !metav1.IsControlledBy(deployment, backend) {
+		return false
+	}
+	set, found := c.ReplicaSets.Get(owner.Name)
+	return found && set.UID == owner.UID && metav1.IsControlledBy(set, deployment)
+}
+
+// LacksNetworkPolicy reports whether the workload of that name should have a NetworkPolicy and has none yet.
+func (c *Caches) LacksNetworkPolicy(backend *v1alpha1.KVCacheBackend, workload string) bool {
+	policy, found := c.NetworkPolicies.Get(workload)
+	return backend.Managed().NetworkPolicyMode() != v1alpha1.NetworkPolicyNone && (!found || !metav1.IsControlledBy(policy, backend))
+}
+
 // BindingsOf returns the Bindings of all of a backend's pools.
 func (c *Caches) BindingsOf(backend string) []*v1alpha1.KVCachePoolBinding {
 	var bindings []*v1alpha1.KVCachePoolBinding

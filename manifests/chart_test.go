@@ -137,7 +137,7 @@ func TestClusterWideRightsNeitherWriteWorkloadsNorReadSecrets(t *testing.T) {
 			switch {
 			case slices.Equal(rule.APIGroups, []string{"kvcache-operator.io"}):
 			case slices.Equal(rule.ResourceNames, []string{harness.OperatorName}):
-			case slices.Equal(rule.Resources, []string{"events"}):
+			case reads && slices.Equal(rule.ResourceNames, []string{harness.StoreNamespace}):
 			case reads && (slices.Equal(rule.Resources, []string{"pods"}) || slices.Equal(rule.Resources, []string{"nodes"})):
 			default:
 				t.Errorf("%s grants %v on %v in every namespace", role.Name, rule.Verbs, rule.Resources)

@@ -1023,6 +1023,17 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .replicas
+                          message: with electionBackend None every replica would serve,
+                            each with its own index; keep one replica, or set electionBackend
+                            to Kubernetes or Supervisor
+                          optionalOldSelf: true
+                          rule: '!(self.?electionBackend.orValue('''') == ''None''
+                            && self.?replicas.orValue(1) > 1) || oldSelf.hasValue()
+                            && oldSelf.value().?electionBackend.orValue('''') == ''None''
+                            && oldSelf.value().?replicas.orValue(1) > 1 && oldSelf.value().replicas
+                            >= self.replicas'
                       members:
                         description: Members are the groups of nodes that lend memory.
                         items:
@@ -1604,6 +1615,20 @@ spec:
                           required:
                           - capacityPerMember
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .medium
+                            message: cannot be changed; add a group with another name
+                              instead
+                            rule: '(has(self.medium) && self.medium != '''' ? self.medium
+                              : ''DRAM'') == (has(oldSelf.medium) && oldSelf.medium
+                              != '''' ? oldSelf.medium : ''DRAM'')'
+                          - fieldPath: .localDisks
+                            message: the path cannot be changed; what the members
+                              wrote there would be left behind, so add a group with
+                              another name instead
+                            rule: '!has(self.localDisks) || !has(oldSelf.localDisks)
+                              || self.localDisks.all(d, oldSelf.localDisks.all(o,
+                              d.path == o.path))'
                         maxItems: 32
                         minItems: 1
                         type: array
@@ -1640,6 +1665,9 @@ spec:
                     - members
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: cannot be changed; create another backend instead
+                  rule: has(self.managed) == has(oldSelf.managed)
               image:
                 description: Image runs the leader and the members of a managed store.
                   Left out, it is set once to the operator's default, so that a later
@@ -1722,6 +1750,11 @@ spec:
             required:
             - connection
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .type
+              message: cannot be changed; create another backend instead
+              rule: '(has(self.type) && self.type != '''' ? self.type : ''Mooncake'')
+                == (has(oldSelf.type) && oldSelf.type != '''' ? oldSelf.type : ''Mooncake'')'
           status:
             description: Status is what the operator last observed.
             properties:
@@ -1895,11 +1928,26 @@ spec:
                       the first included. It never goes down.
                     format: int32
                     type: integer
+                  updated:
+                    description: Updated is true if the serving leader runs the template
+                      that the spec asks for.
+                    type: boolean
                 type: object
               ledger:
                 description: Ledger keeps what the Bindings alone cannot tell about
                   the store's tenants.
                 properties:
+                  kept:
+                    description: Kept are tenants that were found when a running store
+                      was adopted. Each keeps its keys until its Binding returns.
+                      Take one off this list to have it released like any tenant without
+                      a Binding.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 2000
+                    type: array
+                    x-kubernetes-list-type: atomic
                   pendingRemovals:
                     description: PendingRemovals are released domains that the store
                       has yet to drop.
@@ -1975,6 +2023,11 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              ledgerSaved:
+                description: LedgerSaved is true once ledger has a copy in the ConfigMap
+                  <backend>-ledger. A status without it has been lost, and ledger
+                  is read back from there.
+                type: boolean
               members:
                 description: Members lists the leader's segments. It is left out above
                   256, where groups still counts them.
@@ -2179,6 +2232,20 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .name
+                  message: cannot be changed; delete the Binding and create another
+                  rule: '(has(self.name) && self.name != '''' ? self.name : ''default'')
+                    == (has(oldSelf.name) && oldSelf.name != '''' ? oldSelf.name :
+                    ''default'')'
+                - fieldPath: .blockSize
+                  message: cannot be changed; delete the Binding and create another
+                  rule: self.?blockSize.orValue(0) == oldSelf.?blockSize.orValue(0)
+                - fieldPath: .dtype
+                  message: cannot be changed; delete the Binding and create another
+                  rule: '(has(self.dtype) && self.dtype != '''' ? self.dtype : '''')
+                    == (has(oldSelf.dtype) && oldSelf.dtype != '''' ? oldSelf.dtype
+                    : '''')'
               keyScope:
                 description: |-
                   KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.
@@ -2201,6 +2268,10 @@ spec:
                 required:
                 - name
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .name
+                  message: cannot be changed; delete the Binding and create another
+                  rule: self.name == oldSelf.name
               quota:
                 description: Quota is how much the namespace asks for.
                 properties:
@@ -2451,6 +2522,10 @@ spec:
             - backends
             - quota
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .backends
+              message: cannot be changed; create another pool instead
+              rule: self.backends == oldSelf.backends
           status:
             description: Status is what the operator last observed.
             properties:
@@ -2618,21 +2693,19 @@ rules:
   - apiGroups: [kvcache-operator.io]
     resources: [kvcachebackends/status, kvcachepools/status, kvcachepoolbindings/status]
     verbs: [patch]
-  # Some clusters ask for this before an owner reference may block its owner's deletion.
-  - apiGroups: [kvcache-operator.io]
-    resources: [kvcachebackends/finalizers]
-    verbs: [update]
   # Injected engine Pods hold their Binding.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Read only to clean a deleted backend's disks.
+  # Read to clean a deleted backend's disks, and to count the members that a new selector would stop.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # Tells a deleted store namespace, whose Role went with it, from a missing right.
   - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
+    resources: [namespaces]
+    resourceNames: ["kvcache-store"]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kvcache-operator]
@@ -2653,7 +2726,6 @@ rules:
   - apiGroups: [kvcache-operator.io]
     resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
     verbs: [get, list, watch]
-
 ---
 # Source: kvcache-operator/templates/rbac-cluster.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2672,6 +2744,21 @@ subjects:
     name: kvcache-operator
     namespace: "kvcache-system"
 ---
+# Source: kvcache-operator/templates/rbac-cluster.yaml
+# Kubernetes keeps the Events about cluster-scoped objects, such as backends, in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kvcache-operator-events
+  namespace: default
+  labels:
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
 # Source: kvcache-operator/templates/rbac-store.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -2685,6 +2772,9 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [update]
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, watch]
@@ -2705,7 +2795,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
 # Source: kvcache-operator/templates/rbac-system.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2732,6 +2822,25 @@ rules:
     resources: [secrets]
     resourceNames: [kvcache-operator-webhook-ca]
     verbs: [get, list, watch, update]
+---
+# Source: kvcache-operator/templates/rbac-cluster.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kvcache-operator-events
+  namespace: default
+  labels:
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kvcache-operator-events
+subjects:
+  - kind: ServiceAccount
+    name: kvcache-operator
+    namespace: "kvcache-system"
+
 ---
 # Source: kvcache-operator/templates/rbac-store.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,6 +13,9 @@ import (
 // SupervisorInitContainer names the init container that copies the supervisor into a leader Pod.
 const SupervisorInitContainer = "install-supervisor"
 
+// SupervisorExitHung is the exit code of a supervisor that has killed a master for not answering.
+const SupervisorExitHung = 75
+
 const (
 	supervisorProgram = "/kvcache-supervisor"
 	supervisorDir     = "/opt/kvcache"

@@ -2,7 +2,9 @@ package render
 
 import (
 	_ "embed"
+	"maps"
 	"path"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +21,7 @@ func DiskCleanerName(backend, group, node string) string {
 	return ChildName(backend, "clean-"+Hash([]string{group, node}))
 }
 
-// DiskCleaner returns the Pod that empties a group's disk directory on one node. It runs as root,
+// DiskCleaner returns the Pod that removes a group's files from its directory on one node. It runs as root,
 // because the files may be any earlier member's.
 func DiskCleaner(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, node string) *corev1.Pod {
 	// The runtime resolves a host path, so only its parent can show whether it is a link.
@@ -49,7 +51,7 @@ func DiskCleaner(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.M
 				Name:            string(ComponentCleaner),
 				Image:           memberImage(cfg, backend, group),
 				ImagePullPolicy: backend.Spec.ImagePullPolicy,
-				Command:         pythonCommand(diskCleanScript, memberDiskPath, asOnNode),
+				Command:         pythonCommand(diskCleanScript, strconv.FormatInt(backend.CreationTimestamp.Unix(), 10), memberDiskPath, asOnNode),
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU:    resource.MustParse("10m"),
 					corev1.ResourceMemory: resource.MustParse("32Mi"),
@@ -58,6 +60,14 @@ func DiskCleaner(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.M
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
+	}
+	// A quota that demanded limits of the members demands them of the cleaner.
+	if group.Resources != nil {
+		limits := maps.Clone(group.Resources.Limits)
+		maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			return name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage
+		})
+		pod.Spec.Containers[0].Resources = MergeResources(pod.Spec.Containers[0].Resources, &corev1.ResourceRequirements{Limits: limits})
 	}
 	mountInMember(&pod.Spec, corev1.VolumeMount{Name: DiskVolume, MountPath: memberDiskPath}, hostPathVolume(group.Disk().Path, corev1.HostPathDirectory))
 	mountInMember(&pod.Spec, corev1.VolumeMount{Name: "parent", MountPath: parentPath, ReadOnly: true}, hostPathVolume(path.Clean(parent), corev1.HostPathDirectory))

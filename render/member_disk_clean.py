@@ -1,34 +1,31 @@
-"""Empty a directory without following a symbolic link or entering another mount."""
-import os, sys
+"""Remove the files that one backend's members wrote to a disk tier's directory, and nothing else."""
 
-directory, as_on_node = sys.argv[1:]
-if os.path.islink(as_on_node):
-    sys.exit("the path is a symbolic link")
+import os
+import re
+import sys
 
-
-def mount_of(fd):
-    with open(f"/proc/self/fdinfo/{fd}") as info:
-        return [line for line in info if line.startswith("mnt_id")]
+# The bucket backend writes these two files for each bucket, and no folder.
+BUCKET_FILE = re.compile(r"[0-9]+\.(bucket|meta)")
 
 
-def empty(fd, keep=None):
-    for entry in os.scandir(fd):
-        if not entry.is_dir(follow_symlinks=False):
-            os.unlink(entry.name, dir_fd=fd)
-        elif entry.name != keep:
-            child = os.open(entry.name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
-            if mount_of(child) == mount_of(fd):
-                empty(child)
-                try:
-                    os.rmdir(entry.name, dir_fd=fd)
-                except OSError:
-                    left.append(entry.name)
-            else:
-                left.append(entry.name)
-            os.close(child)
+def is_ours(entry: os.DirEntry[str], created: int) -> bool:
+    if not BUCKET_FILE.fullmatch(entry.name) or not entry.is_file(follow_symlinks=False):
+        return False
+    # A bucket is never rewritten, so one that is older than the backend is an earlier store's.
+    return entry.stat(follow_symlinks=False).st_mtime >= created
 
 
-left = []
-empty(os.open(directory, os.O_RDONLY | os.O_DIRECTORY), keep="lost+found")
-if left:
-    sys.exit(f"left alone, as it is or holds another mount: {left[0]}")
+def main(created: str, directory: str, as_on_node: str) -> None:
+    if os.path.islink(as_on_node):
+        sys.exit("the path is a symbolic link")
+    earlier = 0
+    for entry in os.scandir(directory):
+        if is_ours(entry, int(created)):
+            os.unlink(entry.path)
+        elif BUCKET_FILE.fullmatch(entry.name):
+            earlier += 1
+    if earlier:
+        sys.exit(f"{earlier} bucket files were there before this backend, and were left")
+
+
+main(*sys.argv[1:])

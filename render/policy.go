@@ -45,3 +45,9 @@ func PolicyTenants(policy *corev1.ConfigMap) []string {
 	}
 	return tenants
 }
+
+// ComponentLedger is the ConfigMap that records who owns each of a backend's tenants.
+const ComponentLedger Component = "ledger"
+
+// LedgerName names that ConfigMap.
+func LedgerName(backend string) string { return ChildName(backend, string(ComponentLedger)) }

@@ -2,7 +2,7 @@
 # Installs the pinned programs that the tests and linters run, and links them into
 # ${KVCACHE_CACHE:-.cache}/bin, which it prints. Several runs may overlap.
 #
-#   tests/tools.sh control-plane|helm|lint|promtool|cluster...
+#   tests/tools.sh control-plane|helm|lint|apidiff|promtool|cluster...
 #
 # Programs come from conda-forge when micromamba is on PATH, and otherwise from their
 # makers' releases, checked against the checksums published beside them.
@@ -10,7 +10,7 @@
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0 GOLANGCI_LINT=2.12.2 SHELLCHECK=0.11.0 PROMETHEUS=2.42.0
-readonly RUFF=0.16.9 MYPY=2.3.0
+readonly RUFF=0.16.9 MYPY=2.3.0 APIDIFF=0.0.0-20260410095643-746e56fc9e2f
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 mkdir -p "${KVCACHE_CACHE:=$root/.cache}"
@@ -110,7 +110,9 @@ fetch() {
 	shift 3
 	echo "tools.sh: installing $*" >&2
 	rm -rf "$prefix"
-	if [[ $package == prometheus ]] && command -v apt-get >/dev/null; then
+	if [[ $package == apidiff ]]; then
+		GOBIN=$prefix/bin go install "golang.org/x/exp/cmd/apidiff@v$version" >&2
+	elif [[ $package == prometheus ]] && command -v apt-get >/dev/null; then
 		promtool_from_apt "$prefix" >&2
 	elif [[ $package != prometheus ]] && command -v micromamba >/dev/null; then
 		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
@@ -137,7 +139,7 @@ provide() {
 	) 9>"$prefix.lock"
 }
 
-(($#)) || die "name at least one of: control-plane helm lint promtool cluster"
+(($#)) || die "name at least one of: control-plane helm lint apidiff promtool cluster"
 need flock util-linux
 mkdir -p "$cache/bin" "$cache/tools"
 for group; do
@@ -153,9 +155,10 @@ for group; do
 		provide ruff "$RUFF" ruff
 		provide mypy "$MYPY" mypy
 		;;
+	apidiff) provide apidiff "$APIDIFF" apidiff ;;
 	promtool) provide prometheus "$PROMETHEUS" promtool ;;
 	cluster) KVCACHE_CACHE=$cache "$root/tests/cluster/install.sh" >&2 ;;
-	*) die "unknown group $group: choose from control-plane helm lint promtool cluster" ;;
+	*) die "unknown group $group: choose from control-plane helm lint apidiff promtool cluster" ;;
 	esac
 done
 echo "$cache/bin"

@@ -16,6 +16,9 @@ var hugeExponent = regexp.MustCompile(`[eE]([+-]?[0-9]{4,}[^0-9A-Za-z])`)
 
 // decode reads an object that no schema may have checked yet.
 func decode[T any](raw []byte) (*T, error) {
+	if err := checkSize(raw); err != nil {
+		return nil, err
+	}
 	// A commit hash in a label can look the same. With the exponent spoilt, only a number fails to decode.
 	if hugeExponent.Match(raw) {
 		if err := kjson.Unmarshal(hugeExponent.ReplaceAll(raw, []byte("ee$1")), new(T)); err != nil {

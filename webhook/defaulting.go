@@ -15,7 +15,12 @@ import (
 func (a *admitter) setDefaults(_ context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	switch request.Kind.Kind {
 	case v1alpha1.KindBackend:
-		return defaultObject(request, func(backend, old *v1alpha1.KVCacheBackend) { rules.DefaultBackend(a.config, backend, old) })
+		return defaultObject(request, func(backend, old *v1alpha1.KVCacheBackend) {
+			if old == nil && backend.Spec.Image == "" {
+				backend.Spec.Image = a.adoptedImage(backend)
+			}
+			rules.DefaultBackend(a.config, backend, old)
+		})
 	case v1alpha1.KindPool:
 		return defaultObject(request, func(_, _ *v1alpha1.KVCachePool) {})
 	case v1alpha1.KindBinding:

@@ -41,7 +41,7 @@ func newServer(p params) (*Server, error) {
 	if err := p.Registerer.Register(manager); err != nil {
 		return nil, err
 	}
-	handler, err := newHandler(&admitter{config: p.Render, caches: p.Caches, client: p.Client}, p.Registerer, log)
+	handler, err := newHandler(&admitter{config: p.Render, caches: p.Caches, client: p.Client, kube: p.Kube}, p.Registerer, log)
 	if err != nil {
 		return nil, err
 	}

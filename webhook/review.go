@@ -12,10 +12,13 @@ import (
 	"runtime/debug"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
 const (
@@ -48,12 +51,19 @@ type endpoint struct {
 	decide  decider
 	metrics *metrics
 	log     *slog.Logger
+	// memory is shared by all endpoints.
+	memory *semaphore.Weighted
 }
 
 func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	started, result := time.Now(), resultError
 	defer func() { e.metrics.observe(e.name, result, time.Since(started)) }()
 
+	weight := weightOf(r.ContentLength)
+	if e.memory.Acquire(r.Context(), weight) != nil {
+		return
+	}
+	defer e.memory.Release(weight)
 	review, code, err := readReview(w, r)
 	if err != nil {
 		e.log.Debug("Rejected a request that is not an admission review", "webhook", e.name, "error", err)
@@ -95,7 +105,7 @@ func readReview(w http.ResponseWriter, r *http.Request) (review *admissionv1.Adm
 
 func (e endpoint) respond(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, string) {
 	v, err := e.decideSafely(ctx, request)
-	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: err == nil, Warnings: v.warnings}
+	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: err == nil, Warnings: rules.Result{Warnings: v.warnings}.Brief().Warnings}
 	if err == nil {
 		if len(v.patch) > 0 {
 			response.Patch, response.PatchType = v.patch, new(admissionv1.PatchTypeJSONPatch)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/goleak"
+	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -75,7 +76,7 @@ func TestAPanicRefusesOneRequestAndIsCounted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	handler := endpoint{name: "validate", metrics: metrics, log: quiet, decide: func(context.Context, *admissionv1.AdmissionRequest) (verdict, error) {
+	handler := endpoint{name: "validate", metrics: metrics, log: quiet, memory: semaphore.NewWeighted(bytesAtOnce), decide: func(context.Context, *admissionv1.AdmissionRequest) (verdict, error) {
 		panic("a bug")
 	}}
 	if got := post(handler, "/", reviewOf("Pod", "{}", "")).Body.String(); !strings.Contains(got, `"allowed":false`) {

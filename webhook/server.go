@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kvcache-operator/kvcache-operator/webhook/certs"
 )
@@ -45,12 +46,12 @@ func newHandler(a *admitter, registry prometheus.Registerer, log *slog.Logger) (
 	if err != nil {
 		return nil, err
 	}
-	mux := http.NewServeMux()
+	mux, memory := http.NewServeMux(), semaphore.NewWeighted(bytesAtOnce)
 	for name, decide := range map[string]decider{
 		"default": a.setDefaults, "validate": a.validate, "inject": a.inject, "workloads": a.checkWorkload,
 	} {
 		metrics.declare(name)
-		mux.Handle("POST /"+name, endpoint{name: name, decide: decide, metrics: metrics, log: log})
+		mux.Handle("POST /"+name, endpoint{name: name, decide: decide, metrics: metrics, log: log, memory: memory})
 	}
 	return mux, nil
 }

@@ -35,7 +35,9 @@ func validateObject[T any](ctx context.Context, a *admitter, request *admissionv
 	if err != nil {
 		return verdict{}, err
 	}
-	result, err := a.judge(ctx, func(v *view) rules.Result { return rule(rules.Rules{Config: a.config, View: v}, object, old) })
+	result, err := a.judge(ctx, func(v *view) rules.Result {
+		return rule(rules.Rules{Config: a.config, View: v, Running: v}, object, old)
+	})
 	if err != nil {
 		return verdict{}, err
 	}
@@ -55,12 +57,12 @@ func (a *admitter) validateScale(ctx context.Context, request *admissionv1.Admis
 	return verdict{}, refusal(v1alpha1.GroupName, v1alpha1.KindBackend, request.Name, rules.Scale(backend, scale.Spec.Replicas))
 }
 
-// refusal gives all of a result's faults in one answer, or nil if it has none.
+// refusal gives a result's faults in one answer, or nil if it has none.
 func refusal(group, kind, name string, result rules.Result) error {
 	if len(result.Faults) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(schema.GroupKind{Group: group, Kind: kind}, name, result.Faults)
+	return apierrors.NewInvalid(schema.GroupKind{Group: group, Kind: kind}, name, result.Brief().Faults)
 }
 
 func unexpectedKind(request *admissionv1.AdmissionRequest) error {

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -19,6 +20,7 @@ type admitter struct {
 	config render.Config
 	caches *informers.Caches
 	client clientset.Interface
+	kube   kubernetes.Interface
 }
 
 // judge decides from the caches. Before a refusal stands it decides again from live reads, since

@@ -45,6 +45,9 @@ type InjectResult struct {
 // Fields that the Go types lack, and all outside the templates, stay as they are.
 func InjectObject(r rules.Rules, kind schema.GroupKind, namespace string, object []byte) ([]byte, InjectResult, error) {
 	var result InjectResult
+	if err := checkSize(object); err != nil {
+		return nil, result, err
+	}
 	var unlabelled []string
 	for _, path := range podTemplates[kind] {
 		edited, err := editAt(object, strings.FieldsFunc(path, func(r rune) bool { return r == '.' }), func(template []byte) ([]byte, error) {
@@ -68,6 +71,7 @@ func InjectObject(r rules.Rules, kind schema.GroupKind, namespace string, object
 		unlabelled = misplacedLabel(object, podTemplates[kind][0])
 	}
 	result.Warnings = append(result.Warnings, unlabelled...)
+	result.Result = result.Brief()
 	return object, result, nil
 }
 

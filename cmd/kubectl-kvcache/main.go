@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -44,7 +43,7 @@ func run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	}
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
-		_, _ = fmt.Fprintln(streams.ErrOut, "error:", err)
+		printMessages(streams.ErrOut, "error: ", "", strings.Split(err.Error(), "\n"))
 		return 1
 	}
 	return 0

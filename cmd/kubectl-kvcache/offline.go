@@ -68,9 +68,7 @@ func (o *offlineCommand) run(ctx context.Context) error {
 		documents = append(documents, read...)
 	}
 	items, warnings, err := o.convert(ctx, o.config, o.namespace, documents)
-	for _, warning := range warnings {
-		_, _ = fmt.Fprintln(o.ErrOut, "Warning:", warning)
-	}
+	printMessages(o.ErrOut, "Warning: ", "Warning: ", warnings)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -59,6 +61,17 @@ func fakeMaster(args []string) error {
 	fmt.Println("master on stdout at", rpc.Addr())
 	fmt.Fprintln(os.Stderr, "master on stderr at", rpc.Addr())
 	http.HandleFunc("/state", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "%d %s", os.Getpid(), policy) })
+	// After /busy, it works without end and answers no health check.
+	var busy sync.Mutex
+	http.HandleFunc("/health", func(http.ResponseWriter, *http.Request) { busy.Lock(); defer busy.Unlock() })
+	http.HandleFunc("/busy", func(http.ResponseWriter, *http.Request) {
+		busy.Lock()
+		go func() {
+			for {
+				runtime.Gosched()
+			}
+		}()
+	})
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(42) })
 	http.HandleFunc("/kill", func(http.ResponseWriter, *http.Request) { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
 	return http.ListenAndServe(net.JoinHostPort(*adminHost, *adminPort), nil)

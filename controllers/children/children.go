@@ -16,12 +16,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	typed "github.com/kvcache-operator/kvcache-operator/crds/client/clientset/typed/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // Module provides Children.
-var Module = fx.Module("children", fx.Provide(New))
+var Module = fx.Module("children", fx.Provide(
+	func(kube kubernetes.Interface, client clientset.Interface, caches *informers.Caches, config render.Config) *Children {
+		c := New(kube, caches, config)
+		c.backends = client.KVCacheV1alpha1().KVCacheBackends()
+		return c
+	}))
 
 // Children has one Kind for each kind of child.
 type Children struct {
@@ -36,6 +43,9 @@ type Children struct {
 	NetworkPolicies *Kind[*networkingv1.NetworkPolicy]
 	// Leases are made with Create and never applied: their spec belongs to the election.
 	Leases *Kind[*coordinationv1.Lease]
+
+	// backends is nil outside Module, and a cached backend is then taken at its word.
+	backends typed.KVCacheBackendInterface
 }
 
 // New joins each kind's client to its cache.

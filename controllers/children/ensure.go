@@ -53,6 +53,17 @@ func (k *Kind[T]) Differs(desired T) bool {
 	return !found || !sameOwner(cached, desired) || !k.matches(k.stamp(desired), cached)
 }
 
+// Covers reports whether the cached object is desired's owner's, and has every field of desired.
+func (k *Kind[T]) Covers(desired T) bool {
+	cached, found := k.cache.Get(desired.GetName())
+	return found && sameOwner(cached, desired) && covers(cached, desired)
+}
+
+// DryRun returns what an apply would make of the live object.
+func (k *Kind[T]) DryRun(ctx context.Context, desired T) (T, error) {
+	return k.apply(ctx, k.stamp(desired), metav1.DryRunAll)
+}
+
 // stamp returns a copy that carries its kind and the hash of what was rendered.
 func (k *Kind[T]) stamp(desired T) T {
 	stamped, _ := desired.DeepCopyObject().(T)

@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,6 +79,13 @@ func (k *Kind[T]) Remove(ctx context.Context, backend *v1alpha1.KVCacheBackend, 
 		return err
 	}
 	return k.Delete(ctx, live)
+}
+
+// Unwanted reports, from the cache alone, whether Prune would remove anything.
+func (k *Kind[T]) Unwanted(backend *v1alpha1.KVCacheBackend, unwanted func(metav1.Object) bool) bool {
+	return slices.ContainsFunc(k.cache.OfBackend(backend.Name), func(child T) bool {
+		return unwanted(child) && metav1.IsControlledBy(child, backend) && child.GetDeletionTimestamp() == nil
+	})
 }
 
 // Prune removes those of a backend's children that unwanted picks.

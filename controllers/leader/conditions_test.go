@@ -17,11 +17,12 @@ import (
 
 func observe(v view) observation {
 	h := &handler{dependencies: dependencies{Config: render.DefaultConfig()}}
-	return observation{view: v, plan: h.plan(v), tenure: v.tenure(later), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
+	return observation{view: v, plan: h.plan(v), tenure: v.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 
 func unavailable(v *view, span time.Duration) {
 	v.serve(0, false)
+	v.snapshot.Tenure = store.Tenure{}
 	v.backend.Status.Conditions = []metav1.Condition{
 		{Type: v1alpha1.ConditionLeaderAvailable, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(later.Add(-span))},
 	}
@@ -33,9 +34,13 @@ func TestConditionsTellProgressFromFaults(t *testing.T) {
 		// reasons are those of LeaderAvailable, RolloutComplete and ElectionObserved.
 		reasons string
 	}{
-		"settled":                         {func(*view) {}, "Serving Complete Elected"},
-		"after a failover":                {func(v *view) { v.win(identityB, later, 2); v.serve(1, true) }, "Serving Complete LeaderChanged"},
-		"a restart under the same name":   {func(v *view) { restart(v.pods[0], later) }, "Serving Complete LeaderChanged"},
+		"settled": {func(*view) {}, "Serving Complete Elected"},
+		"after a failover": {func(v *view) {
+			v.win(identityB, later, 2)
+			v.serve(1, true)
+			v.snapshot.Tenure = store.Tenure{Pod: "b", Began: later}
+		}, "Serving Complete LeaderChanged"},
+		"a restart under the same name":   {func(v *view) { restart(v.pods[0], later); v.snapshot.Tenure.Began = later }, "Serving Complete LeaderChanged"},
 		"a slow failover":                 {func(v *view) { unavailable(v, 20*time.Second) }, "FailingOver Complete FailingOver"},
 		"a crashed leader with a standby": {func(v *view) { crash(v.pods[0], "Error", "") }, "FailingOver Crashing FailingOver"},
 		"a crashing standby":              {func(v *view) { crash(v.pods[1], "Error", "") }, "Serving Crashing Elected"},

@@ -25,18 +25,37 @@ func (v view) deposed(pastLeaders map[string]time.Time) (pod, successor *corev1.
 	}), successor
 }
 
+// exitMayShowFor counts from the successor's win. Its result is bounded, since that time is by another node's clock.
+func (v view) exitMayShowFor(now time.Time) time.Duration {
+	if v.lease.Spec.AcquireTime == nil {
+		return 0
+	}
+	return min(v.lease.Spec.AcquireTime.Add(exitPatience).Sub(now), exitPatience)
+}
+
 func (h *handler) deleteDeposed(ctx context.Context, v view) error {
 	pastLeaders := h.memory.pastLeaders(v)
-	if pod, _ := v.deposed(pastLeaders); pod == nil {
+	pod, successor := v.deposed(pastLeaders)
+	if pod == nil {
+		return nil
+	}
+	// A Pod whose master has died looks deposed until its kubelet reports that, and its log should be kept.
+	cause := lossLeaseLost
+	if v.silent(pod) {
+		cause = lossUnreachable
+	} else if wait := v.exitMayShowFor(h.Clock.Now()); wait > 0 && (!v.claimsToServe(pod) || !v.claimsToServe(successor)) {
+		h.queue.AddAfter(v.backend.Name, wait)
 		return nil
 	}
 	v, err := h.live(ctx, v)
 	if err != nil {
 		return err
 	}
-	pod, successor := v.deposed(pastLeaders)
-	if pod == nil {
+	if confirmed, _ := v.deposed(pastLeaders); confirmed == nil || confirmed.UID != pod.UID {
 		return nil
+	}
+	if since, led := pastLeaders[pod.Name]; led {
+		h.memory.noteDeposal(v, loss{pod: pod.Name, began: since, noticed: h.Clock.Now()}, cause)
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {
 		return err

@@ -89,6 +89,9 @@ func (o observation) podProblem() diagnose.Problem {
 		}
 		// A standby is never Ready, so an exit that it has long recovered from would count for ever.
 		if problem, found := diagnose.Pod(pod, o.warnings(pod)); found && !running(pod) {
+			if problem.Reason == diagnose.ReasonOOMKilled {
+				problem.Message = "Pod " + pod.Name + " was OOMKilled: " + oomRemedy
+			}
 			return problem
 		}
 	}

@@ -38,7 +38,7 @@ func settledView() view {
 		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Template: v.deployment.Spec.Template},
 		Status:     appsv1.ReplicaSetStatus{Replicas: 2},
 	}}
-	v.snapshot.Taken = later
+	v.snapshot.Taken, v.snapshot.Tenure = later, store.Tenure{Pod: "a", Began: aElected}
 	for _, name := range []string{"a", "b"} {
 		pod := &corev1.Pod{ObjectMeta: controlledBy(name, "set"), Status: corev1.PodStatus{PodIP: "fd00::" + name}}
 		pod.Labels = map[string]string{render.LabelElection: string(v1alpha1.ElectionKubernetes)}

@@ -72,7 +72,10 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		h.deleteDeposed(ctx, h.cached(backend)),
 		h.deleteLockedOut(ctx, h.cached(backend)),
 	)
-	childErr := errors.Join(h.ensureNetworkPolicies(ctx, backend), h.ensureWorkload(ctx, h.cached(backend)))
+	childErr := errors.Join(h.Children.Adopt(ctx, backend, render.ComponentLeader), h.Children.Adopt(ctx, backend, render.ComponentNetwork))
+	if childErr == nil {
+		childErr = errors.Join(h.ensureNetworkPolicies(ctx, backend), h.ensureWorkload(ctx, h.cached(backend)), h.resumeRecreate(ctx, h.cached(backend)))
+	}
 	return errors.Join(electionErr, childErr, h.report(ctx, h.cached(backend), childErr))
 }
 

@@ -27,10 +27,10 @@ func (v view) ownsLease() bool {
 	if v.lease == nil {
 		return false
 	}
-	if len(v.lease.OwnerReferences) > 0 {
+	if len(v.lease.OwnerReferences) > 0 && !children.Adoptable(v.lease, v.backend) {
 		return metav1.IsControlledBy(v.lease, v.backend)
 	}
-	return v.find(elected) != nil || v.deployment != nil && rollout.Elected(election.Mode(v.deployment.Spec.Template.Labels))
+	return children.Adoptable(v.lease, v.backend) && v.backend.DeletionTimestamp == nil || v.find(elected) != nil || v.deployment != nil && rollout.Elected(election.Mode(v.deployment.Spec.Template.Labels))
 }
 
 // tendedLease returns the Lease with its owner, its labels and a count that has not gone back. Members
@@ -39,7 +39,7 @@ func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease 
 	lease := v.lease.DeepCopy()
 	lease.Labels = labels.Merge(lease.Labels, rendered.Labels)
 	lease.Annotations = labels.Merge(lease.Annotations, rendered.Annotations)
-	if len(lease.OwnerReferences) == 0 {
+	if !metav1.IsControlledBy(lease, v.backend) {
 		lease.OwnerReferences = rendered.OwnerReferences
 	}
 	if count := v.recorded().Transitions; election.Transitions(lease) < count {

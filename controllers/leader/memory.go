@@ -20,10 +20,15 @@ type memory struct {
 	leaders map[string]map[string]time.Time
 	// deleted has the last state of each backend's Lease, from its deletion until the next pass.
 	deleted map[string]*coordinationv1.Lease
+	// losses has each backend's latest ends of a tenure.
+	losses map[string][]*loss
 }
 
 func newMemory() *memory {
-	return &memory{backends: map[string]string{}, leaders: map[string]map[string]time.Time{}, deleted: map[string]*coordinationv1.Lease{}}
+	return &memory{
+		backends: map[string]string{}, leaders: map[string]map[string]time.Time{},
+		deleted: map[string]*coordinationv1.Lease{}, losses: map[string][]*loss{},
+	}
 }
 
 func (m *memory) know(backend string) {
@@ -37,6 +42,7 @@ func (m *memory) forget(backend string) {
 	defer m.mu.Unlock()
 	delete(m.backends, render.LeaderName(backend))
 	delete(m.leaders, backend)
+	delete(m.losses, backend)
 	delete(m.deleted, backend)
 }
 

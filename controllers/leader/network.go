@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,11 +23,22 @@ func (h *handler) ensureNetworkPolicies(ctx context.Context, backend *v1alpha1.K
 		}
 	}
 	rendered := sets.New[string]()
+	var errs []error
 	for _, policy := range render.NetworkPolicies(h.Config, backend, bound) {
-		if _, err := h.Children.NetworkPolicies.Ensure(ctx, policy); err != nil {
-			return err
-		}
+		_, err := h.Children.NetworkPolicies.Ensure(ctx, policy)
+		errs = append(errs, err)
 		rendered.Insert(policy.Name)
 	}
-	return h.Children.NetworkPolicies.Prune(ctx, backend, func(policy metav1.Object) bool { return !rendered.Has(policy.GetName()) })
+	// A removed group's policy stays for as long as its members do.
+	unwanted := func(policy metav1.Object) bool {
+		_, hasMembers := h.Caches.DaemonSets.Get(policy.GetName())
+		return !rendered.Has(policy.GetName()) && (!hasMembers || len(rendered) == 0)
+	}
+	if err := errors.Join(errs...); err != nil || !h.Children.NetworkPolicies.Unwanted(backend, unwanted) {
+		return err
+	}
+	if err := h.Children.ConfirmSpec(ctx, backend); err != nil {
+		return err
+	}
+	return h.Children.NetworkPolicies.Prune(ctx, backend, unwanted)
 }

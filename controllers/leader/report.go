@@ -16,6 +16,7 @@ import (
 const (
 	eventLeaderElected  = "LeaderElected"
 	eventLeaderChanged  = "LeaderChanged"
+	eventCacheLost      = "CacheLost"
 	eventLeaseReleased  = "LeaseReleased"
 	eventDeposedDeleted = "DeposedLeaderDeleted"
 	eventTokenVoided    = "TokenVoided"
@@ -36,7 +37,10 @@ func (h *handler) report(ctx context.Context, v view, childErr error) error {
 		return nil
 	}
 	o := observation{view: v, plan: h.plan(v), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
-	o.tenure = v.tenure(o.now)
+	o.tenure = v.tenure()
+	if pod := v.find(named(o.tenure.Pod)); pod != nil {
+		o.tenure.Updated = v.current(pod) && !o.plan.state.Deployment.Outdated
+	}
 	if reason := children.Fault(childErr); reason != "" {
 		o.blocked = diagnose.Problem{Reason: reason, Message: childErr.Error()}
 	} else if h.lacksPolicy(v) {
@@ -54,6 +58,7 @@ func (h *handler) report(ctx context.Context, v view, childErr error) error {
 	if written && o.tenure.began {
 		h.announce(v, o.tenure)
 	}
+	h.announceLosses(o)
 	return err
 }
 

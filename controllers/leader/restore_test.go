@@ -17,10 +17,12 @@ func TestADeletedLeaseIsRestoredOnlyForTheMasterThatLeads(t *testing.T) {
 	}{
 		"its holder serves":      {func(*view, *coordinationv1.Lease) {}, true},
 		"its holder has crashed": {func(v *view, _ *coordinationv1.Lease) { crash(v.pods[0], "Error", "") }, false},
-		"its holder stood down":  {func(v *view, _ *coordinationv1.Lease) { v.serve(0, false) }, false},
+		"its holder stood down":  {func(v *view, _ *coordinationv1.Lease) { v.snapshot.Tenure.Pod = "" }, false},
 		"it names a standby":     {func(_ *view, l *coordinationv1.Lease) { l.Spec.HolderIdentity = new(identityB) }, false},
 		"it is blank":            {func(_ *view, l *coordinationv1.Lease) { l.Spec.HolderIdentity = nil }, false},
-		"it was another's":       {func(_ *view, l *coordinationv1.Lease) { l.OwnerReferences[0].UID = "other" }, false},
+		"it was another's": {func(_ *view, l *coordinationv1.Lease) {
+			l.OwnerReferences[0].UID, l.OwnerReferences[0].Name = "other", "other"
+		}, false},
 		"a master has remade it": {func(v *view, l *coordinationv1.Lease) { v.lease = l }, false},
 		"the backend is deleted": {func(v *view, _ *coordinationv1.Lease) { v.backend.DeletionTimestamp = new(metav1.NewTime(later)) }, false},
 		"a supervisor is holding": {func(v *view, _ *coordinationv1.Lease) {

@@ -1,7 +1,9 @@
 package leader
 
 import (
+	"errors"
 	"slices"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +35,12 @@ func (v view) holds(pod *corev1.Pod) bool {
 func (v view) standsDown(pod *corev1.Pod) bool {
 	master, _ := v.snapshot.Master(pod.UID)
 	return master.Reachable && !master.Serving
+}
+
+// silent reports whether a Pod gives no answer at all, as on a lost node. One whose master has ended refuses.
+func (v view) silent(pod *corev1.Pod) bool {
+	master, asked := v.snapshot.Master(pod.UID)
+	return asked && !master.Reachable && !errors.Is(master.Err, syscall.ECONNREFUSED)
 }
 
 // claimsToServe reports whether a Pod's master has itself said that it serves.

@@ -1,42 +1,46 @@
 package leader
 
 import (
-	"slices"
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
 )
 
-// tenure is one stretch of a master's memory. It is told from the last by status.leader alone, so a
-// change of leader is reported once, also if it happened while no operator ran.
+// tenure is the period in which one master process has served, as status.leader is to show it. The
+// store's Watcher decides when one begins and ends.
 type tenure struct {
 	v1alpha1.LeaderStatus
-
 	// serving means that clients reach the Pod.
 	serving bool
 	// began means that the recorded status does not know of this tenure yet.
 	began bool
 }
 
-// incumbent returns the Pod that the status names, if nothing says that its master has lost its memory
-// since. A deleted Lease does not, and neither does a master that is silent or busy.
-func (v view) incumbent() *corev1.Pod {
-	recorded := v.recorded()
-	pod := v.find(named(recorded.Pod))
-	if pod == nil || recorded.Since == nil || !ranAt(pod, recorded.Since.Time) || v.standsDown(pod) {
-		return nil
+// leading returns the Pod of the present tenure, or nil, and whether the status has yet to record that.
+func (v view) leading() (pod *corev1.Pod, unrecorded bool) {
+	recorded, present := v.recorded(), v.snapshot.Tenure
+	if v.snapshot.Taken.IsZero() && recorded.Since != nil {
+		present = store.Tenure{Pod: recorded.Pod, Began: recorded.Since.Time}
 	}
-	if elected(pod) && v.lease != nil && (!v.holds(pod) || election.Transitions(v.lease) > recorded.Transitions) {
-		return nil
+	// The last poll may be older than the Pod's status.
+	if pod = v.find(named(present.Pod)); pod == nil || !ranAt(pod, present.Began) {
+		return nil, false
 	}
-	return pod
+	return pod, recorded.Since == nil || present.Began.After(recorded.Since.Time)
 }
 
-func (v view) tenure(now time.Time) tenure {
+// incumbent returns the Pod that the status names, if it still leads and a Lease, if any, names it too.
+func (v view) incumbent() *corev1.Pod {
+	if pod, unrecorded := v.leading(); pod != nil && !unrecorded && (v.lease == nil || v.holds(pod)) {
+		return pod
+	}
+	return nil
+}
+
+func (v view) tenure() tenure {
 	recorded := v.recorded()
 	t := tenure{LeaderStatus: v1alpha1.LeaderStatus{
 		Since:       recorded.Since,
@@ -50,30 +54,17 @@ func (v view) tenure(now time.Time) tenure {
 	if v.snapshot.Taken.IsZero() {
 		t.Standbys = recorded.Standbys
 	}
-	pod := v.incumbent()
-	if pod == nil || terminating(pod) {
-		successor := v.find(func(pod *corev1.Pod) bool { return v.holds(pod) && v.inService(pod) })
-		if successor == nil {
-			return t
-		}
-		pod, t.began, t.Since = successor, true, v.takeover(successor, now)
+	// A new tenure is recorded once clients can reach it.
+	pod, unrecorded := v.leading()
+	if pod == nil || terminating(pod) || unrecorded && !v.inService(pod) {
+		return t
+	}
+	if unrecorded {
+		t.began, t.Since = true, new(metav1.NewTime(v.snapshot.Tenure.Began))
 		if !elected(pod) {
 			t.Transitions++
 		}
 	}
 	t.Pod, t.Node, t.serving = pod.Name, pod.Spec.NodeName, v.inService(pod)
 	return t
-}
-
-// takeover returns when a Pod began to lead. If neither its container nor the Lease has a later time
-// than the last tenure's, the same process has stood down and won again.
-func (v view) takeover(pod *corev1.Pod, now time.Time) *metav1.Time {
-	times := []time.Time{started(pod)}
-	if elected(pod) && v.lease.Spec.AcquireTime != nil {
-		times = append(times, v.lease.Spec.AcquireTime.Truncate(time.Second))
-	}
-	if last := v.recorded().Since; last != nil && !slices.MaxFunc(times, time.Time.Compare).After(last.Time) {
-		times = append(times, now.Truncate(time.Second))
-	}
-	return new(metav1.NewTime(slices.MaxFunc(times, time.Time.Compare)))
 }

@@ -11,34 +11,30 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-func TestATenureEndsExactlyWhenTheMasterLosesItsMemory(t *testing.T) {
-	now := later.Add(time.Minute)
+func TestATenureIsRecordedOnceAndWhenClientsCanReachIt(t *testing.T) {
+	next := store.Tenure{Pod: "b", Began: later}
 	for name, test := range map[string]struct {
 		change func(*view)
 		pod    string
 		since  time.Time
 	}{
-		"nothing happens":           {func(*view) {}, "a", aElected},
-		"the operator restarts":     {func(v *view) { v.snapshot = store.Snapshot{} }, "a", aElected},
-		"the Lease is deleted":      {func(v *view) { v.lease = nil }, "a", aElected},
-		"the Lease is made again":   {func(v *view) { v.win(identityA, later, 0) }, "a", aElected},
-		"the master is busy":        {func(v *view) { v.serve(0, false); v.snapshot.Masters[0].Reachable = false }, "a", aElected},
-		"the master stands down":    {func(v *view) { v.serve(0, false) }, "", aElected},
-		"its successor warms up":    {func(v *view) { v.win(identityB, later, 2) }, "", aElected},
-		"its successor serves":      {func(v *view) { v.win(identityB, later, 2); v.serve(1, true) }, "b", later},
-		"it restarted unseen":       {func(v *view) { restart(v.pods[0], later) }, "a", later},
-		"it lost and won unseen":    {func(v *view) { v.win(identityA, later, 3) }, "a", later},
-		"it serves after a standby": {func(v *view) { v.backend.Status.Leader.Pod = "" }, "a", now},
+		"nothing happens":            {func(*view) {}, "a", aElected},
+		"the operator restarts":      {func(v *view) { v.snapshot = store.Snapshot{} }, "a", aElected},
+		"it has ended":               {func(v *view) { v.snapshot.Tenure = store.Tenure{} }, "", aElected},
+		"a poll is behind a restart": {func(v *view) { restart(v.pods[0], later) }, "", aElected},
+		"its successor is not Ready": {func(v *view) { v.snapshot.Tenure = next }, "", aElected},
+		"its successor serves":       {func(v *view) { v.snapshot.Tenure = next; v.serve(1, true) }, "b", later},
+		"the same Pod won again":     {func(v *view) { v.snapshot.Tenure.Began = later }, "a", later},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := settledView()
 			test.change(&v)
-			got := v.tenure(now)
+			got := v.tenure()
 			if got.Pod != test.pod || !got.Since.Time.Equal(test.since) || got.began == test.since.Equal(aElected) {
 				t.Fatalf("got Pod %q since %s, began %t", got.Pod, got.Since, got.began)
 			}
 			v.backend.Status.Leader = &got.LeaderStatus
-			if again := v.tenure(now.Add(time.Hour)); again.began || again.LeaderStatus != got.LeaderStatus {
+			if again := v.tenure(); again.began || again.LeaderStatus != got.LeaderStatus {
 				t.Errorf("once %+v is recorded, the next pass finds %+v", got, again)
 			}
 		})
@@ -49,7 +45,7 @@ func TestOnlyAMasterThatNamesTheHolderIsAStandby(t *testing.T) {
 	for named, want := range map[string]int32{identityA: 1, "[fd00::a]:50051": 1, "": 0, "fd00::c:50051": 0} {
 		v := settledView()
 		v.snapshot.Masters[1].LeaderAddress = named
-		if got := v.tenure(later).Standbys; got != want {
+		if got := v.tenure().Standbys; got != want {
 			t.Errorf("a master that names %q makes %d standbys", named, got)
 		}
 	}

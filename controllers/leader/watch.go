@@ -20,7 +20,7 @@ func (h *handler) watch() {
 	caches.Pods.Watch(h.onPod)
 	caches.Leases.Watch(h.onLease)
 	for _, watch := range []func(func(string)){
-		caches.Deployments.WatchBackend, caches.ReplicaSets.WatchBackend, caches.Services.WatchBackend,
+		caches.Deployments.WatchBackend, caches.ReplicaSets.WatchBackend, caches.Services.WatchBackend, caches.DaemonSets.WatchBackend,
 		caches.ServiceAccounts.WatchBackend, caches.Roles.WatchBackend, caches.RoleBindings.WatchBackend,
 		caches.NetworkPolicies.WatchBackend, caches.ConfigMaps.WatchBackend, caches.WatchWarnings, h.Store.Watch,
 	} {

@@ -3,9 +3,13 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
@@ -21,6 +25,10 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, v.backend)); err != nil {
 		return err
 	}
+	// The admin port has no authentication. The policy's own error says why it is missing.
+	if h.Caches.LacksNetworkPolicy(v.backend, v.name()) {
+		return nil
+	}
 	if h.lacksPolicy(v) {
 		return h.awaitPolicy(ctx, v)
 	}
@@ -28,8 +36,11 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 	switch {
 	case v.isNew():
 	case h.callsForWrite(v, p):
-		var err error
-		if v, err = h.live(ctx, v); err != nil {
+		err := h.Children.ConfirmSpec(ctx, v.backend)
+		if err == nil {
+			v, err = h.live(ctx, v)
+		}
+		if err != nil {
 			return err
 		}
 		p = h.plan(v)
@@ -57,9 +68,46 @@ func (h *handler) callsForWrite(v view, p plan) bool {
 		p.Rights == rollout.Withdraw && h.hasRights(v)
 }
 
+// wouldRestartForAScale reports whether a write that is to change only the count would change the template,
+// through a mutating webhook that was installed after the leader started.
+func (h *handler) wouldRestartForAScale(ctx context.Context, v view, p plan) (bool, error) {
+	if p.Step != rollout.Settled && p.Step != rollout.Scaling || !h.Children.Deployments.Differs(p.desired) {
+		return false, nil
+	}
+	unscaled := p.desired.DeepCopy()
+	unscaled.Spec.Replicas, unscaled.Spec.Strategy = v.deployment.Spec.Replicas, v.deployment.Spec.Strategy
+	if !h.Children.Deployments.Covers(unscaled) {
+		return false, nil
+	}
+	trial, err := h.Children.Deployments.DryRun(ctx, p.desired)
+	return err == nil && !equality.Semantic.DeepEqual(trial.Spec.Template, v.deployment.Spec.Template), err
+}
+
+// scale uses the subresource, which such a webhook does not see.
+func (h *handler) scale(ctx context.Context, v view, replicas int32) error {
+	if replicas == ptr.Deref(v.deployment.Spec.Replicas, 1) {
+		return nil
+	}
+	scale := &autoscalingv1.Scale{
+		ObjectMeta: metav1.ObjectMeta{Name: v.name(), Namespace: v.deployment.Namespace, ResourceVersion: v.deployment.ResourceVersion},
+		Spec:       autoscalingv1.ScaleSpec{Replicas: replicas},
+	}
+	if _, err := h.Kube.AppsV1().Deployments(scale.Namespace).UpdateScale(ctx, scale.Name, scale, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("scaling Deployment %s: %w", scale.Name, err)
+	}
+	h.Log.Info("scaled the leader's Deployment", "backend", v.backend.Name, "replicas", replicas)
+	_, _, err := h.Children.Deployments.Live(ctx, scale.Name)
+	return err
+}
+
 func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
 	if p.Postponed {
 		return nil
+	}
+	if restarts, err := h.wouldRestartForAScale(ctx, v, p); err != nil {
+		return err
+	} else if restarts {
+		return h.scale(ctx, v, p.Replicas)
 	}
 	if v.deployment != nil {
 		p.desired.ResourceVersion = v.deployment.ResourceVersion

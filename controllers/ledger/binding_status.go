@@ -67,6 +67,10 @@ func domainExclusive(c *claim) metav1.Condition {
 	case domainReleasing:
 		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
 			"An earlier Binding's keys in domain %q have yet to be removed. This Binding takes the domain once a leader has done that.", c.tenant()))
+	case domainAbandoned:
+		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
+			"Domain %q holds the keys of a Binding that vanished without releasing it. They are kept for ten minutes by default, "+
+				"or for as long as the backend's status.ledger.kept lists the domain. Wait, or use another domain.name.", c.tenant()))
 	case domainRetired:
 		return status.False(kind, reasonDomainRetired, fmt.Sprintf(
 			"Domain %q is retired and may still hold blocks of blockSize %d and dtype %q. Recreate this Binding with that shape or another domain.name.",

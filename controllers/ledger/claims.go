@@ -24,6 +24,8 @@ const (
 	backendTaken
 	domainReleasing
 	domainRetired
+	// domainAbandoned still holds the keys of a Binding that vanished without releasing it.
+	domainAbandoned
 	foreignTenant
 	storeUnseen
 	overLimit
@@ -35,6 +37,7 @@ type claim struct {
 	// pool is nil if it does not exist.
 	pool     *v1alpha1.KVCachePool
 	users    []v1alpha1.Reference
+	owner    owner
 	standing standing
 	// incumbent is true if the Binding's status already says that it holds its domain.
 	incumbent bool
@@ -88,7 +91,7 @@ func judge(w *world) []claim {
 	for i, binding := range w.bindings {
 		c := &claims[i]
 		*c = claim{
-			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: w.users[binding.UID],
+			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: w.users[binding.UID], owner: ownerOf(binding),
 			incumbent: meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive),
 		}
 		switch {
@@ -145,13 +148,14 @@ type contest struct {
 	first            *v1alpha1.KVCachePoolBinding
 	pending, retired map[string]v1alpha1.Domain
 	own              sets.Set[string]
+	owners           map[string]owner
 }
 
 func newContest(w *world) *contest {
 	record := w.record()
 	return &contest{
 		world: w, mode: w.mode(), holders: make(map[string]*v1alpha1.KVCachePoolBinding, len(w.bindings)),
-		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...),
+		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...), owners: w.owners(),
 	}
 }
 
@@ -169,6 +173,8 @@ func (t *contest) standing(c *claim) standing {
 	tenant := c.tenant()
 	_, isPending := t.pending[tenant]
 	shape, isRetired := t.retired[tenant]
+	holder, owned := t.owners[tenant]
+	ownsKeys := c.incumbent || holder == c.owner
 	switch {
 	case t.mode == ledgerOff && t.first != nil:
 		c.rival = t.first
@@ -181,8 +187,10 @@ func (t *contest) standing(c *claim) standing {
 	case isRetired && shape != c.domain():
 		c.retiredAs = shape
 		return domainRetired
-	case isPending && !c.incumbent:
+	case isPending && !ownsKeys:
 		return domainReleasing
+	case owned && !ownsKeys && !isRetired:
+		return domainAbandoned
 	case len(t.holders) >= v1alpha1.MaxBindingsPerBackend:
 		return overLimit
 	case !t.world.external() || t.own.Has(tenant):

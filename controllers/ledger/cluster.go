@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,10 +16,14 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
+// lostPodPatience is how long past its grace period an engine holds its Binding. Only a silent node takes longer.
+const lostPodPatience = 20 * time.Second
+
 // liveCluster is the cluster of one key.
 type liveCluster struct {
 	*dependencies
-	key key
+	key    key
+	parsed *parsedRecord
 }
 
 func (c liveCluster) observe() *world {
@@ -34,6 +39,13 @@ func (c liveCluster) observe() *world {
 	}
 	for _, binding := range w.bindings {
 		for _, pod := range c.Caches.UsersOf(binding) {
+			if deleted := pod.DeletionTimestamp; deleted != nil {
+				givenUp := deleted.Add(lostPodPatience)
+				if !w.now.Before(givenUp) {
+					continue
+				}
+				w.usersChange = append(w.usersChange, givenUp)
+			}
 			w.users[binding.UID] = append(w.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
 		}
 	}
@@ -50,8 +62,13 @@ func (c liveCluster) observeBackend(w *world) {
 		w.store, w.polled = snapshot, true
 	}
 	w.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
-	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && w.disks {
-		w.policyTenants = render.PolicyTenants(policy)
+	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && !w.external() {
+		if w.adopting = children.Adoptable(policy, backend); w.disks || w.adopting {
+			w.policyTenants = render.PolicyTenants(policy)
+		}
+	}
+	if saved := c.savedRecord(); saved != nil && (backend.Status.LedgerSaved || saved.Store == storeOf(backend)) {
+		w.saved = saved
 	}
 }
 
@@ -77,6 +94,9 @@ func setFinalizer[T informers.Object](ctx context.Context, client status.Patcher
 }
 
 func (c liveCluster) writePolicy(ctx context.Context, backend *v1alpha1.KVCacheBackend, quotas map[string]int64) error {
+	if err := c.Children.Adopt(ctx, backend, render.ComponentPolicy); err != nil {
+		return err
+	}
 	_, err := c.Children.ConfigMaps.Ensure(ctx, render.Policy(c.Config, backend, quotas))
 	if reason := children.Fault(err); reason != "" {
 		c.Events.Event(backend, corev1.EventTypeWarning, reason, err.Error())

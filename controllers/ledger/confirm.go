@@ -2,21 +2,44 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // pageSize keeps a live listing from needing much memory.
 const pageSize = 200
+
+// confirmLeader guards against an address that has passed to another store's Pod since it was cached.
+func (c liveCluster) confirmLeader(ctx context.Context, backend *v1alpha1.KVCacheBackend, leader *store.Leader) error {
+	if backend.Managed() == nil {
+		return nil
+	}
+	pod, err := c.Kube.CoreV1().Pods(c.Config.StoreNamespace).Get(ctx, leader.Pod, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("confirming the leader: %w", err)
+	}
+	if err == nil && runsAt(pod, leader) && c.Caches.OwnsLeaderPod(backend, pod) {
+		return nil
+	}
+	return apierrors.NewConflict(corev1.Resource("pods"), leader.Pod, errors.New("it is no longer this backend's leader"))
+}
+
+func runsAt(pod *corev1.Pod, leader *store.Leader) bool {
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return pod.UID == leader.UID && !finished && render.HostPort(pod.Status.PodIP, render.AdminPort) == leader.Address
+}
 
 func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
 	backend, err := c.Client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, cached.Name, metav1.GetOptions{})

@@ -50,6 +50,9 @@ func (p *pass) enforce(ctx context.Context) error {
 	if len(changes) == 0 {
 		return nil
 	}
+	if err := p.cluster.confirmLeader(ctx, p.world.backend, p.world.store.Leader); err != nil {
+		return err
+	}
 	err := e.apply(changes)
 	// Also after an error, since a request that failed may have taken effect.
 	p.cluster.relist(ctx)
@@ -103,8 +106,12 @@ func (p *pass) dueRemovals() []string {
 
 // remove unregisters a tenant, first emptying it if it has keys and that is safe. One that stays
 // is tried again later, with growing delays.
-func (e *enforcer) remove(ctx context.Context, tenant string) error {
-	gone, err := e.unregister(ctx, tenant)
+func (e *enforcer) remove(ctx context.Context, tenant string) (err error) {
+	gone := false
+	// The leader calls a tenant without a quota unknown, whatever keys it has.
+	if listing, _ := e.world.listing(); listing[tenant].Registered {
+		gone, err = e.unregister(ctx, tenant)
+	}
 	if !gone && err == nil {
 		gone, err = e.emptyAndUnregister(ctx, tenant)
 	}
@@ -138,6 +145,9 @@ func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone 
 	}
 	if !e.confirmed.safe || e.confirmed.claimed.Has(tenant) {
 		return false, nil
+	}
+	if err := e.cluster.confirmLeader(ctx, e.world.backend, e.world.store.Leader); err != nil {
+		return false, err
 	}
 	// This stops new writes. It also proves, a moment before the purge, that this master keeps
 	// tenants apart: one that does not would remove every key.

@@ -20,7 +20,7 @@ const (
 	firstRemovalRetry, lastRemovalRetry = time.Second, time.Minute
 )
 
-// memory paces the work on one backend. Losing it costs a few requests and nothing else.
+// memory paces the work on one backend. Losing it costs a few requests, and gives unexplained tenants longer.
 type memory struct {
 	bindings         int
 	passes           *rate.Limiter
@@ -28,6 +28,9 @@ type memory struct {
 
 	term     uint64
 	removals map[string]retry
+
+	unexplainedSince map[string]time.Time
+	parsed           parsedRecord
 }
 
 type retry struct {

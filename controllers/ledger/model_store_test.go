@@ -47,6 +47,17 @@ func (m *model) failover(policy map[string]int64) {
 	}
 }
 
+// handOver is a failover that keeps the keys, also of a tenant that the policy lacks.
+func (m *model) handOver(policy map[string]int64) {
+	before := m.master.tenants
+	m.failover(policy)
+	for name, t := range before {
+		if t.bytes > 0 {
+			m.master.tenants[name] = &tenant{requested: policy[name], written: t.written}
+		}
+	}
+}
+
 // write stores keys under a Binding's domain, if the leader knows it.
 func (m *model) write(name string, bytes int64) {
 	binding := m.binding(name)
@@ -91,8 +102,8 @@ func (m *model) listing() store.Reading[map[string]mooncake.Quota] {
 	}
 	quotas := map[string]mooncake.Quota{}
 	for name, t := range s.tenants {
-		grant := int64(float64(t.requested) * min(1, float64(s.capacity)/float64(sum)))
-		quotas[name] = mooncake.Quota{RequestedBytes: t.requested, EffectiveBytes: grant, UsedBytes: t.bytes, OverQuota: t.bytes > grant, Registered: true}
+		grant := int64(float64(t.requested) * min(1, float64(s.capacity)/float64(max(sum, 1))))
+		quotas[name] = mooncake.Quota{RequestedBytes: t.requested, EffectiveBytes: grant, UsedBytes: t.bytes, OverQuota: t.bytes > grant, Registered: t.requested > 0}
 	}
 	return store.Reading[map[string]mooncake.Quota]{Value: quotas, At: m.now, Term: s.term}
 }
@@ -141,7 +152,7 @@ func (m *model) SetQuota(_ context.Context, _, name string, bytes int64) error {
 func (m *model) DeleteTenant(_ context.Context, _, name string) error {
 	return m.change(opDelete, func(s *master) error {
 		switch {
-		case s.tenants[name] == nil:
+		case s.tenants[name] == nil, s.tenants[name].requested == 0:
 			return mooncake.ErrTenantUnknown
 		case m.keys(name).bytes > 0:
 			return mooncake.ErrTenantNotEmpty
@@ -160,7 +171,7 @@ func (m *model) Purge(_ context.Context, _, name string) error {
 		if m.backend.Managed() == nil || m.backend.HasDiskTier() || s.ledgerOff {
 			m.t.Errorf("purged %q where that empties other tenants too: %v", name, slices.Collect(maps.Keys(s.tenants)))
 		}
-		for _, b := range m.bindings {
+		for _, b := range slices.Concat(m.bindings, m.backup) {
 			if b.UID == m.keys(name).author && (!deleting(b) || len(m.users[b.UID]) > 0) {
 				m.t.Errorf("purged %q, the tenant of the live Binding %s", name, b.Name)
 			}

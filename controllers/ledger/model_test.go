@@ -34,6 +34,8 @@ const (
 	opFinalizer = "finalizer"
 	opPolicy    = "policy"
 	opRecord    = "record"
+	opSave      = "saved record"
+	opLeader    = "confirm leader"
 	opPool      = "pool status"
 	opBinding   = "binding status"
 	opConfirm   = "confirm"
@@ -69,6 +71,9 @@ type model struct {
 	bindings []*v1alpha1.KVCachePoolBinding
 	users    map[types.UID][]v1alpha1.Reference
 	policy   map[string]int64
+	saved    *savedRecord
+	// backup has the Bindings that a restore has yet to bring back.
+	backup []*v1alpha1.KVCachePoolBinding
 	// uncached Bindings exist, but the caches have not seen them.
 	uncached sets.Set[types.UID]
 
@@ -132,7 +137,7 @@ func (m *model) request(op string, effect func() error) error {
 
 // run makes one pass and returns it.
 func (m *model) run() (*pass, error) {
-	p := &pass{cluster: m, admin: m, memory: m.memory, now: func() time.Time { return m.now }, unpurgeable: sets.New[string]()}
+	p := &pass{cluster: m, admin: m, memory: m.memory, now: func() time.Time { return m.now }, unpurgeable: sets.New[string](), unexplainedFor: DefaultUnexplainedFor}
 	return p, p.run(context.Background())
 }
 
@@ -199,10 +204,30 @@ func (m *model) remove(name string) {
 	m.edit(name, func(b *v1alpha1.KVCachePoolBinding) { b.DeletionTimestamp = new(metav1.NewTime(m.now)) })
 }
 
+func (m *model) removeByForce(name string) {
+	m.remove(name)
+	if m.binding(name) != nil {
+		m.edit(name, func(b *v1alpha1.KVCachePoolBinding) { b.Finalizers = nil })
+	}
+}
+
+// restore leaves the backend without its status, and without its Bindings until they are brought back.
+func (m *model) restore() {
+	m.backup, m.bindings = append(m.backup, slices.DeleteFunc(m.bindings, func(b *v1alpha1.KVCachePoolBinding) bool { return deleting(b) })...), nil
+	m.backend = new(*m.backend)
+	m.backend.Status.Ledger, m.backend.Status.LedgerSaved, m.memory = nil, false, &memory{}
+}
+
+func (m *model) bringBack(i int) {
+	binding := m.backup[i].DeepCopy()
+	binding.Status, binding.CreationTimestamp, binding.ResourceVersion = v1alpha1.BindingStatus{}, metav1.NewTime(m.now), m.nextVersion()
+	m.bindings, m.backup = append(m.bindings, binding), slices.Delete(m.backup, i, i+1)
+}
+
 func (m *model) record() v1alpha1.LedgerStatus { return recordOf(m.backend) }
 
 func (m *model) observe() *world {
-	w := &world{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil}
+	w := &world{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil, saved: m.saved}
 	if m.pool != nil {
 		w.pools = []*v1alpha1.KVCachePool{m.pool}
 	}
@@ -216,6 +241,17 @@ func (m *model) observe() *world {
 		w.disks, w.policyTenants = m.backend.HasDiskTier(), slices.Collect(maps.Keys(m.policy))
 	}
 	return w
+}
+
+func (m *model) confirmLeader(context.Context, *v1alpha1.KVCacheBackend, *store.Leader) error {
+	return m.request(opLeader, func() error { return nil })
+}
+
+func (m *model) saveRecord(_ context.Context, _ *v1alpha1.KVCacheBackend, record savedRecord) error {
+	return m.request(opSave, func() error {
+		m.saved = &record
+		return nil
+	})
 }
 
 func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
@@ -258,12 +294,13 @@ func (m *model) writePolicy(_ context.Context, _ *v1alpha1.KVCacheBackend, quota
 }
 
 func (m *model) writeBackend(_ context.Context, backend *v1alpha1.KVCacheBackend, status v1alpha1.BackendStatus) error {
-	if reflect.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) {
+	if reflect.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) &&
+		backend.Status.LedgerSaved == status.LedgerSaved {
 		return nil
 	}
 	return m.request(opRecord, func() error {
 		m.backend = new(*m.backend)
-		m.backend.Status.Ledger, m.backend.Status.UsedBy = status.Ledger, status.UsedBy
+		m.backend.Status.Ledger, m.backend.Status.UsedBy, m.backend.Status.LedgerSaved = status.Ledger, status.UsedBy, status.LedgerSaved
 		return nil
 	})
 }

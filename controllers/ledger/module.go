@@ -1,9 +1,11 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"go.uber.org/fx"
 	corev1 "k8s.io/api/core/v1"
@@ -28,9 +30,16 @@ const handlerName = "ledger"
 // Module runs the ledger handler.
 var Module = fx.Module(handlerName, fx.Invoke(register))
 
+// Config may be supplied to Module.
+type Config struct {
+	// UnexplainedFor is how long a tenant without a Binding is left alone. Zero means DefaultUnexplainedFor.
+	UnexplainedFor time.Duration
+}
+
 type dependencies struct {
 	fx.In
 
+	Settings Config `optional:"true"`
 	Config   render.Config
 	Caches   *informers.Caches
 	Watcher  *store.Watcher
@@ -115,8 +124,9 @@ func (h *handler) handle(ctx context.Context, k key) error {
 		return nil
 	}
 	p := &pass{
-		cluster: liveCluster{dependencies: &h.dependencies, key: k}, admin: h.Admin,
-		memory: memory, now: h.Clock.Now, unpurgeable: sets.New[string](),
+		cluster: liveCluster{dependencies: &h.dependencies, key: k, parsed: &memory.parsed}, admin: h.Admin,
+		unexplainedFor: cmp.Or(h.Settings.UnexplainedFor, DefaultUnexplainedFor),
+		memory:         memory, now: h.Clock.Now, unpurgeable: sets.New[string](),
 	}
 	err := p.run(ctx)
 	memory.bindings = len(p.world.bindings)

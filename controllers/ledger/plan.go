@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -26,6 +25,12 @@ type plan struct {
 	quotas map[string]int64
 	// claimed has the tenants of all Bindings that hold one and stay.
 	claimed sets.Set[string]
+	// leaving has the tenants of the Bindings that are being released.
+	leaving sets.Set[string]
+	// Of the tenants that no Binding explains, kept wait for theirs and unexplained for their time to run
+	// out. spared are those of both that are left alone for now.
+	kept, unexplained, spared sets.Set[string]
+	owners                    map[string]owner
 
 	own              sets.Set[string]
 	pending, retired map[string]v1alpha1.Domain
@@ -37,6 +42,7 @@ func decide(w *world, unpurgeable sets.Set[string]) *plan {
 	p := &plan{
 		claims: judge(w), quotas: make(map[string]int64, len(w.bindings)), claimed: make(sets.Set[string], len(w.bindings)),
 		own: sets.New(record.Tenants...), pending: byName(record.PendingRemovals), retired: byName(record.Retired),
+		leaving: sets.New[string](), kept: sets.New(record.Kept...), unexplained: sets.New[string](), spared: sets.New[string](), owners: w.owners(),
 	}
 	if w.backend == nil {
 		return p
@@ -44,6 +50,7 @@ func decide(w *world, unpurgeable sets.Set[string]) *plan {
 	if !w.backend.MultiTenancyEnabled() {
 		// The restart that turned the ledger off has emptied the cache.
 		clear(p.pending)
+		clear(p.kept)
 		return p
 	}
 	p.bind(w)
@@ -51,8 +58,12 @@ func decide(w *world, unpurgeable sets.Set[string]) *plan {
 	for i := range p.claims {
 		if c := &p.claims[i]; c.standing == holds && c.leaving() {
 			c.unrecorded = !p.release(w, c.domain(), unpurgeable)
+			if p.leaving.Insert(c.tenant()); !c.unrecorded {
+				delete(p.owners, c.tenant())
+			}
 		}
 	}
+	p.settleUnexplained(w, unpurgeable)
 	p.keepRegistered(slices.Collect(maps.Keys(p.retired)))
 	p.keepRegistered(p.own.UnsortedList())
 	if w.disks {
@@ -73,10 +84,10 @@ func (p *plan) bind(w *world) {
 		if !c.live() || w.mode() != ledgerOn {
 			continue
 		}
-		p.quotas[tenant] = c.request()
+		p.quotas[tenant], p.owners[tenant] = c.request(), c.owner
 		delete(p.pending, tenant)
 		// Until its status says so, an older Binding could still win the domain, and must meet the same shape.
-		if c.incumbent {
+		if c.incumbent && w.onRecord(tenant, c.owner) {
 			delete(p.retired, tenant)
 		}
 		if w.external() {
@@ -108,7 +119,7 @@ func (p *plan) release(w *world, domain v1alpha1.Domain, unpurgeable sets.Set[st
 			p.keepRegistered([]string{tenant})
 			return false
 		}
-	case !listed || listing[tenant].Registered:
+	case !listed || present(listing[tenant]):
 		return enlist(p.pending, domain)
 	}
 	p.own.Delete(tenant)
@@ -141,7 +152,7 @@ func (p *plan) straysOnDisk(w *world) []string {
 	}
 	var strays []string
 	for _, tenant := range tenants {
-		if _, known := p.quotas[tenant]; !known && len(validation.IsDNS1123Label(tenant)) == 0 {
+		if _, known := p.quotas[tenant]; !known && isDomainName(tenant) {
 			strays = append(strays, tenant)
 		}
 	}
@@ -151,10 +162,10 @@ func (p *plan) straysOnDisk(w *world) []string {
 
 // record returns the backend's status.ledger.
 func (p *plan) record() *v1alpha1.LedgerStatus {
-	if len(p.own)+len(p.pending)+len(p.retired) == 0 {
+	if len(p.own)+len(p.pending)+len(p.retired)+len(p.kept) == 0 {
 		return nil
 	}
-	return &v1alpha1.LedgerStatus{Tenants: sets.List(p.own), PendingRemovals: inOrder(p.pending), Retired: inOrder(p.retired)}
+	return &v1alpha1.LedgerStatus{Tenants: sets.List(p.own), PendingRemovals: inOrder(p.pending), Retired: inOrder(p.retired), Kept: sets.List(p.kept)}
 }
 
 func inOrder(domains map[string]v1alpha1.Domain) []v1alpha1.Domain {
@@ -166,7 +177,7 @@ func inOrder(domains map[string]v1alpha1.Domain) []v1alpha1.Domain {
 }
 
 // differing returns the tenants whose request on the leader is not the planned one. ready may be
-// sent now. unowned are new to an external store, and must first be on record as the operator's own.
+// sent now. unowned must first be on record with their owner, and on an external store as the operator's own.
 func (p *plan) differing(w *world) (ready, unowned []string) {
 	listing, listed := w.listing()
 	if !listed {
@@ -178,7 +189,7 @@ func (p *plan) differing(w *world) (ready, unowned []string) {
 		_, isRetired := retired[tenant]
 		switch quota := listing[tenant]; {
 		case quota.Registered && quota.RequestedBytes == bytes:
-		case w.external() && !own.Has(tenant) && !isRetired:
+		case w.external() && !own.Has(tenant) && !isRetired, !w.onRecord(tenant, p.owners[tenant]):
 			unowned = append(unowned, tenant)
 		default:
 			ready = append(ready, tenant)
@@ -194,15 +205,15 @@ func (p *plan) unwanted(w *world) []string {
 	if !listed || w.external() {
 		return nil
 	}
-	leaving := sets.New[string]()
+	spared := p.spared.Clone()
 	for i := range p.claims {
 		if c := &p.claims[i]; c.unrecorded && w.disks {
-			leaving.Insert(c.tenant())
+			spared.Insert(c.tenant())
 		}
 	}
 	var tenants []string
 	for tenant, quota := range listing {
-		if _, isRetired := p.retired[tenant]; quota.Registered && !isRetired && !p.claimed.Has(tenant) && !leaving.Has(tenant) {
+		if _, isRetired := p.retired[tenant]; present(quota) && !isRetired && !p.claimed.Has(tenant) && !spared.Has(tenant) {
 			tenants = append(tenants, tenant)
 		}
 	}

@@ -40,9 +40,13 @@ func TestTheLedgerConvergesAndNeverPurgesALiveTenant(t *testing.T) {
 			t.Repeat(map[string]func(*rapid.T){
 				"": s.checkSafety, "create": s.createOne, "edit": s.editOne, "delete": s.deleteOne, "write": s.writeOne, "use": s.toggleUser,
 				"pass": s.cleanPass, "pass again": s.cleanPass, "failing pass": s.failingPass, "disturb": s.disturb,
+				"mishap": s.mishap,
 			})
-			for range 3 {
-				s.master.down, s.master.stuck, s.now = false, false, s.now.Add(2*time.Minute)
+			for len(s.backup) > 0 {
+				s.bringBack(0)
+			}
+			for range 4 {
+				s.master.down, s.master.stuck, s.now = false, false, s.now.Add(DefaultUnexplainedFor)
 				s.settle()
 				s.checkSafety(t)
 			}
@@ -112,17 +116,21 @@ func (s *scenario) cleanPass(t *rapid.T) {
 }
 
 func (s *scenario) failingPass(t *rapid.T) {
-	ops := rapid.SampledFrom([]string{opFinalizer, opPolicy, opRecord, opPool, opBinding, opConfirm, opList, opPut, opDelete, opPurge})
+	ops := rapid.SampledFrom([]string{opFinalizer, opPolicy, opRecord, opSave, opLeader, opPool, opBinding, opConfirm, opList, opPut, opDelete, opPurge})
 	s.faults = rapid.MapOfN(ops, rapid.SampledFrom([]fault{lostRequest, lostAnswer}), 1, 6).Draw(t, "faults")
 	s.cleanPass(t)
 	s.faults = nil
 }
 
 func (s *scenario) disturb(t *rapid.T) {
-	switch rapid.SampledFrom([]string{"failover", "outage", "operator restart", "hand edit", "stuck write", "time"}).Draw(t, "what") {
+	switch rapid.SampledFrom([]string{"failover", "hand-over", "outage", "operator restart", "hand edit", "stuck write", "time"}).Draw(t, "what") {
 	case "failover":
 		s.failover(rapid.SampledFrom(s.policies).Draw(t, "policy"))
 		s.addForeignTenant()
+	case "hand-over":
+		if s.backend.Managed() != nil {
+			s.handOver(rapid.SampledFrom(s.policies).Draw(t, "policy"))
+		}
 	case "outage":
 		s.master.down = !s.master.down
 	case "operator restart":
@@ -138,6 +146,21 @@ func (s *scenario) disturb(t *rapid.T) {
 		s.master.stuck = !s.master.stuck
 	default:
 		s.now = s.now.Add(time.Duration(rapid.IntRange(1, 90).Draw(t, "seconds")) * time.Second)
+	}
+}
+
+func (s *scenario) mishap(t *rapid.T) {
+	switch rapid.SampledFrom([]string{"forced deletion", "restore", "return", "return", "a long time"}).Draw(t, "what") {
+	case "forced deletion":
+		s.withOne(t, func(b *v1alpha1.KVCachePoolBinding) { s.removeByForce(b.Name) })
+	case "restore":
+		s.restore()
+	case "return":
+		if len(s.backup) > 0 {
+			s.bringBack(rapid.IntRange(0, len(s.backup)-1).Draw(t, "binding"))
+		}
+	default:
+		s.now = s.now.Add(DefaultUnexplainedFor)
 	}
 }
 
@@ -170,7 +193,7 @@ func (s *scenario) wasInPolicy(name string) bool {
 }
 
 func (s *scenario) checkConverged(t *rapid.T) {
-	want, retired := map[string]int64{}, byName(s.record().Retired)
+	want, retired, kept := map[string]int64{}, byName(s.record().Retired), s.record().Kept
 	for _, b := range s.bindings {
 		if deleting(b) && len(s.users[b.UID]) == 0 {
 			t.Fatalf("%s was never released: %s", b.Name, b.Status.PhaseMessage)
@@ -185,7 +208,7 @@ func (s *scenario) checkConverged(t *rapid.T) {
 	for _, b := range s.bindings {
 		domain := b.Spec.Domain
 		shape, isRetired := retired[domain.Name]
-		barred := isRetired && shape != domain || s.backend.Managed() == nil && domain.Name == foreignDomain
+		barred := isRetired && shape != domain || s.backend.Managed() == nil && domain.Name == foreignDomain || slices.Contains(kept, domain.Name)
 		if want[domain.Name] == 0 && !barred {
 			t.Fatalf("nobody holds %q, which %s wants: %s", domain.Name, b.Name, b.Status.PhaseMessage)
 		}
@@ -193,10 +216,15 @@ func (s *scenario) checkConverged(t *rapid.T) {
 	for name := range retired {
 		want[name] += retiredQuota
 	}
-	got := s.quotas()
+	got, policy := s.quotas(), maps.Clone(s.policy)
+	// A kept tenant has whatever quota it was found with.
+	for _, name := range kept {
+		delete(got, name)
+		delete(policy, name)
+	}
 	if s.backend.Managed() == nil {
 		want[foreignDomain] = foreignQuota
-	} else if !maps.Equal(want, s.policy) {
+	} else if !maps.Equal(want, policy) {
 		t.Fatalf("the policy is %v, want %v", s.policy, want)
 	}
 	if diff := cmp.Diff(want, got); diff != "" || len(s.record().PendingRemovals) > 0 {

@@ -50,6 +50,8 @@ const (
 
 // Reasons of the Events on a backend.
 const (
-	eventDomainPurged  = "DomainPurged"
-	eventDomainRetired = "DomainRetired"
+	eventDomainPurged   = "DomainPurged"
+	eventDomainRetired  = "DomainRetired"
+	eventDomainsKept    = "DomainsKept"
+	eventRecordNotSaved = "RecordNotSaved"
 )

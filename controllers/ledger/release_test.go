@@ -121,9 +121,10 @@ func TestABindingRemovedByForceLeavesItsDiskTenantRegistered(t *testing.T) {
 	m.failover(m.policy)
 	m.settle()
 	expect(t, "before the disks are known", m.quotas(), map[string]int64{"a": 1, "b": 1})
-	m.now = m.now.Add(diskKeysReturnWithin)
+	m.now = m.now.Add(DefaultUnexplainedFor)
 	m.settle()
-	expect(t, "policy", m.policy, map[string]int64{"a": 1})
+	expect(t, "policy", m.policy, map[string]int64{"a": 1, "b": 1})
+	expect(t, "retired", len(m.record().Retired), 2)
 }
 
 func TestATenantThatOnlyTheCacheHasLostIsNotPurged(t *testing.T) {

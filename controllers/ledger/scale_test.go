@@ -28,12 +28,12 @@ func TestAnEditAmongAThousandSendsOnePutAndOneStatus(t *testing.T) {
 	m := populated(t, 1000)
 	m.setCeiling("b500", 200)
 	m.settle()
-	expect(t, "requests", m.counts, map[string]int{opPut: 1, opList: 1, opPolicy: 1, opBinding: 1})
+	expect(t, "requests", m.counts, map[string]int{opLeader: 1, opPut: 1, opList: 1, opPolicy: 1, opBinding: 1})
 }
 
 func TestANewLeaderGetsAllItsQuotasInOnePass(t *testing.T) {
 	m := populated(t, 3*batch)
-	m.failover(map[string]int64{"b0": 100, "b1": 5, "deleted": 100})
+	m.failover(map[string]int64{"b0": 100, "b1": 5})
 	m.poll()
 	_, _ = m.run()
 	expect(t, "quotas", m.quotas(), m.policy)

@@ -2,11 +2,13 @@ package ledger
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
@@ -21,16 +23,27 @@ type world struct {
 	pools    []*v1alpha1.KVCachePool
 	bindings []*v1alpha1.KVCachePoolBinding
 	// users has each Binding's unfinished injected Pods.
-	users          map[types.UID][]v1alpha1.Reference
+	users map[types.UID][]v1alpha1.Reference
+	// usersChange has the times at which one of those is given up on.
+	usersChange    []time.Time
 	clientEndpoint string
 
 	// polled is false until this process has first heard from the store.
 	polled bool
 	store  store.Snapshot
-	// disks is true if the spec or any Pod has a disk tier. Only then is policyTenants, the
-	// tenants of the present ConfigMap, filled in.
-	disks         bool
+	// disks is true if the spec or any Pod has a disk tier.
+	disks bool
+	// adopting is true while the policy ConfigMap is still an earlier backend's.
+	adopting bool
+	// policyTenants are that ConfigMap's. They are filled in only if disks or adopting is true.
 	policyTenants []string
+
+	// saved is nil if the backend has no record outside its status.
+	saved *savedRecord
+	// unsaved is true if the record cannot be written, so that nothing should wait for it.
+	unsaved bool
+	// overdue has the tenants that have been unexplained for too long.
+	overdue sets.Set[string]
 }
 
 // mode says whether a store keeps tenants apart.
@@ -68,10 +81,46 @@ func (w *world) listing() (map[string]mooncake.Quota, bool) {
 	return w.store.Quotas.Value, true
 }
 
+// present reports whether a leader has a tenant's quota or its keys. It has only the keys if it took over
+// an index, and a policy file that was out of date.
+func present(quota mooncake.Quota) bool { return quota.Registered || quota.UsedBytes > 0 }
+
 // purgeable is false wherever remove_all could cost other tenants their keys.
 func (w *world) purgeable() bool { return !w.external() && !w.disks }
 
-func (w *world) record() v1alpha1.LedgerStatus { return recordOf(w.backend) }
+// record is the backend's status.ledger, or what takes the place of a lost one. The tenants found
+// then are kept, since their Bindings may be restored at any later time.
+func (w *world) record() v1alpha1.LedgerStatus {
+	record := recordOf(w.backend)
+	if w.backend == nil || w.backend.Status.LedgerSaved {
+		return record
+	}
+	if w.saved != nil {
+		record = w.saved.Ledger
+		record.Kept = slices.Concat(record.Kept, record.Tenants, slices.Collect(maps.Keys(w.saved.Owners)))
+	}
+	if w.adopting {
+		record.Kept = slices.Concat(record.Kept, w.policyTenants)
+	}
+	return record
+}
+
+// owners returns a copy of the saved owners, without those whose keys are known to be gone.
+func (w *world) owners() map[string]owner {
+	owners := map[string]owner{}
+	if w.saved != nil {
+		maps.Copy(owners, w.saved.Owners)
+	}
+	if listing, listed := w.listing(); listed && w.purgeable() {
+		maps.DeleteFunc(owners, func(tenant string, _ owner) bool { return !present(listing[tenant]) })
+	}
+	return owners
+}
+
+// onRecord reports whether a tenant's saved owner is this one, or need not be.
+func (w *world) onRecord(tenant string, holder owner) bool {
+	return w.unsaved || holder == "" || w.saved != nil && w.saved.Owners[tenant] == holder
+}
 
 func recordOf(backend *v1alpha1.KVCacheBackend) v1alpha1.LedgerStatus {
 	if backend == nil || backend.Status.Ledger == nil {

@@ -5,6 +5,8 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	"go.uber.org/fx"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -38,12 +40,22 @@ type dependencies struct {
 type handler struct {
 	dependencies
 	queue *queue.Queue[string]
+	// orphaning has the UID of each backend that was seen to be deleted with --cascade=orphan. The
+	// garbage collector may remove that mark before a pass looks.
+	orphaning sync.Map
 }
 
 func register(factory *queue.Factory, with dependencies) {
 	h := &handler{dependencies: with}
 	h.queue = queue.New(factory, "lifecycle", h.handle)
-	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
+		if backend := event.Object; event.Deleted {
+			h.orphaning.Delete(backend.UID)
+		} else if slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents) {
+			h.orphaning.Store(backend.UID, true)
+		}
+		h.queue.Add(event.Object.Name)
+	})
 	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) { h.queue.Add(event.Object.BackendName()) })
 	h.Caches.Pods.WatchBackend(h.addIfDeleting)
 	h.Caches.ReplicaSets.WatchBackend(h.addIfDeleting)
@@ -59,6 +71,8 @@ func (h *handler) handle(ctx context.Context, name string) (err error) {
 	backend, ok := h.Caches.Backends.Get(name)
 	switch {
 	case !ok:
+	case backend.DeletionTimestamp != nil && h.leavesStoreRunning(backend):
+		err = h.disown(ctx, backend)
 	case backend.DeletionTimestamp != nil:
 		err = h.release(ctx, backend)
 	default:

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -18,10 +20,18 @@ import (
 // patience is how long past its grace period a Pod is waited for. Only a silent node takes longer.
 const patience = 20 * time.Second
 
+// workloadPatience is how long the garbage collector may take to start deleting a workload's Pods.
+const workloadPatience = 90 * time.Second
+
+func releasedAt(backend *v1alpha1.KVCacheBackend) time.Time {
+	since := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionDeletable).LastTransitionTime
+	return slices.MaxFunc([]time.Time{since.Time, backend.DeletionTimestamp.Time}, time.Time.Compare)
+}
+
 // release removes the members first, so that they can unmount from a live leader, then the leader,
 // and last the rights and configuration that both needed in order to stop.
 func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	if !slices.Contains(backend.Finalizers, v1alpha1.Finalizer) || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents) {
+	if !slices.Contains(backend.Finalizers, v1alpha1.Finalizer) {
 		return nil
 	}
 	pools, err := h.users(ctx, backend)
@@ -36,6 +46,20 @@ func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend)
 		// The other handlers stop once they see this status, and its watch event brings the next pass.
 		return h.report(ctx, backend, deleting("the store is being taken apart"), use)
 	}
+	stopping, err := h.takeApart(ctx, backend)
+	switch {
+	case h.Caches.StoreNamespaceGone(ctx, err):
+	case err != nil:
+		return err
+	case stopping != "":
+		return h.report(ctx, backend, deleting(fmt.Sprintf("waiting for the %s Pods to stop", stopping)), use)
+	}
+	h.warnOfAbandoned(backend)
+	return finalizer.Remove(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.Finalizer)
+}
+
+// takeApart goes as far as it can, and returns the component whose Pods it then waits for.
+func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBackend) (stopping render.Component, _ error) {
 	for _, stage := range []struct {
 		component render.Component
 		prune     pruner
@@ -44,17 +68,13 @@ func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend)
 		{render.ComponentLeader, h.Children.Deployments.Prune},
 	} {
 		if err := stage.prune(ctx, backend, everything); err != nil {
-			return err
+			return "", err
 		}
 		if h.stillRunning(backend, stage.component) {
-			return h.report(ctx, backend, deleting(fmt.Sprintf("waiting for the %s Pods to stop", stage.component)), use)
+			return stage.component, nil
 		}
 	}
-	if err := errors.Join(h.removeRemadeLease(ctx, backend), h.removeTheRest(ctx, backend)); err != nil {
-		return err
-	}
-	h.warnOfAbandoned(backend)
-	return finalizer.Remove(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.Finalizer)
+	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.removeTheRest(ctx, backend), h.removeLedgerRecord(ctx, backend))
 }
 
 type pruner func(context.Context, *v1alpha1.KVCacheBackend, func(metav1.Object) bool) error
@@ -65,7 +85,11 @@ func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component rende
 	running := false
 	for _, pod := range h.Caches.PodsOf(backend.Name, component) {
 		if pod.DeletionTimestamp == nil {
-			running = running || !h.orphaned(pod)
+			// Another's finalizer on its workload keeps a Pod from being deleted at all.
+			if left := releasedAt(backend).Add(workloadPatience).Sub(h.Clock.Now()); left > 0 && !h.orphaned(pod) {
+				h.queue.AddAfter(backend.Name, left)
+				running = true
+			}
 		} else if left := pod.DeletionTimestamp.Add(patience).Sub(h.Clock.Now()); left > 0 {
 			h.queue.AddAfter(backend.Name, left)
 			running = true
@@ -96,6 +120,8 @@ func (h *handler) warnOfAbandoned(backend *v1alpha1.KVCacheBackend) {
 		if pod.DeletionTimestamp != nil && pod.Labels[v1alpha1.LabelComponent] != string(render.ComponentCleaner) {
 			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned",
 				"Node %s did not confirm that Pod %s stopped; Kubernetes removes it when the node returns or is deleted", pod.Spec.NodeName, pod.Name)
+		} else if pod.DeletionTimestamp == nil && !h.orphaned(pod) && pod.Labels[v1alpha1.LabelComponent] != string(render.ComponentCleaner) {
+			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned", "Pod %s still runs; look for a finalizer on its workload", pod.Name)
 		}
 	}
 }
@@ -111,6 +137,15 @@ func (h *handler) removeTheRest(ctx context.Context, backend *v1alpha1.KVCacheBa
 		}))
 	}
 	return errors.Join(faults...)
+}
+
+// removeLedgerRecord removes the one child that has no owner.
+func (h *handler) removeLedgerRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	record, found, err := h.Children.ConfigMaps.Live(ctx, render.LedgerName(backend.Name))
+	if !found || !children.Adoptable(record, backend) {
+		return err
+	}
+	return h.Children.ConfigMaps.Delete(ctx, record)
 }
 
 // removeRemadeLease removes the ownerless Lease that a master makes if the garbage collector takes

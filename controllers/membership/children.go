@@ -34,6 +34,9 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 	if backend.Managed() == nil {
 		return nil
 	}
+	if err := h.Children.Adopt(ctx, backend, render.ComponentMember); err != nil {
+		return err
+	}
 	if err := h.Children.Ensure(ctx, render.MemberAccount(h.Config, backend)); err != nil {
 		return err
 	}
@@ -42,17 +45,34 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 			return err
 		}
 	}
+	unwanted := func(live metav1.Object) bool {
+		return !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
+	}
+	changesRunning := func(set *appsv1.DaemonSet) bool {
+		_, exists := h.Caches.DaemonSets.Get(set.Name)
+		return exists && h.Children.DaemonSets.Differs(set)
+	}
+	// Either can stop members.
+	if slices.ContainsFunc(sets, changesRunning) || h.Children.DaemonSets.Unwanted(backend, unwanted) {
+		if err := h.Children.ConfirmSpec(ctx, backend); err != nil {
+			return err
+		}
+	}
 	var errs []error
+	held := false
 	for _, set := range sets {
-		errs = append(errs, h.Children.Ensure(ctx, set))
+		// The leader handler makes the policy, and reports why it cannot.
+		if h.Caches.LacksNetworkPolicy(backend, set.Name) {
+			held = true
+		} else {
+			errs = append(errs, h.Children.Ensure(ctx, set))
+		}
 	}
 	// A renamed group keeps its members until its successor has been accepted.
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(errs...); err != nil || held {
 		return err
 	}
-	err := h.Children.DaemonSets.Prune(ctx, backend, func(live metav1.Object) bool {
-		return !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
-	})
+	err := h.Children.DaemonSets.Prune(ctx, backend, unwanted)
 	return errors.Join(err, h.withdrawLeaseRight(ctx, backend))
 }
 

@@ -55,6 +55,10 @@ func (h *handler) cleanDisks(ctx context.Context, cached *v1alpha1.KVCacheBacken
 		return err
 	}
 	sites, err := h.cleanupSites(ctx, backend)
+	if h.Caches.StoreNamespaceGone(ctx, err) {
+		h.Events.Event(backend, corev1.EventTypeWarning, eventDiskNotCleaned, "No cleaner can run, since the store namespace is gone. Empty the disk directories by hand")
+		return h.releaseAfterCleanup(ctx, backend)
+	}
 	if err != nil {
 		return fmt.Errorf("finding the disks to clean: %w", err)
 	}
@@ -91,7 +95,7 @@ func (h *handler) finishCleanup(ctx context.Context, backend *v1alpha1.KVCacheBa
 			"Gave up emptying %q on node %s: %s. Empty it by hand", s.group.Disk().Path, s.node.Name, outcomes[i].why)
 	}
 	if cleaned > 0 {
-		h.Events.Eventf(backend, corev1.EventTypeNormal, eventDiskCleaned, "Emptied %d of %d disk directories", cleaned, len(sites))
+		h.Events.Eventf(backend, corev1.EventTypeNormal, eventDiskCleaned, "Removed this backend's files from %d of %d disk directories", cleaned, len(sites))
 	}
 	if err := h.releaseAfterCleanup(ctx, backend); err != nil {
 		return err

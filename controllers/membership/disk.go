@@ -75,7 +75,7 @@ func (f *fleet) tierWasEmpty() metav1.Condition {
 		for _, m := range g.members {
 			if m.diskCheck() == render.DiskHasContent {
 				return status.False(kind, reasonOldContent, fmt.Sprintf(
-					"directory %q%s had content when the disk tier first started, and any keys in it are served again; if that is not wanted, delete the backend with cleanAfterDelete and create it anew",
+					"directory %q%s had content when the disk tier first started, and any keys in it are served again; if that is not wanted, delete the backend, empty the directory and create the backend anew",
 					g.spec.Disk().Path, onNode(m.pod)))
 			}
 		}

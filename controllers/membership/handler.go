@@ -7,6 +7,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,7 +44,8 @@ type dependencies struct {
 
 type handler struct {
 	dependencies
-	queue *queue.Queue[string]
+	queue  *queue.Queue[string]
+	losses *prometheus.CounterVec
 
 	mu       sync.Mutex
 	memories map[string]*memory
@@ -51,18 +53,20 @@ type handler struct {
 
 // memory is what one backend's passes hand on to each other. Losing it only delays a report.
 type memory struct {
-	uid    types.UID
-	usage  usageThrottle
-	writes writeHistory
+	uid      types.UID
+	usage    usageThrottle
+	writes   writeHistory
+	segments segmentHistory
 }
 
-func register(deps dependencies, queues *queue.Factory) {
-	h := &handler{dependencies: deps, memories: map[string]*memory{}}
+func register(deps dependencies, queues *queue.Factory, registry prometheus.Registerer) {
+	h := &handler{dependencies: deps, losses: newLossCounter(registry), memories: map[string]*memory{}}
 	h.queue = queue.New(queues, "membership", h.reconcile)
 
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
 	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
 	h.Caches.Pods.WatchBackend(h.queue.Add)
+	h.Caches.NetworkPolicies.WatchBackend(h.queue.Add)
 	h.Caches.ServiceAccounts.WatchBackend(h.queue.Add)
 	h.Caches.Roles.WatchBackend(h.queue.Add)
 	h.Caches.RoleBindings.WatchBackend(h.queue.Add)
@@ -101,6 +105,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		in.accountSince = account.CreationTimestamp.Time
 	}
 	fleet := survey(in)
+	h.announceLosses(fleet)
 	return errors.Join(ensureErr, h.restartOutdated(ctx, fleet), h.publish(ctx, fleet))
 }
 
@@ -128,4 +133,5 @@ func (h *handler) forget(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.memories, name)
+	h.losses.DeletePartialMatch(prometheus.Labels{"backend": name})
 }

@@ -92,10 +92,12 @@ func (f *fleet) leaderHold() string {
 		return pod.UID == leader.UID && pod.DeletionTimestamp == nil
 	})
 	rollout := f.previous(v1alpha1.ConditionRolloutComplete)
+	// A standby that cannot start says nothing against a template that the serving leader runs.
+	leaderUpdated := rollout.Status == metav1.ConditionTrue || f.backend.Status.Leader != nil && f.backend.Status.Leader.Updated
 	switch {
 	case !serves:
 		return "a leader to serve"
-	case rollout.Status != metav1.ConditionTrue || rollout.ObservedGeneration != f.backend.Generation:
+	case !leaderUpdated || rollout.ObservedGeneration != f.backend.Generation:
 		return "the leader's rollout"
 	case !f.snapshot.Segments.Fresh() && !f.snapshot.Segments.Unsupported():
 		return "the leader to list its segments"

@@ -43,11 +43,23 @@ type Factory struct {
 	duties  *informers.Duties
 	log     *slog.Logger
 	metrics *metrics
+	// passes has the start of each pass that is under way.
+	passes sync.Map
 }
 
 // NewFactory registers the queues' metrics.
 func NewFactory(config Config, duties *informers.Duties, log *slog.Logger, registry prometheus.Registerer) *Factory {
 	return &Factory{config: config, duties: duties, log: log, metrics: newMetrics(registry)}
+}
+
+// Healthy fails once a pass has outlived its deadline by far. Only a deadlock does that, and a restart ends it.
+func (f *Factory) Healthy(now time.Time) error {
+	for started, name := range f.passes.Range {
+		if since, ok := started.(*time.Time); ok && now.Sub(*since) > 2*passTimeout {
+			return fmt.Errorf("a pass of the %s handler has run since %s", name, since.Format(time.RFC3339))
+		}
+	}
+	return nil
 }
 
 // Queue collects keys for one handler. A key is never in two passes at once, and one added many
@@ -58,6 +70,7 @@ type Queue[K comparable] struct {
 	handle  Handler[K]
 	log     *slog.Logger
 	metrics *metrics
+	passes  *sync.Map
 }
 
 // New makes a queue whose passes run while this replica holds the operator's Lease.
@@ -71,6 +84,7 @@ func New[K comparable](factory *Factory, name string, handle Handler[K]) *Queue[
 		handle:  handle,
 		log:     factory.log.With("handler", name),
 		metrics: factory.metrics,
+		passes:  &factory.passes,
 	}
 	factory.metrics.errors.WithLabelValues(name)
 	factory.duties.Add(func(ctx context.Context) { q.run(ctx, max(factory.config.Workers, 1)) })
@@ -129,6 +143,9 @@ func (q *Queue[K]) pass(ctx context.Context, key K) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
+	started := new(time.Now())
+	q.passes.Store(started, q.name)
+	defer q.passes.Delete(started)
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	return q.handle(ctx, key)

@@ -76,3 +76,18 @@ func TestAKeyThatAlwaysFailsSlowsToOnePassInFifteenSeconds(t *testing.T) {
 		t.Errorf("%d passes in an hour, want about 250", got)
 	}
 }
+
+func TestTheHealthCheckFailsWhileAPassIgnoresItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		duties := &informers.Duties{}
+		factory := NewFactory(Config{Workers: 1}, duties, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+		New(factory, "stuck", func(context.Context, string) error { time.Sleep(4 * passTimeout); return nil }).Add("a")
+		go duties.Run(t.Context())
+		for i, healthy := range []bool{true, false, true} {
+			time.Sleep(passTimeout * 3 / 2)
+			if err := factory.Healthy(time.Now()); (err == nil) != healthy {
+				t.Errorf("check %d gave %v", i, err)
+			}
+		}
+	})
+}

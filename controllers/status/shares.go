@@ -37,7 +37,7 @@ var (
 	Ledger = Share{
 		handler: "ledger",
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
-			return v1alpha1.BackendStatus{UsedBy: s.UsedBy, Ledger: s.Ledger}
+			return v1alpha1.BackendStatus{UsedBy: s.UsedBy, Ledger: s.Ledger, LedgerSaved: s.LedgerSaved}
 		},
 	}
 	Lifecycle = Share{

@@ -42,7 +42,12 @@ func (w *Writer) Backend(ctx context.Context, share Share, backend *v1alpha1.KVC
 	if equality.Semantic.DeepEqual(desired, current) {
 		return nil
 	}
-	return apply(ctx, w.client.KVCacheBackends(), w.caches.Backends, share, v1alpha1.KindBackend, backend, desired)
+	// The ledger's record is changed, not derived afresh, so it must not replace a newer one.
+	var version string
+	if !equality.Semantic.DeepEqual(desired.Ledger, current.Ledger) {
+		version = backend.ResourceVersion
+	}
+	return apply(ctx, w.client.KVCacheBackends(), w.caches.Backends, share, v1alpha1.KindBackend, backend, version, desired)
 }
 
 // Pool applies a pool's whole status, which belongs to the ledger.
@@ -53,7 +58,7 @@ func (w *Writer) Pool(ctx context.Context, pool *v1alpha1.KVCachePool, desired v
 	if equality.Semantic.DeepEqual(desired, current) {
 		return nil
 	}
-	return apply(ctx, w.client.KVCachePools(), w.caches.Pools, Ledger, v1alpha1.KindPool, pool, desired)
+	return apply(ctx, w.client.KVCachePools(), w.caches.Pools, Ledger, v1alpha1.KindPool, pool, "", desired)
 }
 
 // Binding applies a Binding's whole status, which belongs to the ledger.
@@ -64,7 +69,7 @@ func (w *Writer) Binding(ctx context.Context, binding *v1alpha1.KVCachePoolBindi
 	if equality.Semantic.DeepEqual(desired, current) {
 		return nil
 	}
-	return apply(ctx, w.client.KVCachePoolBindings(binding.Namespace), w.caches.Bindings, Ledger, v1alpha1.KindBinding, binding, desired)
+	return apply(ctx, w.client.KVCachePoolBindings(binding.Namespace), w.caches.Bindings, Ledger, v1alpha1.KindBinding, binding, "", desired)
 }
 
 // Patcher is the part of a typed client that changes an object.
@@ -79,12 +84,12 @@ type document[S any] struct {
 }
 
 func apply[T informers.Object, S any](
-	ctx context.Context, client Patcher[T], cache *informers.Cache[T], share Share, kind string, object T, status S,
+	ctx context.Context, client Patcher[T], cache *informers.Cache[T], share Share, kind string, object T, version string, status S,
 ) error {
 	body, err := json.Marshal(document[S]{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: kind},
 		// The UID keeps this status from a later object of the same name.
-		Metadata: metav1.ObjectMeta{Name: object.GetName(), Namespace: object.GetNamespace(), UID: object.GetUID()},
+		Metadata: metav1.ObjectMeta{Name: object.GetName(), Namespace: object.GetNamespace(), UID: object.GetUID(), ResourceVersion: version},
 		Status:   status,
 	})
 	if err != nil {

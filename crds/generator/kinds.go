@@ -95,6 +95,11 @@ func (k kind) schema(defs definitions) (*schema, error) {
 	} {
 		root.Properties[name] = schema{Type: "string", Description: description, MaxLength: new(int64(scalarMaxLength))}
 	}
+	for _, r := range rules[k.name] {
+		if err := r.addTo(&root, r.path); err != nil {
+			return nil, err
+		}
+	}
 	return &root, nil
 }
 

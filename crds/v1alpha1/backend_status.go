@@ -46,6 +46,10 @@ type BackendStatus struct {
 	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
 	// +optional
 	Ledger *LedgerStatus `json:"ledger,omitempty"`
+	// LedgerSaved is true once ledger has a copy in the ConfigMap <backend>-ledger. A status without it
+	// has been lost, and ledger is read back from there.
+	// +optional
+	LedgerSaved bool `json:"ledgerSaved,omitempty"`
 }
 
 // LeaderStatus says which leader replica serves.
@@ -70,6 +74,9 @@ type LeaderStatus struct {
 	// Standbys counts the replicas that are ready to take over.
 	// +optional
 	Standbys int32 `json:"standbys"`
+	// Updated is true if the serving leader runs the template that the spec asks for.
+	// +optional
+	Updated bool `json:"updated,omitempty"`
 }
 
 // Capacity is a store's pooled memory.

@@ -23,4 +23,11 @@ type LedgerStatus struct {
 	// +listType=atomic
 	// +k8s:validation:maxItems=2000
 	Retired []Domain `json:"retired,omitempty"`
+	// Kept are tenants that were found when a running store was adopted. Each keeps its keys until its
+	// Binding returns. Take one off this list to have it released like any tenant without a Binding.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=2000
+	// +k8s:validation:items:maxLength=63
+	Kept []string `json:"kept,omitempty"`
 }

@@ -600,6 +600,11 @@ func (in *LedgerStatus) DeepCopyInto(out *LedgerStatus) {
 		*out = make([]Domain, len(*in))
 		copy(*out, *in)
 	}
+	if in.Kept != nil {
+		in, out := &in.Kept, &out.Kept
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	return
 }
 

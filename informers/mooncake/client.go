@@ -7,6 +7,7 @@ package mooncake
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -104,6 +105,9 @@ func exchange[T any](ctx context.Context, client *http.Client, req request, pars
 	value, err := parse(body)
 	if body.N == 0 {
 		return zero, fmt.Errorf("%w: over %d bytes", ErrTooLarge, req.limit)
+	}
+	if errors.Is(err, ErrTooLarge) {
+		return zero, err
 	}
 	if err != nil {
 		return zero, fmt.Errorf("%w: %s", ErrMalformed, printable(cause(err).Error()))

@@ -106,7 +106,7 @@ func parseMetrics(body io.Reader) (Metrics, error) {
 func samplesOf(body io.Reader, totals map[string]*int64) (io.Reader, error) {
 	var kept bytes.Buffer
 	lines := bufio.NewReader(body)
-	for {
+	for count := 0; count <= maxEntries; {
 		line, err := lines.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			// Only a tenant id of several kilobytes makes such a line, and it is not one of ours.
@@ -126,8 +126,10 @@ func samplesOf(body io.Reader, totals map[string]*int64) (io.Reader, error) {
 		}
 		if end := bytes.IndexAny(line, "{ "); end > 0 && (totals[string(line[:end])] != nil || isPressure(string(line[:end]))) {
 			kept.Write(line)
+			count += max(1, bytes.Count(line, []byte("="))/2)
 		}
 	}
+	return nil, errTooMany
 }
 
 // add sums without overflow, and ignores what is not a count.

@@ -19,7 +19,7 @@ func same(a, b Snapshot) bool {
 
 // sameShape compares who is there, and ignores usage, which never rests on a busy store.
 func sameShape(a, b Snapshot) bool {
-	return a.BackendUID == b.BackendUID && sameLeader(a.Leader, b.Leader) &&
+	return a.BackendUID == b.BackendUID && sameLeader(a.Leader, b.Leader) && a.Tenure == b.Tenure &&
 		slices.EqualFunc(a.Masters, b.Masters, sameMaster) &&
 		sameMounts(a.Segments.Value, b.Segments.Value) &&
 		a.Capacity.Value.TotalBytes == b.Capacity.Value.TotalBytes

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/fx"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -25,7 +26,8 @@ func NewWatcher(caches *informers.Caches, duties *informers.Duties, client *moon
 			return target{}, false
 		}
 		lease, _ := caches.Leases.Get(render.LeaderName(name))
-		return targetOf(backend, caches.PodsOf(name, render.ComponentLeader), lease), true
+		owned := func(pod *corev1.Pod) bool { return caches.OwnsLeaderPod(backend, pod) }
+		return targetOf(backend, caches.PodsOf(name, render.ComponentLeader), lease, owned), true
 	})
 	caches.Backends.Watch(w.onBackend)
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
@@ -38,8 +40,20 @@ func NewWatcher(caches *informers.Caches, duties *informers.Duties, client *moon
 			w.stir(backendOfLease(caches, event.Object))
 		}
 	})
+	watchOwners(w, caches.Deployments)
+	watchOwners(w, caches.ReplicaSets)
 	duties.Add(w.run)
 	return w
+}
+
+// watchOwners polls when a workload comes, goes or is adopted, which decides whose Pods it has.
+func watchOwners[T informers.Object](w *Watcher, workloads *informers.Cache[T]) {
+	workloads.Watch(func(event informers.Event[T]) {
+		var none T
+		if event.Old == none || !equality.Semantic.DeepEqual(event.Old.GetOwnerReferences(), event.Object.GetOwnerReferences()) {
+			w.stir(informers.BackendOf(event.Object))
+		}
+	})
 }
 
 func (w *Watcher) onBackend(event informers.Event[*v1alpha1.KVCacheBackend]) {

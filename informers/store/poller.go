@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
 
@@ -69,6 +71,7 @@ func (p *poller) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		start := time.Now()
 		stirred := p.stirred.Swap(false)
+		p.health.quiet = !stirred && !p.pace.hurries(start.Sub(lastChange), false)
 		moved, searching := p.poll(ctx)
 		if stirred || moved {
 			lastChange = start
@@ -133,13 +136,14 @@ func (p *poller) wake() {
 // poll takes and publishes one snapshot. It reports whether masters or
 // segments came or went, and whether there are masters but none serves.
 func (p *poller) poll(ctx context.Context) (moved, searching bool) {
+	defer utilruntime.HandleCrash()
 	target, ok := p.locate()
 	if !ok {
 		return false, false
 	}
 	previous, known := p.snapshot()
 	if previous.BackendUID != target.uid {
-		previous, known = Snapshot{}, false
+		previous, known, p.terms = Snapshot{}, false, terms{}
 	}
 	next := previous
 	next.BackendUID, next.Taken = target.uid, time.Now()
@@ -158,6 +162,7 @@ func (p *poller) poll(ctx context.Context) (moved, searching bool) {
 	default:
 		quotasAsked = p.readLeader(ctx, target, &next)
 	}
+	next.Tenure = p.terms.tenure()
 	next.Pressed = p.pressure.pressed(next.Taken.Add(-p.pace.pressedFor))
 	if ctx.Err() == nil {
 		p.publish(next, quotasAsked)

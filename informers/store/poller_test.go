@@ -88,7 +88,7 @@ func TestOnlyRunningMastersAreDialled(t *testing.T) {
 		pod("127.0.0.3", corev1.PodRunning, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}),
 		pod("127.0.0.4", corev1.PodRunning, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}),
 		pod("fd00::5", corev1.PodRunning, running),
-	}, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("fd00::5:50051")}})
+	}, &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("fd00::5:50051")}}, func(*corev1.Pod) bool { return true })
 	if len(got.masters) != 1 || got.masters[0].address != "[fd00::5]:9003" || got.holder != mooncake.Host(got.masters[0].address) {
 		t.Errorf("got %+v", got)
 	}

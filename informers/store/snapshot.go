@@ -21,6 +21,8 @@ type Snapshot struct {
 	Masters []Master
 	// Leader is nil while no master serves.
 	Leader *Leader
+	// Tenure is Leader's term. It also lasts while that master is silent.
+	Tenure Tenure
 	// Err says why there is no Leader if a master failed to answer, and
 	// otherwise why a reading is stale. It is nil if all that were asked answered.
 	Err error
@@ -60,6 +62,13 @@ type Leader struct {
 	Term uint64
 	// Since is when this operator process first saw the term.
 	Since time.Time
+}
+
+// Tenure is a term as a backend's status records it. It is zero between two terms.
+type Tenure struct {
+	Pod string
+	// Began is later for each term, also across restarts of the operator.
+	Began time.Time
 }
 
 // Reading is one route's last good answer, and how the latest attempt went.

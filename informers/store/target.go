@@ -2,9 +2,11 @@ package store
 
 import (
 	"slices"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -22,6 +24,29 @@ type target struct {
 	// holder is the host that the Lease names, and transitions its count of holders.
 	holder      string
 	transitions int32
+	acquired    time.Time
+	// pods has the leader Pods whose container may be running, by name. Only the backend's own are in masters.
+	pods map[string]leaderPod
+	// recorded is the backend's status.leader.
+	recorded v1alpha1.LeaderStatus
+}
+
+// leaderPod is what Kubernetes knows of a master.
+type leaderPod struct {
+	podState
+	started time.Time
+	elected bool
+	// barred means that it needs the Lease, and that the Lease does not name it.
+	barred bool
+}
+
+// takeover returns the earliest time at which a master can have begun to lead.
+func (t target) takeover(master candidate) time.Time {
+	pod := t.pods[master.pod]
+	if pod.elected && t.acquired.After(pod.started) {
+		return t.acquired
+	}
+	return pod.started
 }
 
 // candidate is one run of a master's container, or an external address.
@@ -34,22 +59,44 @@ type candidate struct {
 
 func (c candidate) is(master Master) bool { return c.uid == master.UID && c.address == master.Address }
 
-// targetOf takes the backend's leader Pods and its Lease, which may be nil.
-func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coordinationv1.Lease) target {
+// targetOf takes the leader Pods with the backend's labels and its Lease, which may be nil.
+func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coordinationv1.Lease, owned func(*corev1.Pod) bool) target {
 	t := target{uid: backend.UID, ledger: backend.MultiTenancyEnabled()}
 	if external := backend.Spec.Connection.External; external != nil {
 		t.masters = []candidate{{address: v1alpha1.Address(external.Endpoints, v1alpha1.EndpointAdmin)}}
 		return t
 	}
-	for _, pod := range pods {
-		if master, ok := candidateOf(pod); ok {
-			t.masters = append(t.masters, master)
-		}
-	}
 	if lease != nil {
 		t.holder, t.transitions = mooncake.Host(holderOf(lease)), ptr.Deref(lease.Spec.LeaseTransitions, 0)
+		t.acquired = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time
+	}
+	t.recorded, t.pods = ptr.Deref(backend.Status.Leader, v1alpha1.LeaderStatus{}), make(map[string]leaderPod, len(pods))
+	for _, pod := range pods {
+		known := leaderPod{podState: stateOf(pod), started: startOf(pod), elected: pod.Labels[render.LabelElection] != string(v1alpha1.ElectionNone)}
+		if !known.running {
+			continue
+		}
+		known.barred = known.elected && lease != nil && !hasAddress(pod, t.holder)
+		if t.pods[pod.Name] = known; owned(pod) {
+			t.masters = append(t.masters, known.master)
+		}
 	}
 	return t
+}
+
+func startOf(pod *corev1.Pod) time.Time {
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.Name == render.LeaderContainer && container.State.Running != nil {
+			return container.State.Running.StartedAt.Time
+		}
+	}
+	return time.Time{}
+}
+
+func hasAddress(pod *corev1.Pod, host string) bool {
+	return slices.ContainsFunc(append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...), func(ip corev1.PodIP) bool {
+		return mooncake.Host(render.HostPort(ip.IP, render.RPCPort)) == host
+	})
 }
 
 // candidateOf leaves out a Pod whose container has ended: its address may already be another Pod's.

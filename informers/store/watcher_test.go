@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
@@ -271,4 +273,39 @@ func TestFastPollsLeaveTheLargeAnswersAlone(t *testing.T) {
 	}
 	master.SetSegments()
 	r.await("x", "the capacity to follow the segments", func(s Snapshot) bool { return s.Capacity.Value.TotalBytes == 0 })
+}
+
+func TestASlowStoreIsNotPolledAgainForItsOwnLateAnswers(t *testing.T) {
+	var asked atomic.Int64
+	slow := func(delay time.Duration) candidate {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			asked.Add(1)
+			time.Sleep(delay)
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}))
+		t.Cleanup(server.Close)
+		return candidate{uid: types.UID(server.URL), address: server.Listener.Addr().String()}
+	}
+	pace := stillPace
+	pace.patience = 10 * time.Millisecond
+	r := newRig(t, pace).start()
+	r.targets.Store("x", target{masters: []candidate{slow(7 * time.Millisecond), slow(30 * time.Millisecond), slow(50 * time.Millisecond)}})
+	r.track("x")
+	r.await("x", "a poll", func(Snapshot) bool { return true })
+	r.Poke("x")
+	r.until("the polls to stop", func() bool {
+		before := asked.Load()
+		time.Sleep(300 * time.Millisecond)
+		return asked.Load() == before
+	})
+}
+
+func TestAPanicCostsOnePoll(t *testing.T) {
+	utilruntime.ReallyCrash = false
+	t.Cleanup(func() { utilruntime.ReallyCrash = true })
+	r, master := newRig(t, briskPace), leader(t)
+	var once sync.Once
+	r.Watch(func(string) { once.Do(func() { panic("a bug") }) })
+	r.start().add("x", master)
+	r.polls(master, 3)
 }

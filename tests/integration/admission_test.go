@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -61,6 +62,11 @@ func (w *admissionWarnings) HandleWarningHeaderWithContext(_ context.Context, _ 
 	*w = slices.Compact(append(*w, text))
 }
 
+func scaleBackend(t *testing.T, name string, replicas int) error {
+	return env.KV.KVCacheV1alpha1().RESTClient().Patch(types.MergePatchType).Resource(v1alpha1.ResourceBackends).Name(name).
+		SubResource("scale").Body(fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)).Do(t.Context()).Error()
+}
+
 func TestAdmissionRefusesNoneWithThreeReplicas(t *testing.T) {
 	t.Parallel()
 	api := env.KV.KVCacheV1alpha1().KVCacheBackends()
@@ -69,16 +75,12 @@ func TestAdmissionRefusesNoneWithThreeReplicas(t *testing.T) {
 	_, err := api.Create(t.Context(), three, admissionDryRun)
 	admissionRefused(t, err, "leader.replicas", "electionBackend None")
 
-	scale := func(name string, replicas int) error {
-		return env.KV.KVCacheV1alpha1().RESTClient().Patch(types.MergePatchType).Resource(v1alpha1.ResourceBackends).Name(name).
-			SubResource("scale").Body(fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)).Do(t.Context()).Error()
-	}
 	name := env.Backends(t).Create(admissionBackend(v1alpha1.ElectionNone)).Name
-	admissionRefused(t, scale(name, 3), "leader.replicas", "electionBackend None")
+	admissionRefused(t, scaleBackend(t, name, 3), "leader.replicas", "electionBackend None")
 
 	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Leader().ElectionBackend = v1alpha1.ElectionKubernetes })
-	harness.Must(t, scale(name, 3))
-	admissionRefused(t, scale(name, 6), "less than or equal to 5")
+	harness.Must(t, scaleBackend(t, name, 3))
+	admissionRefused(t, scaleBackend(t, name, 6), "less than or equal to 5")
 	if got := env.Backends(t).Get(name).Leader().ReplicaCount(); got != 3 {
 		t.Errorf("scaled to %d replicas, want 3", got)
 	}
@@ -112,6 +114,8 @@ func TestAdmissionWarnsOfARestartAndKeepsTheImage(t *testing.T) {
 	backend := admissionBackend(v1alpha1.ElectionKubernetes)
 	backend.Spec.Image = "localhost/mooncake:0.3.13"
 	backends.Create(backend)
+	backends.AwaitCondition(backend.Name, v1alpha1.ConditionLeaderAvailable, metav1.ConditionTrue, "")
+	env.AwaitQuiet(t, backend.Name, time.Second)
 
 	edited := backends.Update(backend.Name, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image, b.Leader().Replicas = "", new(int32(2)) })
 	if edited.Spec.Image != backend.Spec.Image || len(warnings) > 0 {

@@ -103,8 +103,9 @@ func TestDefaultsAndSafetyHoldForABackendThatMissedTheWebhook(t *testing.T) {
 	unelected.Leader().Replicas = new(int32(3))
 	env.WithoutWebhooks(t, func() {
 		env.Backends(t).Create(bare)
-		env.Backends(t).Create(unelected)
+		storeAsTheReleaseCould(t, unelected)
 	})
+	env.Backends(t).Update(unelected.Name, func(b *v1alpha1.KVCacheBackend) { b.Leader().ExtraArgs = []string{"-v=1"} })
 	leaderOf := func(backend string) *appsv1.Deployment {
 		return harness.Of(t, env.Kube.AppsV1().Deployments(harness.StoreNamespace)).
 			Await(render.LeaderName(backend), "the leader", func(*appsv1.Deployment) error { return nil })

@@ -40,6 +40,7 @@ func TestLeaderThatEndedLosesItsLeaseAtOnce(t *testing.T) {
 	now := f.settle(old.Pod)
 	f.awaitEvent("LeaseReleased", "container has ended")
 	f.awaitEvent("LeaderChanged", "DRAM were lost")
+	f.awaitEvent("CacheLost", "PodDeleted: the leader in Pod "+old.Pod)
 	f.awaitChanges(1)
 	observed := meta.FindStatusCondition(env.Backends(t).Get(f.name).Status.Conditions, v1alpha1.ConditionElectionObserved)
 	f.requireSays(observed.Message, now.Pod, "DRAM were lost")
@@ -57,6 +58,7 @@ func TestLeaderOnALostNodeIsReplacedAndThenDeleted(t *testing.T) {
 	f.awaitEvent("LeaseReleased", "stopped renewing")
 	f.awaitTerminating(old.Pod)
 	f.awaitEvent("DeposedLeaderDeleted", old.Pod)
+	f.awaitEvent("CacheLost", "Unreachable")
 	f.settle(old.Pod)
 	f.awaitChanges(1)
 }

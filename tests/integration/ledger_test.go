@@ -172,7 +172,7 @@ func TestLedgerReleasesABindingOnADeadStoreAndFinishesLater(t *testing.T) {
 	master.Inject(stubstore.AnyRoute, stubstore.Fault{Status: 503})
 	r.bindings.Delete("gone")
 	r.bindings.AwaitGone("gone")
-	r.awaitRecord("&{Tenants:[] PendingRemovals:[{Name:gone BlockSize:64 DType:bfloat16}] Retired:[]}")
+	r.awaitRecord("&{Tenants:[] PendingRemovals:[{Name:gone BlockSize:64 DType:bfloat16}] Retired:[] Kept:[]}")
 	r.bind("gone", "2Gi")
 	r.bindings.AwaitCondition("gone", v1alpha1.ConditionDomainExclusive, metav1.ConditionFalse, "DomainReleasing")
 
@@ -192,7 +192,7 @@ func TestLedgerRetiresADomainWhereTheRouteToPurgeItIsMissing(t *testing.T) {
 	harness.Must(t, master.Write("full", 100))
 	r.bindings.Delete("full")
 	r.bindings.Delete("empty")
-	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[{Name:full BlockSize:64 DType:bfloat16}]}")
+	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[{Name:full BlockSize:64 DType:bfloat16}] Kept:[]}")
 	r.awaitQuotas(master, map[string]int64{"full": 1})
 }
 
@@ -217,12 +217,8 @@ func TestLedgerSparesTheKeysOfABindingWhosePoolWasRemovedByForce(t *testing.T) {
 	env.Pools(t).Delete(r.name)
 	env.Pools(t).Update(r.name, func(p *v1alpha1.KVCachePool) { p.Finalizers = nil })
 	r.bindings.AwaitCondition("chat", v1alpha1.ConditionReady, metav1.ConditionFalse, "PoolNotFound")
-	harness.Eventually(t, "two attempts to drop the tenant", func() error {
-		if attempts := master.Requests(stubstore.DeleteQuota); attempts < 2 {
-			return fmt.Errorf("there were %d", attempts)
-		}
-		return nil
-	})
+	settledPolls(t, r.name, 1)
+
 	r.createPool()
 	r.bindings.AwaitReady("chat")
 	if master.Used("chat") != 100 {
@@ -241,7 +237,7 @@ func TestLedgerOnAnExternalStoreTouchesOnlyItsOwnTenants(t *testing.T) {
 	r.bind("theirs", "1Gi")
 	r.bindings.AwaitReady("ours")
 	r.bindings.AwaitCondition("theirs", v1alpha1.ConditionDomainExclusive, metav1.ConditionFalse, "ForeignTenant")
-	r.awaitRecord("&{Tenants:[ours] PendingRemovals:[] Retired:[]}")
+	r.awaitRecord("&{Tenants:[ours] PendingRemovals:[] Retired:[] Kept:[]}")
 	if pool := env.Pools(t).AwaitReady(r.name); pool.Status.ClientEndpoint != "127.0.0.1:50051" {
 		t.Errorf("the client endpoint is %q", pool.Status.ClientEndpoint)
 	}
@@ -250,7 +246,7 @@ func TestLedgerOnAnExternalStoreTouchesOnlyItsOwnTenants(t *testing.T) {
 	r.bindings.Delete("ours")
 	r.bindings.Delete("theirs")
 	r.bindings.AwaitGone("ours")
-	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[{Name:ours BlockSize:64 DType:bfloat16}]}")
+	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[{Name:ours BlockSize:64 DType:bfloat16}] Kept:[]}")
 	r.awaitQuotas(master, map[string]int64{"ours": 1, "theirs": 500})
 	if master.Requests(stubstore.RemoveAll)+master.Requests(stubstore.DeleteQuota) > 0 {
 		t.Error("something was removed from an external store")

@@ -226,3 +226,29 @@ func TestCleanAfterDeleteWaitsForMembersAndReportsAFailedNode(t *testing.T) {
 	membersAwaitEvent(t, name, "DiskNotCleaned", "node-2: Read-only file system")
 	membersAwaitEvent(t, name, "DiskCleaned", "2 of 3")
 }
+
+func TestALostMemberIsAnnouncedWithItsCause(t *testing.T) {
+	t.Parallel()
+	name := membersBackend(t, "lost", membersAsIs)
+	victim := env.Pods(t, name, "member")[0].Name
+	harness.Of(t, env.Kube.CoreV1().Pods(harness.StoreNamespace)).Delete(victim)
+	membersAwaitEvent(t, name, "MemberLost", "PodDeleted: the leader has dropped member "+victim)
+}
+
+// The quota's scope takes in every cleaner and no other Pod, so the test runs alone.
+func TestTheCleanerPassesAQuotaThatDemandsLimits(t *testing.T) {
+	harness.Of(t, env.Kube.CoreV1().ResourceQuotas(harness.StoreNamespace)).Create(&corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "limits"},
+		Spec: corev1.ResourceQuotaSpec{
+			Hard:   corev1.ResourceList{corev1.ResourceLimitsCPU: resource.MustParse("50"), corev1.ResourceLimitsMemory: resource.MustParse("50Gi")},
+			Scopes: []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating},
+		},
+	})
+	name := membersBackend(t, "quota", func(b *v1alpha1.KVCacheBackend) {
+		group := &b.Groups()[0]
+		group.LocalDisks = []v1alpha1.LocalDisk{{Path: "/mnt/" + b.Name, CleanAfterDelete: true}}
+		group.Resources = &corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("4Gi")}}
+	})
+	env.Backends(t).Delete(name)
+	membersAwaitEvent(t, name, "DiskCleaned", "3 of 3")
+}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -48,6 +49,7 @@ func (m *Manager) Run(ctx context.Context) {
 }
 
 func (m *Manager) attempt(ctx context.Context) (succeeded bool) {
+	defer utilruntime.HandleCrash()
 	bounded, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	err := m.sync(bounded)

@@ -25,6 +25,8 @@ func eachFlag(r *Result, path *field.Path, entries []string,
 			continue
 		}
 		switch reason, isReserved := reserved(flag); {
+		case strings.ContainsRune(entry, 0):
+			r.refuse(field.Invalid(at, entry, holdsNUL))
 		case isReserved:
 			r.refuse(field.Invalid(at, entry, reason))
 		case seen[flag.Key()]:
@@ -44,9 +46,13 @@ func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
 				flag.Name, nearest(flag.Name, render.KnownLeaderFlags()))
 		case !known.Boolean && !flag.HasValue:
 			r.refuse(field.Invalid(at, entry, needsValue(flag)))
+		case flag.Key() == "memory_allocator" && flag.Value != "offset":
+			r.warn(at, "the operator has been run only with the offset allocator; cachelib takes no value above 16 MiB")
 		}
 	})
 }
+
+const holdsNUL = "holds a NUL character, with which no process can start; remove it"
 
 func checkMemberArgs(r *Result, path *field.Path, entries []string) {
 	eachFlag(r, path, entries, render.ReservedMemberFlag, func(at *field.Path, entry string, flag render.Flag) {

@@ -2,12 +2,10 @@ package rules
 
 import (
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 var (
@@ -89,23 +87,5 @@ func (rules Rules) warnOfSurplusBindings(r *Result, backend *v1alpha1.KVCacheBac
 	}
 	if count := len(rules.bindingsOn(backend.Name)); count > 1 {
 		r.warn(leaderPath.Child("multiTenancy"), "%d Bindings wait for this backend, and without the ledger only the oldest is served", count)
-	}
-}
-
-func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBackend) {
-	if backend.Managed() == nil {
-		return
-	}
-	if render.LeaderRestarts(rules.Config, old, backend) {
-		r.Warnings = append(r.Warnings, "this change restarts the leader: the whole DRAM cache will be lost")
-	}
-	if groups := render.RestartedGroups(rules.Config, old, backend); len(groups) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf(
-			"this change restarts the members of group %s: their share of the DRAM cache will be lost", strings.Join(groups, ", ")))
-	}
-	for _, group := range old.Groups() {
-		if groupNamed(backend, group.Name) == nil {
-			r.warn(membersPath, "removing or renaming group %s stops its members: their share of the DRAM cache will be lost", group.Name)
-		}
 	}
 }

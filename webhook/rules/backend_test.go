@@ -70,6 +70,21 @@ func TestAFindingNamesTheFieldTheValueAndTheRemedy(t *testing.T) {
 		leader("resources: {requests: {cpu: 2}, limits: {cpu: 1}}"):           "refuse requests[cpu]...above the limit of 1",
 		leader("resources: {limits: {memory: 512m}}"):                         "refuse did you mean 512Mi?",
 
+		leader("extraEnv: [{name: A, valueFrom: {}}]"):    "refuse valueFrom...exactly one source",
+		leader(`extraEnv: [{name: A, value: "a\0"}]`):     "refuse extraEnv[0].value...NUL",
+		leader(`extraArgs: ["-v=1\0"]`):                   "refuse extraArgs[0]...NUL",
+		leader("resources: {limits: {mem ory: 1Gi}}"):     "refuse limits[mem ory]...must be cpu, memory",
+		leader("extraArgs: [-memory_allocator=cachelib]"): "warn offset allocator",
+		"imagePullSecrets: [{}], " + leader(""):           "warn imagePullSecrets[0].name: is empty",
+		leader("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: []}}}"): "refuse nodeSelectorTerms",
+
+		group("image: example.com/Store:v1"): "refuse members[0].image...lower case",
+		group(disk("/dev")):                  "refuse system directory",
+		group(disk("/etc/kvcache/")):         "refuse system directory",
+		group(disk("/var/lib")):              "refuse system directory",
+		group(disk("/mnt/tier ")):            "warn ends in a space",
+		group("localDisks: [{path: /kv, eviction: {enabled: false, policy: LRU}}]"): "warn have no effect",
+
 		capacity("512m"):                                                "refuse members[0].capacityPerMember...did you mean 512Mi?",
 		capacity("8Mi"):                                                 "refuse at least 16Mi",
 		capacity("-1Gi"):                                                "refuse at least 16Mi",

@@ -82,6 +82,9 @@ func checkDisk(r *Result, path *field.Path, disk *v1alpha1.LocalDisk) {
 	if mark := disk.Eviction.Watermark; mark != nil && mark.Low >= mark.High {
 		r.refuse(field.Invalid(path.Child("eviction", "watermark", "low"), mark.Low, fmt.Sprintf("must be below high, which is %d", mark.High)))
 	}
+	if e := disk.Eviction; !*e.Enabled && (e.Watermark != nil || e.Policy != v1alpha1.EvictionFIFO) {
+		r.warn(path.Child("eviction"), "policy and watermark have no effect while enabled is false")
+	}
 	if disk.KeyLimit != nil && *disk.Eviction.Enabled {
 		r.warn(path.Child("keyLimit"), "the store heeds it only with eviction.enabled: false")
 	}

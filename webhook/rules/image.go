@@ -23,6 +23,7 @@ const (
 var (
 	// imageReference is lenient: it catches slips such as a space or a scheme, and leaves the rest to the registry.
 	imageReference = regexp.MustCompile(`^((?:[\w.\-\[\]:]+/)?[\w.\-]+(?:/[\w.\-]+)*)(?::([\w.\-]+))?(?:@[\w+.\-]+:[0-9a-fA-F]+)?$`)
+	registryHost   = regexp.MustCompile(`^[^/]*/`)
 	versionTag     = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})(?:\D|$)`)
 )
 
@@ -60,6 +61,8 @@ func checkImage(r *Result, path *field.Path, reference string) image {
 	parsed, ok := parseImage(reference)
 	if !ok {
 		r.refuse(field.Invalid(path, reference, "must be an image reference such as registry.example.com/mooncake:0.3.13, with no scheme or spaces"))
+	} else if name := registryHost.ReplaceAllString(parsed.repository, ""); name != strings.ToLower(name) {
+		r.refuse(field.Invalid(path, reference, "no runtime can pull a repository with capital letters; write it in lower case"))
 	}
 	return parsed
 }
@@ -68,7 +71,10 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 	leader := checkImage(r, specPath.Child("image"), rules.Config.Image(backend))
 	warnOfLeaderImage(r, backend.Leader(), leader)
 	for i, secret := range backend.Spec.ImagePullSecrets {
-		checkObjectName(r, specPath.Child("imagePullSecrets").Index(i).Child("name"), secret.Name)
+		path := specPath.Child("imagePullSecrets").Index(i).Child("name")
+		if checkObjectName(r, path, secret.Name); secret.Name == "" {
+			r.warn(path, "is empty, so the entry has no effect")
+		}
 	}
 	for i, group := range backend.Groups() {
 		path, member := membersPath.Index(i), leader

@@ -16,6 +16,7 @@ func checkLeader(r *Result, leader *v1alpha1.Leader) {
 	}
 	checkLeaderArgs(r, leaderPath.Child("extraArgs"), leader.ExtraArgs)
 	checkEnv(r, leaderPath.Child("extraEnv"), leader.ExtraEnv, render.ReservedLeaderEnv)
+	checkAffinity(r, leaderPath.Child("affinity"), leader.Affinity)
 	checkPodSettings(r, leaderPath, &leader.PodSettings)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,15 +15,19 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
+// systemDirectory matches the trees in which no disk tier belongs, and the directories under which one may lie.
+var systemDirectory = regexp.MustCompile(`^/((bin|boot|etc|lib|lib64|proc|sbin|sys|usr/(bin|lib|lib64|sbin|share))(/.*)?|` +
+	`dev|home|root|run|usr|usr/local|var|var/(lib|log|run)|var/lib/(containerd|docker|etcd|kubelet))?$`)
+
 // checkPaths keeps a group's paths absolute and apart, both on the node and in the container.
 func checkPaths(r *Result, at *field.Path, group *v1alpha1.MemberGroup) {
 	var onNode []string
 	inContainer := render.MemberMountPaths()
 	if disk := group.Disk(); disk != nil {
-		if at := diskPath(at).Child("path"); path.Clean(disk.Path) == "/" {
-			r.refuse(field.Invalid(at, disk.Path, "the disk tier fills and may empty its directory; give it one of its own, such as /mnt/kvcache"))
-		} else {
-			claim(r, at, disk.Path, &onNode, "on the node")
+		if at := diskPath(at).Child("path"); !climbs(disk.Path) && systemDirectory.MatchString(path.Clean(disk.Path)) {
+			r.refuse(field.Invalid(at, disk.Path, "is a system directory, and the disk tier fills its directory; give it one of its own, such as /mnt/kvcache"))
+		} else if claim(r, at, disk.Path, &onNode, "on the node") && strings.TrimSpace(disk.Path) != disk.Path {
+			r.warn(at, "%q ends in a space, which is part of the directory's name", disk.Path)
 		}
 	}
 	for i, host := range group.HostPaths {
@@ -37,7 +42,7 @@ func checkPaths(r *Result, at *field.Path, group *v1alpha1.MemberGroup) {
 func claim(r *Result, at *field.Path, name string, taken *[]string, where string) bool {
 	clash := slices.IndexFunc(*taken, func(other string) bool { return overlap(name, other) })
 	switch {
-	case !path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), ".."):
+	case !path.IsAbs(name) || climbs(name):
 		r.refuse(field.Invalid(at, name, `must be an absolute path without ".."`))
 	case strings.ContainsFunc(name, unicode.IsControl):
 		r.refuse(field.Invalid(at, name, "must not contain a line break or another control character"))
@@ -49,6 +54,8 @@ func claim(r *Result, at *field.Path, name string, taken *[]string, where string
 	}
 	return false
 }
+
+func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
 
 // overlap reports whether two paths are the same or one lies in the other.
 func overlap(a, b string) bool {

@@ -83,12 +83,41 @@ func checkAmounts(r *Result, path *field.Path, amounts corev1.ResourceList) {
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
 		at, amount := path.Key(string(name)), amounts[name]
 		switch {
+		case !isResourceName(string(name)):
+			r.refuse(field.Invalid(at, string(name), "must be cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as example.com/device"))
 		case amount.Sign() < 0:
 			r.refuse(field.Invalid(at, amount.String(), "must not be negative"))
 		case name == corev1.ResourceMemory && !amount.IsZero() && amount.CmpInt64(mebibyte) < 0:
 			checkSize(r, at, amount, mebibyte)
 		}
 	}
+}
+
+func isResourceName(name string) bool {
+	standard := slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) || strings.HasPrefix(name, corev1.ResourceHugePagesPrefix)
+	return len(validation.IsQualifiedName(name)) == 0 && (standard || strings.Contains(name, "/"))
+}
+
+// checkAffinity refuses a requirement that no node can meet for lack of terms.
+func checkAffinity(r *Result, path *field.Path, affinity *corev1.Affinity) {
+	if affinity == nil || affinity.NodeAffinity == nil {
+		return
+	}
+	if required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil && len(required.NodeSelectorTerms) == 0 {
+		r.refuse(field.Required(path.Child("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
+			"give at least one term, or remove the requirement"))
+	}
+}
+
+func countSources(from *corev1.EnvVarSource) (count int) {
+	for _, given := range []bool{
+		from.FieldRef != nil, from.ResourceFieldRef != nil, from.ConfigMapKeyRef != nil, from.SecretKeyRef != nil, from.FileKeyRef != nil,
+	} {
+		if given {
+			count++
+		}
+	}
+	return count
 }
 
 func checkEnv(r *Result, path *field.Path, env []corev1.EnvVar, reserved func(name string) (string, bool)) {
@@ -102,6 +131,11 @@ func checkEnv(r *Result, path *field.Path, env []corev1.EnvVar, reserved func(na
 		}
 		if variable.Value != "" && variable.ValueFrom != nil {
 			r.refuse(field.Forbidden(at.Child("valueFrom"), variable.Name+" has a value too; keep one of the two"))
+		} else if variable.ValueFrom != nil && countSources(variable.ValueFrom) != 1 {
+			r.refuse(field.Required(at.Child("valueFrom"), "give exactly one source, such as secretKeyRef"))
+		}
+		if strings.ContainsRune(variable.Value, 0) {
+			r.refuse(field.Invalid(at.Child("value"), field.OmitValueType{}, holdsNUL))
 		}
 	}
 }

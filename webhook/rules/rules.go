@@ -15,6 +15,8 @@ import (
 type Rules struct {
 	Config render.Config
 	View   View
+	// Running may be nil. Every edit that changes a template is then taken to restart its Pods.
+	Running Running
 }
 
 // Result is all that the rules found. An object without faults is admitted.

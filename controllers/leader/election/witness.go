@@ -8,6 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/clock"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -70,7 +71,10 @@ func (w *Witness) SawLease(lease *coordinationv1.Lease) {
 	if name := lease.Name; Holder(lease) != "" && duration(lease) > 0 {
 		w.renewals[name] = renewal{
 			holder: Holder(lease), renewTime: renewTime(lease), seen: w.clock.Now(),
-			expiry: w.clock.AfterFunc(duration(lease), func() { w.expired(name) }),
+			expiry: w.clock.AfterFunc(duration(lease), func() {
+				defer utilruntime.HandleCrash()
+				w.expired(name)
+			}),
 		}
 	}
 }

@@ -586,6 +586,13 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendStatus(ref co
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LedgerStatus"),
 						},
 					},
+					"ledgerSaved": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LedgerSaved is true once ledger has a copy in the ConfigMap <backend>-ledger. A status without it has been lost, and ledger is read back from there.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -1694,6 +1701,13 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LeaderStatus(ref com
 							Format:      "int32",
 						},
 					},
+					"updated": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Updated is true if the serving leader runs the template that the spec asks for.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -1775,6 +1789,39 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LedgerStatus(ref com
 								Schema: &spec.Schema{
 									SchemaProps: spec.SchemaProps{
 										Ref: ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Domain"),
+									},
+								},
+							},
+						},
+					},
+					"kept": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Kept are tenants that were found when a running store was adopted. Each keeps its keys until its Binding returns. Take one off this list to have it released like any tenant without a Binding.",
+							MaxItems:    ptr.To[int64](2000),
+							AllOf: []spec.Schema{
+								{
+									SchemaProps: spec.SchemaProps{
+										Items: &spec.SchemaOrArray{
+											Schema: &spec.Schema{
+												SchemaProps: spec.SchemaProps{
+													MaxLength: ptr.To[int64](63),
+												},
+											},
+										},
+									},
+								},
+							},
+							Type: []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
 									},
 								},
 							},

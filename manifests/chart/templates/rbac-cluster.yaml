@@ -11,21 +11,19 @@ rules:
   - apiGroups: [kvcache-operator.io]
     resources: [kvcachebackends/status, kvcachepools/status, kvcachepoolbindings/status]
     verbs: [patch]
-  # Some clusters ask for this before an owner reference may block its owner's deletion.
-  - apiGroups: [kvcache-operator.io]
-    resources: [kvcachebackends/finalizers]
-    verbs: [update]
   # Injected engine Pods hold their Binding.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Read only to clean a deleted backend's disks.
+  # Read to clean a deleted backend's disks, and to count the members that a new selector would stop.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  # Tells a deleted store namespace, whose Role went with it, from a missing right.
   - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
+    resources: [namespaces]
+    resourceNames: [{{ .Values.store.namespace | quote }}]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kvcache-operator]
@@ -56,3 +54,29 @@ rules:
   - apiGroups: [kvcache-operator.io]
     resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
     verbs: [get, list, watch]
+---
+# Kubernetes keeps the Events about cluster-scoped objects, such as backends, in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kvcache-operator-events
+  namespace: default
+  labels:
+    {{- include "kvcache.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kvcache-operator-events
+  namespace: default
+  labels:
+    {{- include "kvcache.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kvcache-operator-events
+{{ include "kvcache.subjects" . }}

@@ -10,6 +10,9 @@ rules:
     resources: [deployments, daemonsets]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [update]
+  - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, watch]
   - apiGroups: [""]
@@ -29,7 +32,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

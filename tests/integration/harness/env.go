@@ -51,6 +51,7 @@ type Env struct {
 	dir                string
 	plane              *controlplane.ControlPlane
 	binary             string
+	rightsMayLapse     bool
 	operatorKubeconfig string
 	webhooks           map[string]*unstructured.Unstructured
 
@@ -64,6 +65,8 @@ type Options struct {
 	OperatorArgs []string
 	// WithoutControllers leaves kube-controller-manager off, so that no workload gets Pods.
 	WithoutControllers bool
+	// RightsMayLapse is for a test that takes the operator's rights away, so that a forbidden request is no fault.
+	RightsMayLapse bool
 	// Kubelet sets up the simulated nodes.
 	Kubelet kubelet.Options
 }
@@ -94,7 +97,7 @@ func Start(options Options) (*Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Env{dir: dir, webhooks: map[string]*unstructured.Unstructured{}}
+	e := &Env{dir: dir, rightsMayLapse: options.RightsMayLapse, webhooks: map[string]*unstructured.Unstructured{}}
 	if err := e.start(context.Background(), options); err != nil {
 		return nil, errors.Join(err, e.Stop(true))
 	}

@@ -52,7 +52,7 @@ func (e *Env) forbiddenRequests() error {
 	}
 	refused := sets.New[string]()
 	for _, request := range requests {
-		if request.Forbidden() {
+		if request.Forbidden() && !e.rightsMayLapse {
 			refused.Insert(request.String())
 		}
 	}

@@ -30,7 +30,10 @@ type Document struct {
 
 // Read returns a file's objects. It leaves out empty documents and unpacks lists.
 func Read(name string, file io.Reader) ([]Document, error) {
-	text, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxBytes+1))
+	if err == nil {
+		err = checkText(text)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -43,17 +46,24 @@ func Read(name string, file io.Reader) ([]Document, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	for _, document := range documents {
+		if err := checkJSONDepth(document.JSON); err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Place, err)
+		}
+	}
 	return unpack(documents)
 }
 
 func splitJSON(name string, text []byte) ([]Document, bool) {
 	var documents []Document
+	line, counted := 1, int64(0)
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); err != nil {
 			return documents, errors.Is(err, io.EOF)
 		}
-		line := 1 + bytes.Count(text[:decoder.InputOffset()-int64(len(raw))], []byte("\n"))
+		start := decoder.InputOffset() - int64(len(raw))
+		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
 		repeated, _ := strictjson.UnmarshalStrict(raw, new(any), strictjson.DisallowDuplicateFields)
 		documents = append(documents, Document{Place: fmt.Sprintf("%s:%d", name, line), JSON: raw, Repeated: errors.Join(repeated...)})
 	}
@@ -63,6 +73,7 @@ func splitJSON(name string, text []byte) ([]Document, bool) {
 // a value such as "no" means the same here and in the cluster.
 func splitYAML(name string, text []byte) ([]Document, error) {
 	var documents []Document
+	var spent budget
 	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
 		var node yamlv3.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
@@ -71,6 +82,9 @@ func splitYAML(name string, text []byte) ([]Document, error) {
 			return nil, err
 		}
 		root := node.Content[0]
+		if err := spent.spend(root, 0); err != nil {
+			return nil, fmt.Errorf("the document at line %d: %w", root.Line, err)
+		}
 		single, err := yamlv3.Marshal(root)
 		if err == nil {
 			single, err = yaml.YAMLToJSON(single)

@@ -86,7 +86,7 @@ func (a *admission) admit(ctx context.Context, document manifest.Document) {
 		name = head.Namespace + "/" + name
 	}
 	identity := document.Kind + " " + name
-	subject := document.Place + ": " + identity
+	subject := document.Place + ": " + printable(identity)
 	if earlier, again := a.places[identity]; again {
 		a.refuse(subject, fmt.Errorf("metadata.name: already defined at %s", earlier))
 		return
@@ -101,6 +101,7 @@ func (a *admission) admit(ctx context.Context, document manifest.Document) {
 	if err != nil {
 		a.refuse(subject, err)
 	}
+	result = result.Brief()
 	for _, fault := range result.Faults {
 		a.refuse(subject, fault)
 	}

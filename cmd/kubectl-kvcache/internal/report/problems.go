@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,4 +48,14 @@ func troubling(condition metav1.Condition, deleting bool) bool {
 		return deleting && condition.Status != metav1.ConditionTrue
 	}
 	return condition.Status != metav1.ConditionTrue
+}
+
+func keptDomains(backend *v1alpha1.KVCacheBackend) []Problem {
+	ledger := backend.Status.Ledger
+	if ledger == nil || len(ledger.Kept) == 0 {
+		return nil
+	}
+	return []Problem{{Kind: v1alpha1.KindBackend, Name: backend.Name, Condition: "Ledger", Reason: "DomainsKept", Message: fmt.Sprintf(
+		"%d domains, such as %s, keep their keys for a Binding that has not returned; restore it, or take the domain off status.ledger.kept",
+		len(ledger.Kept), ledger.Kept[0])}}
 }

@@ -81,6 +81,7 @@ func Build(objects Objects, only string) Report {
 		if only == "" || backend.Name == only {
 			report.Backends = append(report.Backends, describeBackend(backend, poolsOf[backend.Name]))
 			report.Problems = append(report.Problems, problems(v1alpha1.KindBackend, backend, &backend.Status.CommonStatus)...)
+			report.Problems = append(report.Problems, keptDomains(backend)...)
 		}
 	}
 	report.Problems = append(append(report.Problems, ofPools...), ofBindings...)

@@ -55,13 +55,20 @@ func newRESTConfig(options *Options, registry prometheus.Registerer) (*rest.Conf
 	return config, nil
 }
 
+// eventLimits gives each reason its own allowance. By default all of an object's Events share 25, which
+// one rollout uses up.
+var eventLimits = record.CorrelatorOptions{
+	BurstSize: 100, QPS: 1.0 / 10,
+	SpamKeyFunc: func(event *corev1.Event) string { return string(event.InvolvedObject.UID) + event.Reason },
+}
+
 func newRecorder(lifecycle fx.Lifecycle, kube kubernetes.Interface) (record.EventRecorder, error) {
 	kinds := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(scheme.AddToScheme, v1alpha1.AddToScheme)
 	if err := builder.AddToScheme(kinds); err != nil {
 		return nil, fmt.Errorf("registering the kinds: %w", err)
 	}
-	broadcaster := record.NewBroadcaster()
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(eventLimits))
 	lifecycle.Append(fx.StartStopHook(
 		func() {
 			broadcaster.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: kube.CoreV1().Events("")})

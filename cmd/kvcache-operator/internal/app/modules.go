@@ -12,6 +12,7 @@ import (
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 	"go.uber.org/fx/fxevent"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -37,7 +38,7 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 	admission := options.Webhook
 	admission.Namespace = options.Render.OperatorNamespace
 	return fx.Options(
-		fx.Supply(options, options.Render, options.Queue, admission, log),
+		fx.Supply(options, options.Render, options.Queue, options.Ledger, admission, log),
 		fx.Provide(func() clock.Clock { return clock.RealClock{} }),
 		fx.WithLogger(func() fxevent.Logger {
 			events := &fxevent.SlogLogger{Logger: log}
@@ -70,6 +71,8 @@ func Run(options *Options) error {
 		return err
 	}
 	log := newLogger(options)
+	// A panic in a watch's handler or in a poll is logged, and costs that one event.
+	utilruntime.ReallyCrash = false
 	app := fx.New(modules(options, log))
 	stopped := app.Wait()
 	if err := app.Start(context.Background()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/renderflags"
+	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
 	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/render"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
@@ -28,6 +29,7 @@ type Options struct {
 
 	Render  render.Config
 	Queue   queue.Config
+	Ledger  ledger.Config
 	Webhook webhook.Config
 }
 
@@ -37,6 +39,7 @@ func DefaultOptions() *Options {
 		QPS: 500, Burst: 1000, HTTPAddress: ":8080", LeaderElect: true, LogFormat: "json",
 		Render: render.DefaultConfig(),
 		Queue:  queue.Config{Workers: 8},
+		Ledger: ledger.Config{UnexplainedFor: ledger.DefaultUnexplainedFor},
 		Webhook: webhook.Config{
 			Address: ":9443", Service: "kvcache-operator-webhook", Secret: "kvcache-operator-webhook-ca", Configuration: "kvcache-operator",
 		},
@@ -56,6 +59,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Queue.Workers, "workers", o.Queue.Workers, "backends that each handler works on at once")
 
 	flags.StringVar(&o.Render.OperatorNamespace, "namespace", o.Render.OperatorNamespace, "namespace of the operator's Pods, Lease and certificate Secret")
+	flags.DurationVar(&o.Ledger.UnexplainedFor, "unexplained-tenant-timeout", o.Ledger.UnexplainedFor, "how long a tenant whose Binding vanished keeps its keys")
 	renderflags.Add(flags, &o.Render)
 
 	flags.StringVar(&o.Webhook.Address, "webhook-address", o.Webhook.Address, "address of the admission server; empty turns it off")
@@ -72,6 +76,9 @@ func (o *Options) validate() error {
 	}
 	if o.Queue.Workers < 1 {
 		faults = append(faults, fmt.Errorf("--workers is %d; use 1 or more", o.Queue.Workers))
+	}
+	if o.Ledger.UnexplainedFor <= 0 {
+		faults = append(faults, errors.New("--unexplained-tenant-timeout must be above zero"))
 	}
 	if o.QPS <= 0 || o.Burst < 1 {
 		faults = append(faults, errors.New("--kube-api-qps and --kube-api-burst must be above zero"))

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/fx"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
@@ -30,10 +31,10 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
-func newProbes(options *Options, metrics prometheus.Gatherer, caches *informers.Caches, admission *webhook.Server) *http.ServeMux {
+func newProbes(options *Options, metrics prometheus.Gatherer, caches *informers.Caches, admission *webhook.Server, queues *queue.Factory) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /healthz", probe(func() error { return queues.Healthy(time.Now()) }))
 	mux.Handle("GET /readyz", probe(func() error {
 		if !caches.Synced() {
 			return errors.New("the caches are still filling")

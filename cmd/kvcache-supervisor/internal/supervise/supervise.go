@@ -113,9 +113,14 @@ func (s *supervisor) lead(term context.Context) error {
 	if err != nil {
 		return err
 	}
+	watching, stopWatching := context.WithCancel(term)
+	defer stopWatching()
 	select {
 	case <-process.Exited():
 		return process.Kill()
+	case <-process.Hung(watching, s.Command.AdminAddress):
+		_ = process.Kill()
+		return master.ErrHung
 	case <-term.Done():
 		_ = process.Kill()
 		s.Log.Info("Killed the master", "cause", context.Cause(term))

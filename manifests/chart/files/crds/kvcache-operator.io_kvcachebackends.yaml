@@ -969,6 +969,17 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .replicas
+                          message: with electionBackend None every replica would serve,
+                            each with its own index; keep one replica, or set electionBackend
+                            to Kubernetes or Supervisor
+                          optionalOldSelf: true
+                          rule: '!(self.?electionBackend.orValue('''') == ''None''
+                            && self.?replicas.orValue(1) > 1) || oldSelf.hasValue()
+                            && oldSelf.value().?electionBackend.orValue('''') == ''None''
+                            && oldSelf.value().?replicas.orValue(1) > 1 && oldSelf.value().replicas
+                            >= self.replicas'
                       members:
                         description: Members are the groups of nodes that lend memory.
                         items:
@@ -1550,6 +1561,20 @@ spec:
                           required:
                           - capacityPerMember
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .medium
+                            message: cannot be changed; add a group with another name
+                              instead
+                            rule: '(has(self.medium) && self.medium != '''' ? self.medium
+                              : ''DRAM'') == (has(oldSelf.medium) && oldSelf.medium
+                              != '''' ? oldSelf.medium : ''DRAM'')'
+                          - fieldPath: .localDisks
+                            message: the path cannot be changed; what the members
+                              wrote there would be left behind, so add a group with
+                              another name instead
+                            rule: '!has(self.localDisks) || !has(oldSelf.localDisks)
+                              || self.localDisks.all(d, oldSelf.localDisks.all(o,
+                              d.path == o.path))'
                         maxItems: 32
                         minItems: 1
                         type: array
@@ -1586,6 +1611,9 @@ spec:
                     - members
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: cannot be changed; create another backend instead
+                  rule: has(self.managed) == has(oldSelf.managed)
               image:
                 description: Image runs the leader and the members of a managed store.
                   Left out, it is set once to the operator's default, so that a later
@@ -1668,6 +1696,11 @@ spec:
             required:
             - connection
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .type
+              message: cannot be changed; create another backend instead
+              rule: '(has(self.type) && self.type != '''' ? self.type : ''Mooncake'')
+                == (has(oldSelf.type) && oldSelf.type != '''' ? oldSelf.type : ''Mooncake'')'
           status:
             description: Status is what the operator last observed.
             properties:
@@ -1841,11 +1874,26 @@ spec:
                       the first included. It never goes down.
                     format: int32
                     type: integer
+                  updated:
+                    description: Updated is true if the serving leader runs the template
+                      that the spec asks for.
+                    type: boolean
                 type: object
               ledger:
                 description: Ledger keeps what the Bindings alone cannot tell about
                   the store's tenants.
                 properties:
+                  kept:
+                    description: Kept are tenants that were found when a running store
+                      was adopted. Each keeps its keys until its Binding returns.
+                      Take one off this list to have it released like any tenant without
+                      a Binding.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 2000
+                    type: array
+                    x-kubernetes-list-type: atomic
                   pendingRemovals:
                     description: PendingRemovals are released domains that the store
                       has yet to drop.
@@ -1921,6 +1969,11 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              ledgerSaved:
+                description: LedgerSaved is true once ledger has a copy in the ConfigMap
+                  <backend>-ledger. A status without it has been lost, and ledger
+                  is read back from there.
+                type: boolean
               members:
                 description: Members lists the leader's segments. It is left out above
                   256, where groups still counts them.

@@ -90,6 +90,10 @@ spec:
             - backends
             - quota
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .backends
+              message: cannot be changed; create another pool instead
+              rule: self.backends == oldSelf.backends
           status:
             description: Status is what the operator last observed.
             properties:

@@ -27,6 +27,9 @@ type BackendStatusApplyConfiguration struct {
 	UsedBy []ReferenceApplyConfiguration `json:"usedBy,omitempty"`
 	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
 	Ledger *LedgerStatusApplyConfiguration `json:"ledger,omitempty"`
+	// LedgerSaved is true once ledger has a copy in the ConfigMap <backend>-ledger. A status without it
+	// has been lost, and ledger is read back from there.
+	LedgerSaved *bool `json:"ledgerSaved,omitempty"`
 }
 
 // BackendStatusApplyConfiguration constructs a declarative configuration of the BackendStatus type for use with
@@ -145,5 +148,13 @@ func (b *BackendStatusApplyConfiguration) WithUsedBy(values ...*ReferenceApplyCo
 // If called multiple times, the Ledger field is set to the value of the last call.
 func (b *BackendStatusApplyConfiguration) WithLedger(value *LedgerStatusApplyConfiguration) *BackendStatusApplyConfiguration {
 	b.Ledger = value
+	return b
+}
+
+// WithLedgerSaved sets the LedgerSaved field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LedgerSaved field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithLedgerSaved(value bool) *BackendStatusApplyConfiguration {
+	b.LedgerSaved = &value
 	return b
 }

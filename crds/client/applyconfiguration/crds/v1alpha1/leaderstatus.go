@@ -23,6 +23,8 @@ type LeaderStatusApplyConfiguration struct {
 	Replicas *int32 `json:"replicas,omitempty"`
 	// Standbys counts the replicas that are ready to take over.
 	Standbys *int32 `json:"standbys,omitempty"`
+	// Updated is true if the serving leader runs the template that the spec asks for.
+	Updated *bool `json:"updated,omitempty"`
 }
 
 // LeaderStatusApplyConfiguration constructs a declarative configuration of the LeaderStatus type for use with
@@ -76,5 +78,13 @@ func (b *LeaderStatusApplyConfiguration) WithReplicas(value int32) *LeaderStatus
 // If called multiple times, the Standbys field is set to the value of the last call.
 func (b *LeaderStatusApplyConfiguration) WithStandbys(value int32) *LeaderStatusApplyConfiguration {
 	b.Standbys = &value
+	return b
+}
+
+// WithUpdated sets the Updated field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Updated field is set to the value of the last call.
+func (b *LeaderStatusApplyConfiguration) WithUpdated(value bool) *LeaderStatusApplyConfiguration {
+	b.Updated = &value
 	return b
 }

@@ -14,6 +14,9 @@ type LedgerStatusApplyConfiguration struct {
 	// Retired are released domains whose keys cannot be removed safely. Each stays registered at one
 	// byte, and can be bound again only with the same blockSize and dtype.
 	Retired []DomainApplyConfiguration `json:"retired,omitempty"`
+	// Kept are tenants that were found when a running store was adopted. Each keeps its keys until its
+	// Binding returns. Take one off this list to have it released like any tenant without a Binding.
+	Kept []string `json:"kept,omitempty"`
 }
 
 // LedgerStatusApplyConfiguration constructs a declarative configuration of the LedgerStatus type for use with
@@ -54,6 +57,16 @@ func (b *LedgerStatusApplyConfiguration) WithRetired(values ...*DomainApplyConfi
 			panic("nil value passed to WithRetired")
 		}
 		b.Retired = append(b.Retired, *values[i])
+	}
+	return b
+}
+
+// WithKept adds the given value to the Kept field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Kept field.
+func (b *LedgerStatusApplyConfiguration) WithKept(values ...string) *LedgerStatusApplyConfiguration {
+	for i := range values {
+		b.Kept = append(b.Kept, values[i])
 	}
 	return b
 }

@@ -1,0 +1,150 @@
+package leader
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// lossCause says why a master lost its memory. It is the cause label of the losses metric.
+type lossCause string
+
+const (
+	lossRollout     lossCause = "Rollout"
+	lossPodDeleted  lossCause = "PodDeleted"
+	lossOOMKilled   lossCause = "OOMKilled"
+	lossHung        lossCause = "Hung"
+	lossCrashed     lossCause = "Crashed"
+	lossUnreachable lossCause = "Unreachable"
+	lossLeaseLost   lossCause = "LeaseLost"
+)
+
+const oomRemedy = "a leader needs about 1 KiB for each key, so raise leader.resources.limits.memory"
+
+var lossDescriptions = map[lossCause]string{
+	lossRollout:     "was replaced by a rollout",
+	lossPodDeleted:  "was deleted or evicted",
+	lossOOMKilled:   "was killed for lack of memory, and kubectl logs --previous has its log; " + oomRemedy,
+	lossHung:        "stopped answering, and its supervisor killed it",
+	lossCrashed:     "exited; kubectl logs --previous has its log",
+	lossUnreachable: "could not be reached, as on a lost node",
+	lossLeaseLost:   "lost its Lease, as when the API server stalls",
+}
+
+// exitPatience is how long a kubelet may take to report that a container has ended.
+const exitPatience = 10 * time.Second
+
+// loss is the end of one leader's tenure.
+type loss struct {
+	pod string
+	// began is when the tenure did, and noticed when it was seen to be over.
+	began, noticed time.Time
+	announced      bool
+	// deposed is the cause for which the operator itself deleted the Pod.
+	deposed lossCause
+}
+
+// causeOf returns "" while the kubelet may yet give the cause.
+func (o observation) causeOf(l loss) lossCause {
+	pod := o.find(named(l.pod))
+	var exit *corev1.ContainerStateTerminated
+	if pod != nil && !ranAt(pod, l.began) {
+		exit = election.LastExit(pod)
+	}
+	switch {
+	case exit != nil && exit.Reason == "OOMKilled":
+		return lossOOMKilled
+	case exit != nil && exit.ExitCode == render.SupervisorExitHung:
+		return lossHung
+	case l.deposed != "":
+		return l.deposed
+	case (pod == nil || terminating(pod)) && o.rollingOut():
+		return lossRollout
+	case pod == nil || terminating(pod):
+		return lossPodDeleted
+	case exit != nil:
+		return lossCrashed
+	case o.now.Sub(l.noticed) < exitPatience:
+		return ""
+	case o.silent(pod):
+		return lossUnreachable
+	}
+	return lossLeaseLost
+}
+
+func (o observation) rollingOut() bool {
+	last := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionRolloutComplete)
+	return !o.recorded().Updated && last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
+}
+
+// endedTenure returns the loss of the leader that the status names, if this pass finds its tenure over.
+func (o observation) endedTenure() (_ loss, ended bool) {
+	recorded := o.recorded()
+	if recorded.Pod == "" || recorded.Since == nil {
+		return loss{}, false
+	}
+	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: o.now}, o.tenure.began || o.tenure.Pod == ""
+}
+
+// announceLosses gives each loss of the cache one Event and one count, as soon as its cause is known.
+func (h *handler) announceLosses(o observation) {
+	if ended, ok := o.endedTenure(); ok {
+		h.memory.noteLoss(o.backend.Name, ended)
+	}
+	for _, l := range h.memory.unannouncedLosses(o.backend.Name) {
+		cause := o.causeOf(*l)
+		if cause == "" {
+			h.queue.AddAfter(o.backend.Name, l.noticed.Add(exitPatience).Sub(o.now))
+			continue
+		}
+		l.announced = true
+		h.metrics.losses.WithLabelValues(o.backend.Name, string(cause)).Inc()
+		h.Events.Eventf(o.backend, corev1.EventTypeWarning, eventCacheLost, "%s: the leader in Pod %s %s", cause, l.pod, lossDescriptions[cause])
+	}
+}
+
+// noteLoss records the end of a tenure once, however many passes see it.
+func (m *memory) noteLoss(backend string, ended loss) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var kept []*loss
+	for _, l := range m.losses[backend] {
+		if l.pod == ended.pod && l.began.Equal(ended.began) {
+			return
+		}
+		if !l.announced || ended.noticed.Sub(l.noticed) < time.Minute {
+			kept = append(kept, l)
+		}
+	}
+	m.losses[backend] = append(kept, &ended)
+}
+
+// noteDeposal keeps the operator's own deletion of a Pod from passing for the cause of its loss.
+func (m *memory) noteDeposal(v view, ended loss, cause lossCause) {
+	if v.recorded().Pod == ended.pod {
+		m.noteLoss(v.backend.Name, ended)
+	}
+	for _, l := range m.unannouncedLosses(v.backend.Name) {
+		if l.pod == ended.pod {
+			l.deposed = cause
+		}
+	}
+}
+
+// unannouncedLosses returns entries that only the backend's own pass changes.
+func (m *memory) unannouncedLosses(backend string) []*loss {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var open []*loss
+	for _, l := range m.losses[backend] {
+		if !l.announced {
+			open = append(open, l)
+		}
+	}
+	return open
+}

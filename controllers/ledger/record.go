@@ -1,0 +1,127 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+const recordKey = "ledger.json"
+
+// savedRecord is the content of the ConfigMap <backend>-ledger. That has no owner, so that it outlives
+// the backend's status and its deletion by force.
+type savedRecord struct {
+	// Store is an external store's admin address. The record says nothing of another store.
+	Store  string                `json:"store,omitempty"`
+	Ledger v1alpha1.LedgerStatus `json:"ledger"`
+	// Owners says whose keys each tenant holds.
+	Owners map[string]owner `json:"owners,omitempty"`
+}
+
+func (r savedRecord) equal(other savedRecord) bool {
+	return r.Store == other.Store && maps.Equal(r.Owners, other.Owners) && equality.Semantic.DeepEqual(r.Ledger, other.Ledger)
+}
+
+// owner is a digest of a Binding's namespace and name, its block size and its data type, joined by slashes.
+type owner string
+
+func ownerOf(binding *v1alpha1.KVCachePoolBinding) owner {
+	domain := binding.Spec.Domain
+	return owner(render.Hash(binding.Namespace+"/"+binding.Name) + "/" + strconv.Itoa(int(domain.BlockSize)) + "/" + domain.DType)
+}
+
+func (o owner) domain(tenant string) v1alpha1.Domain {
+	_, shape, _ := strings.Cut(string(o), "/")
+	size, dtype, _ := strings.Cut(shape, "/")
+	blockSize, _ := strconv.ParseInt(size, 10, 32)
+	return v1alpha1.Domain{Name: tenant, BlockSize: int32(blockSize), DType: dtype}
+}
+
+func storeOf(backend *v1alpha1.KVCacheBackend) string {
+	if external := backend.Spec.Connection.External; external != nil {
+		return v1alpha1.Address(external.Endpoints, v1alpha1.EndpointAdmin)
+	}
+	return ""
+}
+
+// parsedRecord spares each pass the decoding of a record that has not changed.
+type parsedRecord struct {
+	version string
+	record  *savedRecord
+}
+
+// savedRecord returns nil if there is none, or none that can be read.
+func (c liveCluster) savedRecord() *savedRecord {
+	stored, found := c.Caches.ConfigMaps.Get(render.LedgerName(c.key.Backend))
+	if !found {
+		return nil
+	}
+	if c.parsed.version != stored.ResourceVersion {
+		*c.parsed = parsedRecord{version: stored.ResourceVersion, record: &savedRecord{}}
+		if json.Unmarshal([]byte(stored.Data[recordKey]), c.parsed.record) != nil {
+			c.parsed.record = nil
+		}
+	}
+	return c.parsed.record
+}
+
+// errRecordRefused means that the ConfigMap cannot be written until someone acts.
+var errRecordRefused = errors.New("the ledger's record is refused")
+
+func (c liveCluster) saveRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend, record savedRecord) error {
+	err := c.writeRecord(ctx, backend, record)
+	if children.Fault(err) == "" && !c.Caches.StoreNamespaceGone(ctx, err) {
+		return err
+	}
+	c.Events.Eventf(backend, corev1.EventTypeWarning, eventRecordNotSaved,
+		"Who owns each domain cannot be saved, so a restore or a forced deletion could hand one to another Binding: %v", err)
+	return errRecordRefused
+}
+
+func (c liveCluster) writeRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend, record savedRecord) error {
+	text, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	desired := &corev1.ConfigMap{
+		ObjectMeta: c.Config.Meta(backend, render.LedgerName(backend.Name), render.ComponentLedger),
+		Data:       map[string]string{recordKey: string(text)},
+	}
+	desired.OwnerReferences = nil
+	stored, found := c.Caches.ConfigMaps.Get(desired.Name)
+	if !found {
+		if _, err = c.Children.ConfigMaps.Create(ctx, desired); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		if live, found, _ := c.Children.ConfigMaps.Live(ctx, desired.Name); found && informers.BackendOf(live) != backend.Name {
+			return &children.ForeignError{Kind: "ConfigMap", Namespace: live.Namespace, Name: live.Name}
+		}
+		return err
+	}
+	desired.ResourceVersion = stored.ResourceVersion
+	patch, err := json.Marshal(desired)
+	if err != nil {
+		return err
+	}
+	written, err := c.Kube.CoreV1().ConfigMaps(desired.Namespace).Patch(ctx, desired.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return fmt.Errorf("saving the ledger's record: %w", err)
+	}
+	c.Caches.ConfigMaps.Wrote(written)
+	return nil
+}

@@ -1,0 +1,31 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// leavesStoreRunning reports whether a backend is being deleted with --cascade=orphan.
+func (h *handler) leavesStoreRunning(backend *v1alpha1.KVCacheBackend) bool {
+	_, seen := h.orphaning.Load(backend.UID)
+	deployment, found := h.Caches.Deployments.Get(render.LeaderName(backend.Name))
+	return seen || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents) || found && children.Adoptable(deployment, backend)
+}
+
+// disown lets such a backend go at once. Nothing is taken from its pools, so they do not hold it.
+func (h *handler) disown(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	// The removal of the first brings the pass that removes the second.
+	for _, name := range []string{v1alpha1.FinalizerDiskCleanup, v1alpha1.Finalizer} {
+		if slices.Contains(backend.Finalizers, name) {
+			return finalizer.Remove(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package membership
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+const eventMemberLost = "MemberLost"
+
+// Why a member's segment went. They are the cause label of the losses metric.
+const (
+	lossRollout     = "Rollout"
+	lossPodDeleted  = "PodDeleted"
+	lossOOMKilled   = "OOMKilled"
+	lossExited      = "Exited"
+	lossUnreachable = "Unreachable"
+	lossUnknown     = "Unknown"
+)
+
+func newLossCounter(registry prometheus.Registerer) *prometheus.CounterVec {
+	return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "kvcache_operator_member_losses_total",
+		Help: "Segments that left a serving leader, by cause. Each loses the keys in one member's memory.",
+	}, []string{"backend", "cause"})
+}
+
+// segmentHistory has the segments of the last listing, by id.
+type segmentHistory struct {
+	term     uint64
+	segments map[string]mountedSegment
+}
+
+// mountedSegment is what was known of a segment's member while it was listed. pod is empty if none explains it.
+type mountedSegment struct {
+	name     string
+	pod      types.UID
+	restarts int32
+	outdated bool
+}
+
+type lostSegment struct{ name, cause string }
+
+// lostSegments returns those that have left the listing of one leader. A new leader's loss is the leader handler's to tell.
+func (f *fleet) lostSegments(history *segmentHistory) []lostSegment {
+	listing := f.snapshot.Segments
+	if !listing.Fresh() {
+		return nil
+	}
+	before := history.segments
+	if history.term != listing.Term {
+		before = nil
+	}
+	history.term, history.segments = listing.Term, make(map[string]mountedSegment, len(listing.Value))
+	for _, segment := range listing.Value {
+		mounted, known := before[segment.ID]
+		if m := f.owners[segment.Name]; m != nil && (mounted.pod == "" || mounted.pod == m.pod.UID) {
+			if mounted.pod == "" {
+				mounted = mountedSegment{name: m.pod.Name + onNode(m.pod), pod: m.pod.UID, restarts: m.container.RestartCount}
+			}
+			mounted.outdated = render.RevisionOf(m.pod.Annotations) != m.group.revision
+		} else if !known {
+			mounted.name = segment.Name
+		}
+		history.segments[segment.ID] = mounted
+	}
+	var lost []lostSegment
+	for id, segment := range before {
+		if _, listed := history.segments[id]; !listed {
+			lost = append(lost, lostSegment{segment.name, f.causeOf(segment)})
+		}
+	}
+	return lost
+}
+
+func (f *fleet) causeOf(segment mountedSegment) string {
+	i := slices.IndexFunc(f.pods, func(pod *corev1.Pod) bool { return pod.UID == segment.pod && pod.DeletionTimestamp == nil })
+	switch {
+	case segment.pod == "":
+		return lossUnknown
+	case i < 0 && segment.outdated:
+		return lossRollout
+	case i < 0:
+		return lossPodDeleted
+	}
+	container := statusOf(f.pods[i].Status.ContainerStatuses, render.MemberContainer)
+	exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+	switch {
+	case exit == nil, container.State.Running != nil && container.RestartCount == segment.restarts:
+		return lossUnreachable
+	case exit.Reason == "OOMKilled":
+		return lossOOMKilled
+	}
+	return lossExited
+}
+
+func (h *handler) announceLosses(f *fleet) {
+	for _, lost := range f.lostSegments(&h.memoryOf(f.backend).segments) {
+		h.losses.WithLabelValues(f.backend.Name, lost.cause).Inc()
+		// A rollout has its MemberRestarted.
+		if lost.cause != lossRollout {
+			h.Events.Eventf(f.backend, corev1.EventTypeWarning, eventMemberLost, "%s: the leader has dropped member %s, and the keys in its memory", lost.cause, lost.name)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package rules
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Running is what the rules may know of a backend's workloads.
+type Running interface {
+	// Leader returns the leader's Deployment, and the ReplicaSet of the Pod that serves. Either may be nil.
+	Leader(backend *v1alpha1.KVCacheBackend) (*appsv1.Deployment, *appsv1.ReplicaSet)
+	// Members returns the member Pods that are up, and so may hold keys.
+	Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod
+	// Nodes returns the names of the nodes that a selector matches, and false if they cannot be read.
+	Nodes(selector map[string]string) (sets.Set[string], bool)
+}
+
+const shareLost = "their share of the DRAM cache will be lost"
+
+// warnOfRestarts says what an edit will cost, if anything.
+func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBackend) {
+	if backend.Managed() == nil {
+		return
+	}
+	if render.LeaderRestarts(rules.Config, old, backend) && rules.replacesServingLeader(backend, old) {
+		r.Warnings = append(r.Warnings, "this change restarts the leader: the whole DRAM cache will be lost")
+	}
+	if groups := rules.restartedGroups(backend, old); len(groups) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), shareLost))
+	}
+	for _, before := range old.Groups() {
+		switch after := groupNamed(backend, before.Name); {
+		case after == nil && (rules.Running == nil || len(rules.membersOf(old, before.Name)) > 0):
+			r.warn(membersPath, "removing or renaming group %s stops its members: %s", before.Name, shareLost)
+		case after != nil && rules.Running != nil && !maps.Equal(before.NodeSelector, after.NodeSelector):
+			rules.warnOfDeselected(r, rules.membersOf(old, before.Name), after)
+		}
+	}
+}
+
+// replacesServingLeader is false if none serves, or if the edit returns to the template of the one that does.
+func (rules Rules) replacesServingLeader(backend, old *v1alpha1.KVCacheBackend) bool {
+	if rules.Running == nil {
+		return true
+	}
+	deployment, serving := rules.Running.Leader(old)
+	if deployment == nil || serving == nil {
+		return false
+	}
+	desired := render.LeaderDeployment(render.KeepSupervisor(rules.Config, backend, deployment), backend)
+	// A ReplicaSet has the annotations that its Deployment had when it was current.
+	return !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+}
+
+func (rules Rules) restartedGroups(backend, old *v1alpha1.KVCacheBackend) []string {
+	changed := render.RestartedGroups(rules.Config, old, backend)
+	if rules.Running == nil || len(changed) == 0 {
+		return changed
+	}
+	members, inUse := rules.Running.Members(old), map[render.Revision]bool{}
+	for _, pod := range members {
+		inUse[render.RevisionOf(pod.Annotations)] = true
+	}
+	var restarted []string
+	for _, set := range render.KeepMemberDaemonSets(rules.Config, backend, inUse) {
+		group, wanted := set.Labels[v1alpha1.LabelGroup], render.RevisionOf(set.Spec.Template.Annotations)
+		outdated := func(pod *corev1.Pod) bool {
+			return pod.Labels[v1alpha1.LabelGroup] == group && render.RevisionOf(pod.Annotations) != wanted
+		}
+		if slices.Contains(changed, group) && slices.ContainsFunc(members, outdated) {
+			restarted = append(restarted, group)
+		}
+	}
+	return restarted
+}
+
+func (rules Rules) membersOf(backend *v1alpha1.KVCacheBackend, group string) []*corev1.Pod {
+	return slices.DeleteFunc(rules.Running.Members(backend), func(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelGroup] != group })
+}
+
+func (rules Rules) warnOfDeselected(r *Result, members []*corev1.Pod, group *v1alpha1.MemberGroup) {
+	if len(members) == 0 {
+		return
+	}
+	selected, known := rules.Running.Nodes(group.NodeSelector)
+	if !known {
+		r.warn(membersPath, "the nodes cannot be read, so the new nodeSelector may stop any of group %s's %d members", group.Name, len(members))
+		return
+	}
+	all := len(members)
+	if stopped := len(slices.DeleteFunc(members, func(pod *corev1.Pod) bool { return selected.Has(pod.Spec.NodeName) })); stopped > 0 {
+		r.warn(membersPath, "the new nodeSelector of group %s matches %d nodes, and stops %d of its %d members at once: %s",
+			group.Name, len(selected), stopped, all, shareLost)
+	}
+}
