@@ -25,6 +25,10 @@ var faults = []fault{
 	{"kill-member", func(r *round) string { return r.kill(pick(r.dice, r.members)) }},
 	{"delete-leader", func(r *round) string { return r.delete(r.serving) }},
 	{"delete-member", func(r *round) string { return r.delete(pick(r.dice, r.members)) }},
+	{"stop-leader", (*round).stopLeader},
+	{"stop-member", (*round).stopMember},
+	{"strip-finalizer", (*round).stripFinalizer},
+	{"restore", (*round).restore},
 	{"cut-node", (*round).cutNode},
 	{"stall-api", (*round).stallAPI},
 	{"delete-lease", (*round).deleteLease},
@@ -44,9 +48,12 @@ func (r *round) killOperator() string {
 	return "with SIGKILL"
 }
 
-func (r *round) kill(pod corev1.Pod) string {
+func (r *round) kill(pod corev1.Pod) string { return r.signal(pod, "KILL") }
+
+// signal returns once the container has been restarted.
+func (r *round) signal(pod corev1.Pod, name string) string {
 	r.excuse(pod)
-	err := r.env.SignalContainer(pod, "KILL")
+	err := r.env.SignalContainer(pod, name)
 	if err != nil && r.faults == 0 {
 		r.t.Fatal(err)
 	} else if err != nil {

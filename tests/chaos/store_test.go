@@ -22,6 +22,7 @@ type store struct {
 	dice     *rand.Rand
 	backend  *harness.Backend
 	bindings []*harness.Binding
+	clients  []*harness.Client
 	writers  []*harness.Writer
 
 	mode     v1alpha1.ElectionBackend
@@ -52,7 +53,8 @@ func newStore(t *testing.T, env *harness.Env, dice *rand.Rand) *store {
 	}
 	s.backend.WaitReady(t)
 	for _, binding := range s.bindings {
-		s.writers = append(s.writers, binding.NewClient(t).StartWriter(t))
+		client := binding.NewClient(t)
+		s.clients, s.writers = append(s.clients, client), append(s.writers, client.StartWriter(t))
 	}
 	s.awaitRecovery(t)
 	t.Logf("starting under %s", s.mode)

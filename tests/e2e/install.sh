@@ -1,16 +1,20 @@
 #!/bin/bash
 # Installs or upgrades the chart as the tests need it: one replica, on a node that they never disturb.
 #
-#   install.sh IMAGE NODE
+#   install.sh IMAGE NODE [CHART]
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/../cluster/shell.sh"
-(($# == 2)) || usage "$0"
+(($# == 2 || $# == 3)) || usage "$0"
+
+# The release's chart, which is the only other one, has an operator without this flag.
+shorter=(--set 'extraArgs={--unexplained-tenant-timeout=20s}')
+(($# == 2)) || shorter=()
 
 # Disk tiers need host paths, so the store namespace cannot enforce Pod Security restricted here.
-helm upgrade --install kvcache-operator "$ROOT/manifests/chart" -n kvcache-system --create-namespace \
+helm upgrade --install kvcache-operator "${3:-$ROOT/manifests/chart}" -n kvcache-system --create-namespace \
 	--set-string "image.repository=${1%:*},image.tag=${1##*:},nodeSelector.kubernetes\\.io/hostname=$2" \
-	--set replicas=1,logFormat=text,store.podSecurity=privileged \
+	"${shorter[@]}" --set replicas=1,logFormat=text,store.podSecurity=privileged \
 	--force-conflicts --history-max 2 >/dev/null
 if ! kubectl -n kvcache-system rollout status deployment/kvcache-operator --timeout 2m >/dev/null; then
 	kubectl -n kvcache-system describe pods >&2

@@ -132,12 +132,12 @@ func TestMembersKeepDiskKeysThroughRestartsAndARelease(t *testing.T) {
 		t.Errorf("the tier takes %d KiB of its %d (%v)", used, membersDiskCapacity>>10, err)
 	}
 
-	membersShell(t, node, `cd "$1"; mkdir ../beside .nested; touch ../beside/file .nested/file; ln -s "${1%/*}/beside" link; ln -s /var/lib/kvcache-parent/beside .nested/link`, path)
+	membersShell(t, node, `cd "$1"; mkdir ../beside nested; touch ../beside/1.bucket nested/2.bucket notes; ln -s ../beside/1.bucket 3.bucket`, path)
 	staying.Delete(t)
 	pool.Delete(t)
 	backend.Delete(t)
 	backend.WaitGone(t)
-	if left := membersShell(t, node, `cd "$1"; find . ../beside`, path); left != ".\n../beside\n../beside/file" {
+	if left := membersShell(t, node, `cd "$1"; find . ../beside ! -type d | LC_ALL=C sort`, path); left != "../beside/1.bucket\n./3.bucket\n./nested/2.bucket\n./notes" {
 		t.Errorf("the directory and its neighbour hold:\n%s", left)
 	}
 }
@@ -180,11 +180,20 @@ func TestMembersReportEachFaultOfADirectoryWithItsRemedy(t *testing.T) {
 	first.Delete(t)
 	first.WaitGone(t)
 
-	second := env.NewBackend(t, "second", membersDisk(path, false))
+	files := membersShell(t, node, `ls "$1"`, path)
+	second := env.NewBackend(t, "second", membersDisk(path, true))
 	second.WaitCondition(t, v1alpha1.ConditionTierWasEmpty, metav1.ConditionFalse, "OldContent")
 	second.Wait(t, "another tenant's keys", membersDegraded("DiskHoldsUnknownTenant", "bind that domain again"))
-	_, client = second.NewTenant(t, "former")
+	binding, client = second.NewTenant(t, "former")
 	membersRead(t, client, 4)
+
+	binding.Delete(t)
+	binding.Pool.Delete(t)
+	second.Delete(t)
+	membersAwaitEvent(t, second, "DiskNotCleaned", "were there before this backend")
+	if left := membersShell(t, node, `ls "$1"`, path); left != files {
+		t.Errorf("the first backend's files were\n%s\nand are\n%s", files, left)
+	}
 }
 
 func TestMembersWithoutADiskKeepTakingWritesOnABackendWithADiskTier(t *testing.T) {

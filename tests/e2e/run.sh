@@ -19,7 +19,7 @@ set -euo pipefail
 
 suite=${1:-e2e}
 case $suite in
-e2e | install) package=tests/e2e timeout=25m ;;
+e2e | install) package=tests/e2e timeout=40m ;;
 bench) package=tests/bench timeout=90m ;;
 chaos) package=tests/chaos timeout=0 ;;
 engines)
@@ -70,6 +70,11 @@ build() {
 	if [[ $suite == e2e && TestLifecycleFromUpgradeToRemovalAndReinstallation =~ ${wanted%%/*} ]]; then
 		export E2E_DIST=$ROOT/.cache/dist
 		VERSION=0.0.0-e2e PLATFORMS=$(go env GOOS)/$(go env GOARCH) "$ROOT/tests/images/dist.sh" "$E2E_DIST"
+	fi
+	if [[ $suite == e2e && TestUpgrade =~ ${wanted%%/*} ]]; then
+		image E2E_RELEASED_OPERATOR_IMAGE released-operator
+		E2E_RELEASED_CHART=$("$ROOT/tests/release.sh")/manifests/chart
+		export E2E_RELEASED_CHART
 	fi
 	if [[ $suite != install ]]; then
 		say "compiling $package"

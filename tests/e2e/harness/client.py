@@ -151,6 +151,25 @@ class Batch:
         return dict(took=took, moved=moved, right=hashlib.sha256(self.memory).digest() == self.digest)
 
 
+def numbered(prefix, first, end, size):
+    """Yields a few hundred keys at a time, each with a value that no other key or tenant has."""
+    for start in range(first, end, 256):
+        keys = [f"{prefix}-{number}" for number in range(start, min(start + 256, end))]
+        yield keys, [hashlib.shake_128(f"{tenant}/{key}".encode()).digest(size) for key in keys]
+
+
+def answer_keys(action, arguments):
+    right = wrong = 0
+    for keys, values in numbered(**arguments):
+        if action == "put":
+            right += len(keys) * (store.put_batch(keys, values) == 0)
+            continue
+        held = [entry for entry, code in zip(zip(keys, values), store.batch_is_exist(keys)) if code == 1]
+        for (_, want), got in zip(held, store.get_batch([key for key, _ in held]) if held else []):
+            right, wrong = right + (got == want), wrong + (bool(got) and got != want)
+    return dict(hits=right, wrong=wrong)
+
+
 def answer_batch(action, arguments):
     if action == "new":
         batches.append(Batch(**arguments))
@@ -161,6 +180,8 @@ def answer_batch(action, arguments):
 def answer(route, key, body):
     if route == "/batch":
         return answer_batch(key, json.loads(body))
+    if route == "/keys":
+        return answer_keys(key, json.loads(body))
     if route == "/put":
         return dict(code=store.put(key, body))
     if route == "/get":

@@ -110,3 +110,9 @@ func (e *Env) waitSchedulable(t testing.TB, name string) {
 		return nil
 	})
 }
+
+// SignalMaster sends a signal to a leader Pod's master, and not to its supervisor or the stand-in.
+func (e *Env) SignalMaster(pod corev1.Pod, signal string) error {
+	_, err := Run("kubectl", "exec", "-n", pod.Namespace, pod.Name, "-c", pod.Spec.Containers[0].Name, "--", "killall", "-"+signal, "mooncake_master")
+	return err
+}

@@ -108,9 +108,9 @@ func (e *Env) UpgradeOperator(t testing.TB, image string) {
 	e.InstallOperator(t, image)
 }
 
-// InstallOperator installs or upgrades the chart with the tests' values, and waits for it.
-func (e *Env) InstallOperator(t testing.TB, image string) {
+// InstallOperator installs or upgrades this checkout's chart, or the one given, with the tests' values, and waits for it.
+func (e *Env) InstallOperator(t testing.TB, image string, chart ...string) {
 	t.Helper()
-	MustRun(t, e.Root+"/tests/e2e/install.sh", image, e.StableNode)
+	MustRun(t, e.Root+"/tests/e2e/install.sh", append([]string{image, e.StableNode}, chart...)...)
 	e.WaitOperator(t)
 }

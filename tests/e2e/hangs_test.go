@@ -1,0 +1,58 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
+)
+
+func leaderLimit(name corev1.ResourceName, amount string) harness.BackendOption {
+	return func(b *v1alpha1.KVCacheBackend) {
+		limit := resource.MustParse(amount)
+		if b.Leader().Resources.Limits = (corev1.ResourceList{name: limit}); name == corev1.ResourceMemory {
+			b.Leader().Resources.Requests[name] = limit
+		}
+	}
+}
+
+func TestSupervisorReplacesAStoppedMasterAndLeavesAStarvedOne(t *testing.T) {
+	t.Parallel()
+	w := newGuardedBackend(t, "hang", v1alpha1.ElectionSupervisor, 2, leaderLimit(corev1.ResourceCPU, "100m")).StartWorkload(t)
+	leader, requireUnharmed := w.WaitServing(t), markLeader(t, w)
+	env.Exec(t, leader, "sh", "-c", "for _ in 1 2 3 4; do timeout 15 yes >/dev/null & done; wait")
+	requireUnharmed()
+
+	if err := env.SignalMaster(leader, "STOP"); err != nil {
+		t.Fatal(err)
+	}
+	w.WaitSettled(t, leader)
+	membersAwaitEvent(t, w.Backend, "CacheLost", "Hung: the leader in Pod "+leader.Name)
+}
+
+func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "oom", harness.Election(v1alpha1.ElectionSupervisor, 2), leaderLimit(corev1.ResourceMemory, "96Mi"))
+	_, client := backend.NewTenant(t, "chat")
+	leader := backend.WaitServing(t)
+	harness.Eventually(t, "the leader to run out of memory", func() error {
+		if harness.Lives(env.Refresh(t, leader))[leader.Name].Restarts > 0 || backend.WaitServing(t).Name != leader.Name {
+			return nil
+		}
+		return fmt.Errorf("it took %d more keys", client.TryFill(t, harness.Keys{Prefix: harness.UniqueName("small"), Count: 5000, Bytes: 8}))
+	})
+	membersAwaitEvent(t, backend, "CacheLost", "OOMKilled: the leader in Pod "+leader.Name)
+	membersAwaitEvent(t, backend, "CacheLost", "1 KiB for each key")
+	backend.WaitStandbys(t, 1)
+	requireMentions(t, "its log", env.Kubectl(t, "logs", "--previous", "-n", leader.Namespace, leader.Name, "-c", "leader"), "rpc_port=50051")
+	if series := fmt.Sprintf(`kvcache_operator_cache_losses_total{backend=%q,cause="OOMKilled"}`, backend.Name); !strings.Contains(env.OperatorMetrics(t), series) {
+		t.Errorf("there is no %s", series)
+	}
+}
