@@ -80,7 +80,7 @@ func (t *terms) ended(target target, masters []Master) bool {
 	}
 	// The operator also raises the count, to make up for a Lease that was deleted.
 	wonAgain := target.transitions > t.transitions && (!target.acquired.Equal(t.acquired) || t.acquired.IsZero())
-	if wonAgain || pod.barred {
+	if wonAgain && (pod.elected || !managed) || pod.barred {
 		return true
 	}
 	i := slices.IndexFunc(masters, t.process.is)

@@ -127,3 +127,15 @@ func TestACountThatTheOperatorRaisesEndsNoTerm(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+// A change of mode makes the Lease while the unelected master still serves.
+func TestALeaseEndsNoTermOfAnUnelectedMaster(t *testing.T) {
+	s, seen := newScene(), new(terms)
+	s.pods, s.lease = s.pods[:1], nil
+	s.pods[0].Labels = map[string]string{render.LabelElection: string(v1alpha1.ElectionNone)}
+	before := s.poll(seen)
+	s.lease = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{LeaseTransitions: new(int32(2))}}
+	if after := s.poll(seen); after != before || after.Pod != "a" {
+		t.Errorf("the tenure went from %v to %v", before, after)
+	}
+}
