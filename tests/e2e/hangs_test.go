@@ -46,7 +46,9 @@ func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {
 		if harness.Lives(env.Refresh(t, leader))[leader.Name].Restarts > 0 || backend.WaitServing(t).Name != leader.Name {
 			return nil
 		}
-		return fmt.Errorf("it took %d more keys", client.TryFill(t, harness.Keys{Prefix: harness.UniqueName("small"), Count: 5000, Bytes: 8}))
+		// Long names fill the index sooner.
+		keys := harness.Keys{Prefix: harness.UniqueName(strings.Repeat("long", 4096)), Count: 500, Bytes: 8}
+		return fmt.Errorf("it took %d more keys", client.TryFill(t, keys))
 	})
 	membersAwaitEvent(t, backend, "CacheLost", "OOMKilled: the leader in Pod "+leader.Name)
 	membersAwaitEvent(t, backend, "CacheLost", "1 KiB for each key")

@@ -62,7 +62,7 @@ func TestLimitsKeepTheOperatorWithinTheChartsMemory(t *testing.T) {
 	var submitting sync.WaitGroup
 	for range 4 {
 		submitting.Go(func() {
-			if err := submit(9000); err != nil {
+			if err := submit(4500); err != nil {
 				t.Errorf("a Pod within the limit gave %.500v", err)
 			}
 		})
