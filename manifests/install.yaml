@@ -173,6 +173,17 @@ spec:
                   managed:
                     description: Managed has the operator run the store.
                     properties:
+                      diskWrites:
+                        description: |-
+                          DiskWrites says when values go to the members' localDisks. With Always, what has reached disk survives a leader's crash and a member's restart. Left out, it is OnEviction.
+
+                          Possible enum values:
+                           - `"Always"` copies each value to disk soon after it is put.
+                           - `"OnEviction"` moves a value to disk when its memory is needed.
+                        enum:
+                        - Always
+                        - OnEviction
+                        type: string
                       leader:
                         default: {}
                         description: Leader keeps the index of the cache.
@@ -889,6 +900,17 @@ spec:
                             x-kubernetes-list-map-keys:
                             - name
                             x-kubernetes-list-type: map
+                          handover:
+                            description: |-
+                              Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+
+                              Possible enum values:
+                               - `"KeepCache"` has a leader that stops in good order pass its index on.
+                               - `"None"` has each leader start with an empty index.
+                            enum:
+                            - KeepCache
+                            - None
+                            type: string
                           memberAddressing:
                             default: Service
                             description: |-
@@ -1034,6 +1056,12 @@ spec:
                             && oldSelf.value().?electionBackend.orValue('''') == ''None''
                             && oldSelf.value().?replicas.orValue(1) > 1 && oldSelf.value().replicas
                             >= self.replicas'
+                        - fieldPath: .handover
+                          message: only the supervisor can stop a master at its last
+                            snapshot, and know that no other has served since; KeepCache
+                            needs electionBackend Supervisor
+                          rule: self.?handover.orValue('') != 'KeepCache' || self.?electionBackend.orValue('')
+                            == 'Supervisor'
                       members:
                         description: Members are the groups of nodes that lend memory.
                         items:
@@ -1897,6 +1925,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              handover:
+                description: Handover says whether the latest change of leader kept
+                  the cache. It is absent unless that leader runs with handover KeepCache.
+                properties:
+                  duration:
+                    description: Duration is how long no leader served. It is known
+                      only if the cache was kept.
+                    maxLength: 32768
+                    type: string
+                  kept:
+                    description: Kept is true if it began with every key that its
+                      predecessor had.
+                    type: boolean
+                  keys:
+                    description: Keys counts the keys that it began with.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message says the same in full.
+                    maxLength: 2048
+                    type: string
+                  reason:
+                    description: Reason says in one word why the cache was not kept.
+                    maxLength: 64
+                    type: string
+                  time:
+                    description: Time is when the leader began to serve.
+                    format: date-time
+                    maxLength: 64
+                    type: string
+                required:
+                - time
+                - kept
+                type: object
               leader:
                 description: Leader says which replica serves.
                 properties:
@@ -1914,7 +1976,8 @@ spec:
                     type: integer
                   since:
                     description: Since is when the latest leader took over. No key
-                      in memory is older. It stays while none serves.
+                      in memory is older, unless it was handed over. It stays while
+                      none serves.
                     format: date-time
                     maxLength: 64
                     type: string

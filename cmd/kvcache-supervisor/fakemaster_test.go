@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "run", "install":
-			main()
+			os.Exit(execute(os.Args[1:], prepareFaults()))
 		case "launcher":
 			os.Exit(fakeLauncher(os.Args[2:]))
 		case "master":

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -18,10 +19,10 @@ import (
 
 const program = "kvcache-supervisor"
 
-func main() { os.Exit(execute(os.Args[1:])) }
+func main() { os.Exit(execute(os.Args[1:], os.Stderr)) }
 
 // execute returns the exit code, which is the master's own if the master ended by itself.
-func execute(args []string) int {
+func execute(args []string, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 
@@ -35,11 +36,12 @@ func execute(args []string) int {
 	}
 	root.AddCommand(installCommand(), runCommand())
 	root.SetArgs(args)
+	root.SetErr(stderr)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+	fmt.Fprintf(stderr, "%s: %v\n", program, err)
 	if exit, ok := errors.AsType[*master.ExitError](err); ok {
 		return exit.Code
 	}

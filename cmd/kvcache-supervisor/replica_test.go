@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,13 @@ func freeLease() *leasetest.Server {
 // startReplica supervises the given role of the test binary: "master" or "launcher".
 func startReplica(t *testing.T, lease *leasetest.Server, role string, flags ...string) *replica {
 	t.Helper()
+	r := newReplica(t, lease)
+	r.write("source", "first")
+	r.start(nil, nil, append([]string{os.Args[0], role, "-policy=" + r.path("link")}, flags...))
+	return r
+}
+
+func newReplica(t *testing.T, lease *leasetest.Server) *replica {
 	r := &replica{t: t, dir: t.TempDir(), exited: make(chan struct{})}
 	r.host = fmt.Sprintf("127.77.%d.%d", os.Getpid()%256, replicaCount.Add(1)%254+1)
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -52,15 +60,17 @@ func startReplica(t *testing.T, lease *leasetest.Server, role string, flags ...s
 	}))
 	t.Cleanup(api.Close)
 	r.write("kubeconfig", "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '"+api.URL+"'}}]}")
-	r.write("source", "first")
+	return r
+}
 
-	r.cmd = exec.Command(os.Args[0], append([]string{
-		"run", "--lease=store/leader", "--address=" + r.host,
-		"--policy-source=" + r.path("source"), "--policy-link=" + r.path("link"), "--",
-		os.Args[0], role, "-policy=" + r.path("link"),
-		"-rpc_address=" + r.host, "-rpc_port=25051", "-metrics_host=" + r.host, "-metrics_port=29003",
-	}, flags...)...)
-	r.cmd.Env = append(os.Environ(), "KUBECONFIG="+r.path("kubeconfig"))
+// start adds the replica's own addresses to the supervisor's options and to the master's command.
+func (r *replica) start(env, options, master []string) {
+	t := r.t
+	r.cmd = exec.Command(os.Args[0], slices.Concat(
+		[]string{"run", "--lease=store/leader", "--address=" + r.host, "--policy-source=" + r.path("source"), "--policy-link=" + r.path("link")},
+		options, []string{"--"}, master,
+		[]string{"-rpc_address=" + r.host, "-rpc_port=25051", "-metrics_host=" + r.host, "-metrics_port=29003"})...)
+	r.cmd.Env = slices.Concat(os.Environ(), env, []string{"KUBECONFIG=" + r.path("kubeconfig")})
 	r.cmd.Stdout, r.cmd.Stderr = r.create("stdout"), r.create("stderr")
 	if err := r.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -76,7 +86,6 @@ func startReplica(t *testing.T, lease *leasetest.Server, role string, flags ...s
 			t.Logf("%s wrote:\n%s", r.host, r.read("stderr"))
 		}
 	})
-	return r
 }
 
 func (r *replica) identity() string        { return r.host + ":25051" }

@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/version"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/handover"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/master"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/supervise"
 )
@@ -24,6 +26,8 @@ import (
 type runOptions struct {
 	lease, address string
 	policy         master.Policy
+	handover       handover.Config
+	handoverPort   uint16
 }
 
 func runCommand() *cobra.Command {
@@ -39,7 +43,11 @@ func runCommand() *cobra.Command {
 			if config.Client, err = leaseClient(); err != nil {
 				return err
 			}
-			config.Log = slog.New(slog.NewTextHandler(os.Stderr, nil)).With("program", program)
+			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)).With("program", program)
+			if options.handover.Dir != "" {
+				config.Handover = &options.handover
+				config.Handover.Address, config.Handover.Log = net.JoinHostPort(options.address, strconv.Itoa(int(options.handoverPort))), config.Log
+			}
 			klog.SetSlogLogger(config.Log)
 			return supervise.Run(cmd.Context(), config)
 		},
@@ -50,6 +58,9 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&options.address, "address", "", "this Pod's IP; with the master's RPC port it names the holder")
 	flags.StringVar(&options.policy.Source, "policy-source", "", "the mounted tenant quota policy")
 	flags.StringVar(&options.policy.Link, "policy-link", "", "a path to link to --policy-source before each start of the master")
+	flags.StringVar(&options.handover.Dir, "handover-dir", "", "keep the cache from term to term, with snapshots in this directory, which is emptied first")
+	flags.Uint16Var(&options.handoverPort, "handover-port", 9004, "where replicas fetch each other's snapshots")
+	flags.StringVar(&options.handover.Template, "template", "", "identifies the image and flags; a standby with other ones first tries the leader's snapshot")
 	return cmd
 }
 

@@ -48,6 +48,12 @@ var rules = map[string][]rule{
 			Message: "with electionBackend None every replica would serve, each with its own index; " +
 				"keep one replica, or set electionBackend to Kubernetes or Supervisor",
 		}},
+		{[]string{"spec", "connection", "managed", "leader"}, apiextensionsv1.ValidationRule{
+			Rule:      "self.?handover.orValue('') != 'KeepCache' || self.?electionBackend.orValue('') == 'Supervisor'",
+			FieldPath: ".handover",
+			Message: "only the supervisor can stop a master at its last snapshot, and know that no other has served since; " +
+				"KeepCache needs electionBackend Supervisor",
+		}},
 	},
 	v1alpha1.KindPool: {unchanged("%s.backends", ".backends", "create another pool instead", "spec")},
 	v1alpha1.KindBinding: {

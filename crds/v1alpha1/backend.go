@@ -143,6 +143,10 @@ type Managed struct {
 	// +k8s:validation:minItems=1
 	// +k8s:validation:maxItems=32
 	Members []MemberGroup `json:"members"`
+	// DiskWrites says when values go to the members' localDisks. With Always, what has reached disk
+	// survives a leader's crash and a member's restart. Left out, it is OnEviction.
+	// +optional
+	DiskWrites DiskWrites `json:"diskWrites,omitempty"`
 	// ScaleIn says how a member leaves.
 	// +optional
 	ScaleIn *ScaleIn `json:"scaleIn,omitempty"`

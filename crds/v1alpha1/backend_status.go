@@ -24,6 +24,10 @@ type BackendStatus struct {
 	// Leader says which replica serves.
 	// +optional
 	Leader *LeaderStatus `json:"leader,omitempty"`
+	// Handover says whether the latest change of leader kept the cache. It is absent unless that leader
+	// runs with handover KeepCache.
+	// +optional
+	Handover *HandoverStatus `json:"handover,omitempty"`
 	// Capacity is the pooled memory as the leader reports it. It is absent while no leader serves.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`
@@ -62,7 +66,7 @@ type LeaderStatus struct {
 	// +optional
 	// +k8s:validation:maxLength=253
 	Node string `json:"node,omitempty"`
-	// Since is when the latest leader took over. No key in memory is older. It stays while none serves.
+	// Since is when the latest leader took over. No key in memory is older, unless it was handed over. It stays while none serves.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
 	// Transitions counts the times that the Lease was won, the first included. It never goes down.

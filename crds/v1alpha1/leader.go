@@ -38,7 +38,8 @@ const (
 )
 
 // Leader describes the process that keeps the index of the cache, which Mooncake calls the master.
-// Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache.
+// Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache
+// unless handover is KeepCache.
 type Leader struct {
 	// Replicas counts the serving leader and its standbys. Only the serving one is ever Ready.
 	// +optional
@@ -51,6 +52,10 @@ type Leader struct {
 	// +optional
 	// +default="Kubernetes"
 	ElectionBackend ElectionBackend `json:"electionBackend,omitempty"`
+	// Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an
+	// outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+	// +optional
+	Handover Handover `json:"handover,omitempty"`
 	// MemberAddressing says how members find the serving leader. Lease takes effect only with
 	// electionBackend Kubernetes; otherwise members dial the Service.
 	// +optional

@@ -3,12 +3,13 @@
 package applyconfiguration
 
 import (
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/client/applyconfiguration/crds/v1alpha1"
-	internal "github.com/kvcache-operator/kvcache-operator/crds/client/applyconfiguration/internal"
-	v1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	managedfields "k8s.io/apimachinery/pkg/util/managedfields"
+
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/client/applyconfiguration/crds/v1alpha1"
+	internal "github.com/kvcache-operator/kvcache-operator/crds/client/applyconfiguration/internal"
+	v1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // ForKind returns an apply configuration type for the given GroupVersionKind, or nil if no
@@ -42,6 +43,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &crdsv1alpha1.ExternalApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("GroupStatus"):
 		return &crdsv1alpha1.GroupStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("HandoverStatus"):
+		return &crdsv1alpha1.HandoverStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HostPath"):
 		return &crdsv1alpha1.HostPathApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KVCacheBackend"):

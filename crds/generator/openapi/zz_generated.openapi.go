@@ -31,6 +31,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Endpoint":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Endpoint(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.External":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_External(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.GroupStatus":            schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref),
+		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HandoverStatus":         schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HandoverStatus(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HostPath":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HostPath(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.KVCacheBackend":         schema_kvcache_operator_kvcache_operator_crds_v1alpha1_KVCacheBackend(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.KVCacheBackendList":     schema_kvcache_operator_kvcache_operator_crds_v1alpha1_KVCacheBackendList(ref),
@@ -514,6 +515,12 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendStatus(ref co
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LeaderStatus"),
 						},
 					},
+					"handover": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Handover says whether the latest change of leader kept the cache. It is absent unless that leader runs with handover KeepCache.",
+							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HandoverStatus"),
+						},
+					},
 					"capacity": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Capacity is the pooled memory as the leader reports it. It is absent while no leader serves.",
@@ -597,7 +604,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendStatus(ref co
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Capacity", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Endpoint", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.GroupStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LeaderStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LedgerStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.MemberStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Reference", metav1.Condition{}.OpenAPIModelName()},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Capacity", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Endpoint", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.GroupStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HandoverStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LeaderStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LedgerStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.MemberStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Reference", metav1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1131,6 +1138,66 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref comm
 	}
 }
 
+func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HandoverStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HandoverStatus says what the latest leader took over from the one before.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Time is when the leader began to serve.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"kept": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kept is true if it began with every key that its predecessor had.",
+							Default:     false,
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"keys": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keys counts the keys that it began with.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Duration is how long no leader served. It is known only if the cache was kept.",
+							Ref:         ref(metav1.Duration{}.OpenAPIModelName()),
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reason says in one word why the cache was not kept.",
+							MaxLength:   ptr.To[int64](64),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says the same in full.",
+							MaxLength:   ptr.To[int64](2048),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"time", "kept"},
+			},
+		},
+		Dependencies: []string{
+			metav1.Duration{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HostPath(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1476,7 +1543,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Leader(ref common.Re
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Leader describes the process that keeps the index of the cache, which Mooncake calls the master. Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache.",
+				Description: "Leader describes the process that keeps the index of the cache, which Mooncake calls the master. Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache unless handover is KeepCache.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"replicas": {
@@ -1496,6 +1563,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Leader(ref common.Re
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Kubernetes", "None", "Supervisor"},
+						},
+					},
+					"handover": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an outage of the API server. It needs electionBackend Supervisor. Left out, it is None.\n\nPossible enum values:\n - `\"KeepCache\"` has a leader that stops in good order pass its index on.\n - `\"None\"` has each leader start with an empty index.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"KeepCache", "None"},
 						},
 					},
 					"memberAddressing": {
@@ -1673,7 +1748,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LeaderStatus(ref com
 					},
 					"since": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Since is when the latest leader took over. No key in memory is older. It stays while none serves.",
+							Description: "Since is when the latest leader took over. No key in memory is older, unless it was handed over. It stays while none serves.",
 							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
 						},
 					},
@@ -1924,6 +1999,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Managed(ref common.R
 									},
 								},
 							},
+						},
+					},
+					"diskWrites": {
+						SchemaProps: spec.SchemaProps{
+							Description: "DiskWrites says when values go to the members' localDisks. With Always, what has reached disk survives a leader's crash and a member's restart. Left out, it is OnEviction.\n\nPossible enum values:\n - `\"Always\"` copies each value to disk soon after it is put.\n - `\"OnEviction\"` moves a value to disk when its memory is needed.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Always", "OnEviction"},
 						},
 					},
 					"scaleIn": {

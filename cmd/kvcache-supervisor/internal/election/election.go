@@ -22,6 +22,8 @@ const (
 	// RenewDeadline is how long a term outlives the sending of its last successful renewal. It covers
 	// renewPeriod plus a stall of the API server; the rest of LeaseDuration is the time to kill the master.
 	RenewDeadline = 8 * time.Second
+	// fenceTime is what a master may need to start its last snapshot.
+	fenceTime = 1500 * time.Millisecond
 
 	renewPeriod    = time.Second
 	retryPeriod    = 250 * time.Millisecond
@@ -49,6 +51,8 @@ type Candidate struct {
 	Observed func(View)
 	// Renewed is called with the time at which each successful claim was sent.
 	Renewed func(sent time.Time)
+	// Record, if set, gives each term an ID. Such a term ends fenceTime early if it cannot be renewed.
+	Record *Record
 }
 
 // Term waits to win the Lease, and then calls lead with a context that ends when the Lease is lost.

@@ -19,6 +19,8 @@ type lock struct {
 	resourcelock.Interface
 	candidate Candidate
 	endTerm   context.CancelCauseFunc
+	// length is how long a term outlives the sending of a renewal.
+	length time.Duration
 
 	// fence ends the term. It is nil until the Lease is won.
 	fence        *time.Timer
@@ -28,14 +30,19 @@ type lock struct {
 }
 
 func newLock(c Candidate, endTerm context.CancelCauseFunc) *lock {
+	client, length := c.Client, RenewDeadline
+	if c.Record != nil {
+		client, length = c.Record.Begin(client.Leases(c.Lease.Namespace)), RenewDeadline-fenceTime
+	}
 	return &lock{
 		Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: c.Lease.Namespace, Name: c.Lease.Name},
-			Client:     c.Client,
+			Client:     client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: c.Identity},
 		},
 		candidate:   c,
 		endTerm:     endTerm,
+		length:      length,
 		transitions: -1,
 	}
 }
@@ -108,7 +115,7 @@ func (l *lock) claim(ctx context.Context, record resourcelock.LeaderElectionReco
 		return err
 	}
 	l.stop()
-	l.fence = time.AfterFunc(time.Until(sent.Add(RenewDeadline)), func() { l.endTerm(ErrNotRenewed) })
+	l.fence = time.AfterFunc(time.Until(sent.Add(l.length)), func() { l.endTerm(ErrNotRenewed) })
 	l.lastSent = sent
 	l.candidate.Renewed(sent)
 	l.observe(record)

@@ -11,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 )
@@ -50,6 +51,21 @@ func (s *Server) Holder() (string, int32) {
 		return "", 0
 	}
 	return ptr.Deref(s.lease.Spec.HolderIdentity, ""), ptr.Deref(s.lease.Spec.LeaseTransitions, 0)
+}
+
+// Lease returns a copy of what is stored, or nil.
+func (s *Server) Lease() *coordinationv1.Lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lease.DeepCopy()
+}
+
+// Recreate stores a Lease as a new object, as a restore from a backup does.
+func (s *Server) Recreate(lease *coordinationv1.Lease) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lease = nil
+	s.store(lease.DeepCopy())
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -96,6 +112,9 @@ func (s *Server) handle(r *http.Request) *apierrors.StatusError {
 
 func (s *Server) store(lease *coordinationv1.Lease) {
 	s.version++
+	if lease.UID = types.UID("uid-" + strconv.Itoa(s.version)); s.lease != nil {
+		lease.UID = s.lease.UID
+	}
 	lease.APIVersion, lease.Kind = "coordination.k8s.io/v1", "Lease"
 	lease.ResourceVersion = strconv.Itoa(s.version)
 	s.lease = lease

@@ -39,6 +39,9 @@ func ParseCommand(argv []string) (Command, error) {
 	return Command{Argv: argv, RPCPort: rpcPort, AdminAddress: admin}, nil
 }
 
+// Flag returns the value that the command gives a flag.
+func (c Command) Flag(name, fallback string) string { return value(c.Argv[1:], name, fallback) }
+
 func port(flags []string, name, fallback string) (string, error) {
 	text := value(flags, name, fallback)
 	if number, err := strconv.ParseUint(text, 10, 16); err != nil || number == 0 {

@@ -17,15 +17,11 @@ const (
 // Preflight starts the master on scratch loopback ports, waits until it listens, and kills it. A bad
 // image, flag or policy so fails while the Pod is a standby, and never costs the serving leader its place.
 func Preflight(ctx context.Context, command Command) error {
-	ports, err := scratchPorts(ctx, 2)
+	command, err := command.OnScratchPorts(ctx)
 	if err != nil {
-		return fmt.Errorf("finding ports for the trial start: %w", err)
+		return err
 	}
-	process, err := Start(slices.Concat(command.Argv, []string{
-		"-rpc_address=" + loopback, "-rpc_port=" + ports[0], "-metrics_port=" + ports[1],
-		// Masters before 0.3.13 do not know -metrics_host.
-		"-undefok=metrics_host", "-metrics_host=" + loopback,
-	}))
+	process, err := Start(command.Argv)
 	if err != nil {
 		return err
 	}
@@ -33,7 +29,7 @@ func Preflight(ctx context.Context, command Command) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout,
 		fmt.Errorf("the master did not open its ports within %s of a trial start", preflightTimeout))
 	defer cancel()
-	for !listening(ctx, ports) {
+	for !listening(ctx, net.JoinHostPort(loopback, command.RPCPort), command.AdminAddress) {
 		select {
 		case <-process.Exited():
 			return process.Kill()
@@ -45,6 +41,19 @@ func Preflight(ctx context.Context, command Command) error {
 	}
 	_ = process.Kill()
 	return nil
+}
+
+// OnScratchPorts returns the command of a master that no client can find.
+func (c Command) OnScratchPorts(ctx context.Context) (Command, error) {
+	ports, err := scratchPorts(ctx, 2)
+	if err != nil {
+		return Command{}, fmt.Errorf("finding ports for a trial start: %w", err)
+	}
+	return ParseCommand(slices.Concat(c.Argv, []string{
+		"-rpc_address=" + loopback, "-rpc_port=" + ports[0], "-metrics_port=" + ports[1],
+		// Masters before 0.3.13 do not know -metrics_host.
+		"-undefok=metrics_host", "-metrics_host=" + loopback,
+	}))
 }
 
 // scratchPorts holds every port until it has them all, so that they differ.
@@ -65,9 +74,9 @@ func scratchPorts(ctx context.Context, count int) ([]string, error) {
 	return ports, nil
 }
 
-func listening(ctx context.Context, ports []string) bool {
-	for _, port := range ports {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(loopback, port))
+func listening(ctx context.Context, addresses ...string) bool {
+	for _, address := range addresses {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
 			return false
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,8 @@ type Process struct {
 	cmd      *exec.Cmd
 	lifeline *os.File
 	exited   chan struct{}
+	// readers are the goroutines that follow the master's log and its traced thread, until it has ended.
+	readers sync.WaitGroup
 }
 
 // ExitError reports a master that ended by itself.
@@ -31,7 +34,10 @@ func (e *ExitError) Error() string { return "the master ended: " + e.How }
 
 // Start runs argv on this process's standard output and error. The kernel kills the new process
 // group when this process dies, however it dies.
-func Start(argv []string) (*Process, error) {
+func Start(argv []string) (*Process, error) { return start(argv, nil, os.Stderr) }
+
+// start adds env to this process's variables.
+func start(argv, env []string, stderr *os.File) (*Process, error) {
 	// A launcher's orphans must become our children, or Kill could not wait for them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("becoming a subreaper: %w", err)
@@ -43,7 +49,8 @@ func Start(argv []string) (*Process, error) {
 	defer func() { _ = stdin.Close() }()
 
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, os.Stdout, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, os.Stdout, stderr
+	cmd.Env = append(os.Environ(), env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		_ = lifeline.Close()
@@ -91,9 +98,10 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 // ended. An unelected master saves nothing on SIGTERM, so there is no grace. Call it once.
 func (p *Process) Kill() *ExitError {
 	group := p.cmd.Process.Pid
-	_ = unix.Kill(-group, unix.SIGKILL)
+	p.killGroup()
 	<-p.exited
 	_ = p.cmd.Wait()
+	p.readers.Wait()
 	for {
 		if _, err := unix.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, unix.EINTR) {
 			break
@@ -102,6 +110,8 @@ func (p *Process) Kill() *ExitError {
 	_ = p.lifeline.Close()
 	return describe(p.cmd.ProcessState)
 }
+
+func (p *Process) killGroup() { _ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL) }
 
 func describe(state *os.ProcessState) *ExitError {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {

@@ -3,8 +3,9 @@
 package v1alpha1
 
 import (
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
+
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // BackendStatusApplyConfiguration represents a declarative configuration of the BackendStatus type for use
@@ -17,6 +18,9 @@ type BackendStatusApplyConfiguration struct {
 	Endpoints []EndpointApplyConfiguration `json:"endpoints,omitempty"`
 	// Leader says which replica serves.
 	Leader *LeaderStatusApplyConfiguration `json:"leader,omitempty"`
+	// Handover says whether the latest change of leader kept the cache. It is absent unless that leader
+	// runs with handover KeepCache.
+	Handover *HandoverStatusApplyConfiguration `json:"handover,omitempty"`
 	// Capacity is the pooled memory as the leader reports it. It is absent while no leader serves.
 	Capacity *CapacityApplyConfiguration `json:"capacity,omitempty"`
 	// Groups counts each group's members.
@@ -93,6 +97,14 @@ func (b *BackendStatusApplyConfiguration) WithEndpoints(values ...*EndpointApply
 // If called multiple times, the Leader field is set to the value of the last call.
 func (b *BackendStatusApplyConfiguration) WithLeader(value *LeaderStatusApplyConfiguration) *BackendStatusApplyConfiguration {
 	b.Leader = value
+	return b
+}
+
+// WithHandover sets the Handover field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Handover field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithHandover(value *HandoverStatusApplyConfiguration) *BackendStatusApplyConfiguration {
+	b.Handover = value
 	return b
 }
 

@@ -3,21 +3,26 @@
 package v1alpha1
 
 import (
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	v1 "k8s.io/api/core/v1"
+
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // LeaderApplyConfiguration represents a declarative configuration of the Leader type for use
 // with apply.
 //
 // Leader describes the process that keeps the index of the cache, which Mooncake calls the master.
-// Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache.
+// Changing any field but replicas and memberAddressing restarts it, and that empties the DRAM cache
+// unless handover is KeepCache.
 type LeaderApplyConfiguration struct {
 	// Replicas counts the serving leader and its standbys. Only the serving one is ever Ready.
 	Replicas *int32 `json:"replicas,omitempty"`
 	// ElectionBackend says how the replicas agree on which of them serves. An election runs at one
 	// replica too, so that scaling out restarts nothing. None allows only one replica.
 	ElectionBackend *crdsv1alpha1.ElectionBackend `json:"electionBackend,omitempty"`
+	// Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an
+	// outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+	Handover *crdsv1alpha1.Handover `json:"handover,omitempty"`
 	// MemberAddressing says how members find the serving leader. Lease takes effect only with
 	// electionBackend Kubernetes; otherwise members dial the Service.
 	MemberAddressing *crdsv1alpha1.MemberAddressing `json:"memberAddressing,omitempty"`
@@ -50,6 +55,14 @@ func (b *LeaderApplyConfiguration) WithReplicas(value int32) *LeaderApplyConfigu
 // If called multiple times, the ElectionBackend field is set to the value of the last call.
 func (b *LeaderApplyConfiguration) WithElectionBackend(value crdsv1alpha1.ElectionBackend) *LeaderApplyConfiguration {
 	b.ElectionBackend = &value
+	return b
+}
+
+// WithHandover sets the Handover field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Handover field is set to the value of the last call.
+func (b *LeaderApplyConfiguration) WithHandover(value crdsv1alpha1.Handover) *LeaderApplyConfiguration {
+	b.Handover = &value
 	return b
 }
 

@@ -15,7 +15,7 @@ type LeaderStatusApplyConfiguration struct {
 	Pod *string `json:"pod,omitempty"`
 	// Node is where that Pod runs.
 	Node *string `json:"node,omitempty"`
-	// Since is when the latest leader took over. No key in memory is older. It stays while none serves.
+	// Since is when the latest leader took over. No key in memory is older, unless it was handed over. It stays while none serves.
 	Since *v1.Time `json:"since,omitempty"`
 	// Transitions counts the times that the Lease was won, the first included. It never goes down.
 	Transitions *int32 `json:"transitions,omitempty"`

@@ -15,6 +15,9 @@ type ManagedApplyConfiguration struct {
 	Leader *LeaderApplyConfiguration `json:"leader,omitempty"`
 	// Members are the groups of nodes that lend memory.
 	Members []MemberGroupApplyConfiguration `json:"members,omitempty"`
+	// DiskWrites says when values go to the members' localDisks. With Always, what has reached disk
+	// survives a leader's crash and a member's restart. Left out, it is OnEviction.
+	DiskWrites *crdsv1alpha1.DiskWrites `json:"diskWrites,omitempty"`
 	// ScaleIn says how a member leaves.
 	ScaleIn *ScaleInApplyConfiguration `json:"scaleIn,omitempty"`
 	// NetworkPolicy says who may reach the store. Neither the leader's admin port nor the members'
@@ -46,6 +49,14 @@ func (b *ManagedApplyConfiguration) WithMembers(values ...*MemberGroupApplyConfi
 		}
 		b.Members = append(b.Members, *values[i])
 	}
+	return b
+}
+
+// WithDiskWrites sets the DiskWrites field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DiskWrites field is set to the value of the last call.
+func (b *ManagedApplyConfiguration) WithDiskWrites(value crdsv1alpha1.DiskWrites) *ManagedApplyConfiguration {
+	b.DiskWrites = &value
 	return b
 }
 

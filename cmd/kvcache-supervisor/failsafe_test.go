@@ -1,0 +1,182 @@
+//go:build e2e
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const kept = ""
+
+func at(step string, signal syscall.Signal) replicaOptions {
+	return replicaOptions{env: []string{envStep + "=" + step, fmt.Sprintf("%s=%d", envSignal, signal)}}
+}
+
+func (r *replica) signal(signal syscall.Signal) {
+	if err := r.cmd.Process.Signal(signal); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *replica) awaitLog(text string) {
+	r.t.Helper()
+	await(r.t, r.host+" logs "+text, func() bool { return strings.Contains(r.read("stderr"), text) })
+}
+
+func (r *replica) awaitStopped() {
+	r.t.Helper()
+	await(r.t, r.host+" is stopped", func() bool { return processState(r.cmd.Process.Pid) == "T" })
+}
+
+func TestRealSenderKilledAtEachStep(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"Fencing the master", "Fenced the master", "has written its last snapshot", "The snapshot is ready", "Sending the snapshot"} {
+		t.Run(step, func(t *testing.T) {
+			s := newStore(t)
+			sender, c := s.filled(at(step, syscall.SIGKILL))
+			receiver := s.add(replicaOptions{})
+			sender.signal(syscall.SIGTERM)
+			s.requireOutcome(receiver, c, "PredecessorLost")
+		})
+	}
+}
+
+func TestRealReceiverKilledAtEachStepLeavesAThirdReplicaEmpty(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"Won the Lease", "Asking the last leader", "Receiving the snapshot", "Restoring the snapshot", "Kept the cache"} {
+		t.Run(step, func(t *testing.T) {
+			s := newStore(t)
+			sender, c := s.filled(replicaOptions{})
+			receiver := s.add(at(step, syscall.SIGKILL))
+			sender.signal(syscall.SIGTERM)
+			receiver.awaitExit()
+			s.requireOutcome(s.add(replicaOptions{}), c, "PredecessorLost")
+		})
+	}
+}
+
+func TestRealSenderThatFreezesHoldsNobodyUp(t *testing.T) {
+	s := newStore(t)
+	sender, c := s.filled(at("Sending the snapshot", syscall.SIGSTOP))
+	receiver := s.add(replicaOptions{})
+	sender.signal(syscall.SIGTERM)
+	s.requireOutcome(receiver, c, "PredecessorLost")
+}
+
+// tamper stops a leader, and edits its snapshot's archive before it is sent.
+func tamper(sender *replica, edit func(archive []byte) []byte) {
+	sender.signal(syscall.SIGTERM)
+	sender.awaitStopped()
+	sender.write("snapshots/archive", string(edit([]byte(sender.read("snapshots/archive")))))
+	sender.signal(syscall.SIGCONT)
+}
+
+func TestRealTruncatedSnapshot(t *testing.T) {
+	s := newStore(t)
+	sender, c := s.filled(at("The snapshot is ready", syscall.SIGSTOP))
+	receiver := s.add(replicaOptions{})
+	tamper(sender, func(archive []byte) []byte { return archive[:len(archive)/2] })
+	s.requireOutcome(receiver, c, "SnapshotInvalid")
+}
+
+func TestRealSnapshotSwappedForAnEarlierOne(t *testing.T) {
+	s := newStore(t)
+	pause := at("The snapshot is ready", syscall.SIGSTOP)
+	first, c := s.filled(pause)
+	second := s.add(pause)
+	var earlier []byte
+	tamper(first, func(archive []byte) []byte { earlier = archive; return archive })
+	s.requireOutcome(second, c, kept)
+	c.do("remove", oldKeys)
+	c.fill(keys{"usurper", oldKeys.count, oldKeys.size})
+
+	third := s.add(replicaOptions{})
+	tamper(second, func([]byte) []byte { return earlier })
+	s.requireOutcome(third, c, "SnapshotInvalid")
+}
+
+// fenceByOutage leaves a replica with a snapshot, and no way to the Lease.
+func fenceByOutage(r *replica) {
+	r.cut.Store(true)
+	r.awaitLog("The snapshot is ready")
+}
+
+func TestRealOutageKeepsTheCacheOfASoleReplica(t *testing.T) {
+	s := newStore(t)
+	leader, c := s.filled(replicaOptions{})
+	fenceByOutage(leader)
+	leader.cut.Store(false)
+	leader.awaitLog("Kept the cache")
+	await(t, "the new report", func() bool { return s.awaitLeader(leader).Kept })
+	s.requireOutcome(leader, c, kept)
+}
+
+func TestRealReplicaThatServesInBetweenVoidsTheSnapshot(t *testing.T) {
+	s := newStore(t)
+	first, c := s.filled(replicaOptions{})
+	fenceByOutage(first)
+	between := s.add(replicaOptions{noHandover: true})
+	c.fill(keys{"usurper", oldKeys.count, oldKeys.size})
+	between.signal(syscall.SIGTERM)
+	between.awaitExit()
+	first.cut.Store(false)
+	s.requireOutcome(first, c, "NoPredecessor")
+}
+
+func TestRealLeaseMadeAgainVoidsTheSnapshot(t *testing.T) {
+	s := newStore(t)
+	first, c := s.filled(replicaOptions{})
+	fenceByOutage(first)
+	backup := s.lease.Lease()
+	s.lease.Delete()
+	between := s.add(replicaOptions{})
+	c.fill(keys{"usurper", oldKeys.count, oldKeys.size})
+	between.signal(syscall.SIGKILL)
+	between.awaitExit()
+	delete(backup.Annotations, v1alpha1.AnnotationHandover)
+	s.lease.Recreate(backup)
+	first.cut.Store(false)
+	s.requireOutcome(first, c, "SnapshotInvalid")
+}
+
+func TestRealChangeOfTheDiskTierStartsEmpty(t *testing.T) {
+	s := newStore(t)
+	sender, c := s.filled(replicaOptions{})
+	receiver := s.add(replicaOptions{template: "next", flags: []string{"-enable_offload=true"}})
+	sender.signal(syscall.SIGTERM)
+	s.requireOutcome(receiver, c, "SettingsChanged")
+}
+
+func TestRealReplicaThatFailsItsProofServesAsWithoutHandover(t *testing.T) {
+	t.Parallel()
+	for reason, options := range map[string]replicaOptions{
+		// A stand-in for an image that has dropped the switch.
+		v1alpha1.ReasonImageUnsupported: {launcher: []string{"env", "-u", "MOONCAKE_MASTER_SERVICE_SNAPSHOT_TEST_SKIP_CLEANUP"}},
+		v1alpha1.ReasonPtraceForbidden:  {env: []string{envNoPtrace + "=1"}},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			s := newStore(t)
+			sender, c := s.filled(replicaOptions{})
+			receiver := s.add(options)
+			sender.signal(syscall.SIGTERM)
+			s.requireOutcome(receiver, c, reason)
+			var ready metav1.Condition
+			if s.annotation(receiver, v1alpha1.AnnotationHandoverReady, &ready); ready.Status != metav1.ConditionFalse || ready.Reason != reason {
+				t.Errorf("HandoverReady is %+v", ready)
+			}
+			if left, _ := os.ReadDir(receiver.path("snapshots/master")); len(left) > 0 {
+				t.Errorf("its master has snapshots: %v", left)
+			}
+			receiver.signal(syscall.SIGTERM)
+			receiver.awaitExit()
+		})
+	}
+}

@@ -1,0 +1,104 @@
+package handover
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/election"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
+)
+
+const (
+	// dialTimeout is all that a lost node adds to a failover. It allows for one lost packet.
+	dialTimeout = 1500 * time.Millisecond
+	// silenceLimit is how long a predecessor may say nothing while no master serves.
+	silenceLimit = 5 * time.Second
+	// transferLimit bounds the writing and the sending of one snapshot.
+	transferLimit = 5 * time.Minute
+)
+
+var peers = &http.Client{Transport: &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, IdleConnTimeout: 10 * time.Second}}
+
+// errPending is a 202, and errNothing a 204.
+var (
+	errPending = errors.New("the snapshot is still to come")
+	errNothing = errors.New("there is nothing to fetch")
+)
+
+// ask calls read on an answer of 200. It gives up on a peer that is silent for so long, at any point.
+func ask(ctx context.Context, address, path string, body []byte, silence time.Duration, read func(manifest, io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(silence, func() { cancel(fmt.Errorf("%s was silent for %s", address, silence)) })
+	defer timer.Stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := peers.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var m manifest
+	var p problem
+	switch status := response.StatusCode; {
+	case status == http.StatusAccepted:
+		return errPending
+	case status == http.StatusNoContent:
+		return errNothing
+	case status == http.StatusOK && read != nil && json.Unmarshal([]byte(response.Header.Get(headerManifest)), &m) == nil:
+		return read(m, watchedReader{response.Body, func() { timer.Reset(silence) }})
+	case status == http.StatusGone && json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&p) == nil:
+		return &p
+	}
+	return fmt.Errorf("%s answered %s", address, response.Status)
+}
+
+type watchedReader struct {
+	io.Reader
+
+	progress func()
+}
+
+func (r watchedReader) Read(buffer []byte) (int, error) {
+	defer r.progress()
+	return r.Reader.Read(buffer)
+}
+
+// received is a valid snapshot, ready to restore.
+type received struct {
+	keys   int64
+	fenced time.Time
+}
+
+// fetch puts the snapshot of the replaced term in dir.
+func (k *Keeper) fetch(ctx context.Context, replaced election.Term, dir snapshot.Dir) (received, *problem) {
+	if replaced.ID == "" {
+		return received{}, &problem{reasonNoPredecessor, "the Lease was new, or its last holder ran without KeepCache"}
+	}
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	k.Log.Info("Asking the last leader for its snapshot", "address", replaced.Address)
+	var got received
+	err := errPending
+	for errors.Is(err, errPending) {
+		err = ask(ctx, replaced.Address, pathSnapshot+"?term="+url.QueryEscape(replaced.ID), nil, silenceLimit, func(m manifest, archive io.Reader) error {
+			got = received{keys: m.Keys, fenced: time.Now().Add(-m.Age)}
+			k.Log.Info("Receiving the snapshot", "keys", m.Keys)
+			if err := m.validAfter(replaced, settingsOf(k.Command)); err != nil {
+				return err
+			}
+			return m.unpack(archive, dir)
+		})
+	}
+	return got, explain(err, reasonPredecessorLost, "the last leader could not be asked for its snapshot")
+}

@@ -1,0 +1,75 @@
+package handover
+
+import (
+	"encoding/json"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// problemShelfLife is how long a standby's problem is reported after it last told of it. It says nothing during a rehearsal.
+const problemShelfLife = 30 * time.Second
+
+// report is what the leader has heard from its standbys, and what it tells the operator through the Lease.
+type report struct {
+	mu sync.Mutex
+	// outcome is nil until this term's master has started.
+	outcome *v1alpha1.HandoverStatus
+	// fit is when a standby with no problem last announced itself, and troubled when one with a problem did.
+	fit, troubled time.Time
+	problem       *problem
+}
+
+func (r *report) heard(a announcement) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a.Problem == nil {
+		r.fit = time.Now()
+	} else {
+		r.troubled, r.problem = time.Now(), a.Problem
+	}
+}
+
+func (r *report) successorSince(when time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fit.After(when)
+}
+
+func (r *report) started(got received, p *problem) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outcome = &v1alpha1.HandoverStatus{Time: metav1.Now(), Kept: p == nil}
+	if p != nil {
+		r.outcome.Reason, r.outcome.Message = p.Reason, p.Message
+		return
+	}
+	r.outcome.Keys, r.outcome.Duration = got.keys, &metav1.Duration{Duration: time.Since(got.fenced).Round(time.Millisecond)}
+}
+
+func (k *Keeper) annotate(annotations map[string]string, acquiring bool) {
+	r := &k.report
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if acquiring {
+		r.outcome, r.problem = nil, nil
+	}
+	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: "Proven", Message: "the leader passed a trial hand-over when it started"}
+	if p := k.unable.Load(); p != nil {
+		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: p.Reason, Message: p.Message}
+	} else if r.problem != nil && time.Since(r.troubled) < problemShelfLife {
+		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: r.problem.Reason,
+			Message: r.problem.Message + "; the rollout waits up to 11 minutes, and then goes on with an empty cache unless the edit is undone"}
+	}
+	// Neither value can fail to encode.
+	encoded, _ := json.Marshal(ready)
+	annotations[v1alpha1.AnnotationHandoverReady] = string(encoded)
+	delete(annotations, v1alpha1.AnnotationHandover)
+	if r.outcome != nil {
+		encoded, _ = json.Marshal(r.outcome)
+		annotations[v1alpha1.AnnotationHandover] = string(encoded)
+	}
+}

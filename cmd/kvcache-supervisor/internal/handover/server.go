@@ -1,0 +1,125 @@
+package handover
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
+)
+
+// What supervisors say to each other. Replicas of two releases meet in a rollout, so this only ever grows.
+const (
+	// pathSnapshot?term=ID answers with that term's snapshot, or with 202 while it is still to come.
+	pathSnapshot = "/v1/snapshot"
+	// pathRehearsal?template=HASH answers with a snapshot to try, or with 204 to a replica of the same template.
+	pathRehearsal = "/v1/rehearsal"
+	// pathStandby takes an announcement.
+	pathStandby = "/v1/standby"
+
+	headerManifest = "Kvcache-Manifest"
+	// maxMessageBytes bounds every body but a snapshot's.
+	maxMessageBytes = 16 << 10
+	// pendingHold is how long a request for a snapshot is held before it is answered with 202.
+	pendingHold = time.Second
+)
+
+// announcement is how a standby tells the leader that it is there.
+type announcement struct {
+	// Problem is set while its rehearsals fail.
+	Problem *problem `json:"problem,omitempty"`
+}
+
+var errNoSnapshot = &problem{reasonPredecessorLost, "the last leader has no snapshot, as after a crash or a kill"}
+
+func (k *Keeper) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+pathSnapshot, k.serveSnapshot)
+	mux.HandleFunc("POST "+pathRehearsal, k.serveRehearsal)
+	mux.HandleFunc("POST "+pathStandby, k.serveStandby)
+	return mux
+}
+
+func (k *Keeper) serveSnapshot(w http.ResponseWriter, r *http.Request) {
+	o := k.offer.Load()
+	if o == nil || o.term.ID != r.URL.Query().Get("term") {
+		refuse(w, errNoSnapshot)
+		return
+	}
+	select {
+	case <-o.settled:
+	case <-time.After(pendingHold):
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	if !o.claim(func() {
+		if o.problem != nil {
+			refuse(w, o.problem)
+			return
+		}
+		k.Log.Info("Sending the snapshot", "to", r.RemoteAddr)
+		m := o.manifest
+		m.Age = time.Since(o.fenced)
+		send(w, m, o.archive)
+	}) {
+		refuse(w, errNoSnapshot)
+	}
+}
+
+func (k *Keeper) serveRehearsal(w http.ResponseWriter, r *http.Request) {
+	serving := k.serving.Load()
+	switch {
+	case r.URL.Query().Get("template") == k.Template, k.unable.Load() != nil:
+		w.WriteHeader(http.StatusNoContent)
+		return
+	case serving == nil:
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	k.Log.Info("Taking a snapshot for a standby to try", "standby", r.RemoteAddr)
+	scratch, err := os.MkdirTemp(k.Dir, "rehearsal")
+	defer func() { _ = os.RemoveAll(scratch) }()
+	m, dir, archive := manifest{Settings: settingsOf(k.Command)}, filepath.Join(scratch, "snapshot"), filepath.Join(scratch, "archive")
+	if err == nil {
+		err = serving.Snapshot(dir)
+	}
+	if err == nil {
+		err = m.pack(snapshot.Dir(dir), archive, releaseTimeout(k.Command))
+	}
+	if err != nil {
+		refuse(w, explain(err, reasonSnapshotFailed, "the leader's trial snapshot failed"))
+		return
+	}
+	send(w, m, archive)
+}
+
+func (k *Keeper) serveStandby(w http.ResponseWriter, r *http.Request) {
+	var a announcement
+	if err := json.NewDecoder(io.LimitReader(r.Body, maxMessageBytes)).Decode(&a); err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		return
+	}
+	k.report.heard(a)
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func refuse(w http.ResponseWriter, p *problem) {
+	w.WriteHeader(http.StatusGone)
+	_ = json.NewEncoder(w).Encode(p)
+	_ = http.NewResponseController(w).Flush()
+}
+
+func send(w http.ResponseWriter, m manifest, path string) {
+	archive, err := os.Open(path)
+	if err != nil {
+		refuse(w, explain(err, reasonSnapshotFailed, "the snapshot has gone from the last leader's disk"))
+		return
+	}
+	defer archive.Close()
+	encoded, _ := json.Marshal(m) // It holds only text and numbers.
+	w.Header().Set(headerManifest, string(encoded))
+	_, _ = io.Copy(w, archive)
+}

@@ -1,0 +1,101 @@
+package handover
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const (
+	announcePeriod = 250 * time.Millisecond
+	rehearsalRetry = 15 * time.Second
+	// rehearsalPatience is how long failing rehearsals hold a rollout. It outlasts the ten minutes for
+	// which a member that has left can keep the master from writing snapshots.
+	rehearsalPatience = 11 * time.Minute
+)
+
+// rehearsals is the state of a standby's attempts to restore the leader's snapshot.
+type rehearsals struct {
+	problem            *problem
+	firstFailed, retry time.Time
+}
+
+// StandBy keeps telling the leader that this replica is there, until ctx ends.
+func (k *Keeper) StandBy(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		k.withdrawIfOvertaken()
+		leader := k.record.Seen().Address
+		if leader == "" || leader == k.Address {
+			return
+		}
+		if !k.rehearsed.Load() && time.Now().After(k.rehearsals.retry) {
+			k.rehearse(ctx, leader)
+		}
+		body, _ := json.Marshal(announcement{k.rehearsals.problem}) // It holds only text.
+		_ = ask(ctx, leader, pathStandby, body, silenceLimit, nil)
+	}, announcePeriod)
+}
+
+// Fit reports whether a rollout may retire the leader in this replica's favour.
+func (k *Keeper) Fit() bool { return k.rehearsed.Load() || k.record.Seen().Address == "" }
+
+// withdrawIfOvertaken drops the last term's snapshot once another master may have served.
+func (k *Keeper) withdrawIfOvertaken() {
+	o, seen := k.offer.Load(), k.record.Seen()
+	if o != nil && closed(o.settled) && seen.ID != o.term.ID && (seen.ID == "" || k.record.Annotation(v1alpha1.AnnotationHandover) != "") {
+		o.withdraw()
+	}
+}
+
+// rehearse tries this replica's image and flags on the leader's index while the leader still serves.
+func (k *Keeper) rehearse(ctx context.Context, leader string) {
+	dir := snapshot.Dir(filepath.Join(k.Dir, "rehearsal"))
+	defer func() { _ = os.RemoveAll(string(dir)) }()
+	limited, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	err := ask(limited, leader, pathRehearsal+"?template="+url.QueryEscape(k.Template), nil, transferLimit, func(m manifest, archive io.Reader) error {
+		if m.Settings != settingsOf(k.Command) {
+			return errNothing
+		}
+		if err := m.unpack(archive, dir); err != nil {
+			return err
+		}
+		if err := k.try(limited, dir, true, m.Keys); err != nil {
+			return explain(err, reasonRestoreFailed, "a standby of the new template failed to restore a trial snapshot")
+		}
+		k.Log.Info("Restored a trial snapshot of the leader", "keys", m.Keys)
+		return nil
+	})
+	r := &k.rehearsals
+	switch {
+	case ctx.Err() != nil, errors.Is(err, errPending):
+		return
+	case err == nil, errors.Is(err, errNothing):
+		r.problem = nil
+		k.rehearsed.Store(true)
+		return
+	case r.firstFailed.IsZero():
+		r.firstFailed = time.Now()
+	}
+	// A leader that cannot be reached has often just gone, and its successor should not be kept waiting.
+	pause := time.Second
+	if p, answered := errors.AsType[*problem](err); answered {
+		r.problem, pause = p, rehearsalRetry
+	}
+	r.retry = time.Now().Add(pause)
+	k.Log.Warn("The trial hand-over failed", "err", err)
+	if time.Since(r.firstFailed) > rehearsalPatience {
+		r.problem = nil
+		k.rehearsed.Store(true)
+	}
+}
