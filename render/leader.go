@@ -23,7 +23,7 @@ func Leader(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
 	return append(objects, LeaderService(cfg, backend), LeaderDeployment(cfg, backend))
 }
 
-// LeaderRestarts reports whether an edit changes the leader's Pod template, which empties the DRAM cache.
+// LeaderRestarts reports whether an edit changes the leader's Pod template, and so replaces its Pods.
 func LeaderRestarts(cfg Config, before, after *v1alpha1.KVCacheBackend) bool {
 	if before.Managed() == nil || after.Managed() == nil {
 		return false

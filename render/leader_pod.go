@@ -77,7 +77,7 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 	}
 	switch {
 	case leader.Election() == v1alpha1.ElectionSupervisor:
-		supervise(cfg, backend, pod)
+		supervise(cfg, backend, &template)
 	case leader.MultiTenancyEnabled():
 		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
 	}
@@ -125,7 +125,9 @@ func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
 	if leader.MultiTenancyEnabled() {
 		flags = append(flags, "-enable_multi_tenants=true", "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
 	}
-	if backend.HasDiskTier() {
+	if backend.WritesThrough() {
+		flags = append(flags, "-enable_offload=true")
+	} else if backend.HasDiskTier() {
 		// Without forced eviction, a member whose disk is full or absent never frees memory.
 		flags = append(flags, "-enable_offload=true", "-offload_on_evict=true", "-offload_force_evict=true")
 	}

@@ -30,13 +30,17 @@ const (
 )
 
 // supervise puts the supervisor in front of the master.
-func supervise(cfg Config, backend *v1alpha1.KVCacheBackend, pod *corev1.PodSpec) {
+func supervise(cfg Config, backend *v1alpha1.KVCacheBackend, template *corev1.PodTemplateSpec) {
+	pod := &template.Spec
 	volume := leaderScratch("supervisor")
 	mountInLeader(pod, volume, supervisorDir, true)
 	leader := &pod.Containers[0]
 	leader.Command = []string{supervisorDir + supervisorProgram, "run", "--lease=" + leaseReference(cfg, backend), "--address=$(POD_IP)"}
 	if backend.MultiTenancyEnabled() {
 		leader.Command = append(leader.Command, "--policy-source="+policySource, "--policy-link="+policyLink)
+	}
+	if backend.Leader().KeepsCache() {
+		leader.Command = append(leader.Command, keepCache(template)...)
 	}
 	leader.Command = append(leader.Command, "--", masterProgram)
 	pod.InitContainers = []corev1.Container{{

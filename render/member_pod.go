@@ -62,8 +62,7 @@ func memberContainer(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alph
 		Name:            MemberContainer,
 		Image:           memberImage(cfg, backend, group),
 		ImagePullPolicy: backend.Spec.ImagePullPolicy,
-		// The console script mc_store_rest_server is broken before 0.3.12; the module always works.
-		Command:         []string{"python3", "-m", "mooncake.mooncake_store_service"},
+		Command:         memberCommand(backend, group),
 		Args:            memberArgs(group),
 		Env:             memberEnv(cfg, backend, group),
 		Resources:       memberResources(backend, group),

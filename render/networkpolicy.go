@@ -15,7 +15,7 @@ import (
 // are those with a Binding on it, in any order.
 //
 // A policy can only allow, and the store picks its data ports at random, so each policy opens every
-// port but the one without authentication.
+// port but those without authentication.
 func NetworkPolicies(cfg Config, backend *v1alpha1.KVCacheBackend, boundNamespaces []string) []*networkingv1.NetworkPolicy {
 	managed := backend.Managed()
 	if managed == nil || managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyNone {
@@ -32,17 +32,25 @@ func NetworkPolicies(cfg Config, backend *v1alpha1.KVCacheBackend, boundNamespac
 		inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{LabelName: OperatorName}),
 		inNamespaces(cfg.MonitoringNamespaces, nil)...)
 
-	policies := []*networkingv1.NetworkPolicy{ingressPolicy(
-		cfg.Meta(backend, LeaderName(backend.Name), ComponentNetwork), Selector(backend.Name, ComponentLeader),
-		networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(AdminPort)},
-		networkingv1.NetworkPolicyIngressRule{From: admins, Ports: []networkingv1.NetworkPolicyPort{portRange(AdminPort, AdminPort)}},
-	)}
+	leaders := Selector(backend.Name, ComponentLeader)
+	rules := []networkingv1.NetworkPolicyIngressRule{
+		{From: clients, Ports: portsExcept(AdminPort, AdminPort)},
+		{From: admins, Ports: []networkingv1.NetworkPolicyPort{portRange(AdminPort, AdminPort)}},
+	}
+	if backend.Leader().KeepsCache() {
+		rules[0].Ports = portsExcept(AdminPort, handoverPort)
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+			From:  []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: leaders}}},
+			Ports: []networkingv1.NetworkPolicyPort{portRange(handoverPort, handoverPort)},
+		})
+	}
+	policies := []*networkingv1.NetworkPolicy{ingressPolicy(cfg.Meta(backend, LeaderName(backend.Name), ComponentNetwork), leaders, rules...)}
 	for _, group := range backend.Defaulted().Groups() {
 		members := Selector(backend.Name, ComponentMember)
 		members[v1alpha1.LabelGroup] = group.Name
 		policies = append(policies, ingressPolicy(
 			cfg.Meta(backend, MemberName(backend.Name, group.Name), ComponentNetwork), members,
-			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(group.Port)},
+			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(group.Port, group.Port)},
 		))
 	}
 	return policies
@@ -74,14 +82,14 @@ func inNamespaces(namespaces []string, pods map[string]string) []networkingv1.Ne
 	return []networkingv1.NetworkPolicyPeer{peer}
 }
 
-func portsExcept(closed int32) []networkingv1.NetworkPolicyPort {
+func portsExcept(first, last int32) []networkingv1.NetworkPolicyPort {
 	const lowest, highest = 1, 65535
 	var ports []networkingv1.NetworkPolicyPort
-	if closed > lowest {
-		ports = append(ports, portRange(lowest, closed-1))
+	if first > lowest {
+		ports = append(ports, portRange(lowest, first-1))
 	}
-	if closed < highest {
-		ports = append(ports, portRange(closed+1, highest))
+	if last < highest {
+		ports = append(ports, portRange(last+1, highest))
 	}
 	return ports
 }

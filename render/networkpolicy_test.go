@@ -96,6 +96,27 @@ func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 	}
 }
 
+func TestOnlyABackendsOwnLeadersReachItsHandoverPort(t *testing.T) {
+	cfg, backend := render.DefaultConfig(), flowBackend("dram", "")
+	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache}
+	policies := render.NetworkPolicies(cfg, backend, []string{"team-a"})
+	leader := flowEnd{cfg.StoreNamespace, render.LeaderDeployment(cfg, backend).Spec.Template.Labels}
+	if !flowAllowed(t, policies, leader, leader, 9004) {
+		t.Error("a leader does not")
+	}
+	for name, from := range map[string]flowEnd{
+		"an engine":                {"team-a", nil},
+		"borrowed labels":          {"team-a", leader.labels},
+		"a member":                 {cfg.StoreNamespace, render.Selector("dram", render.ComponentMember)},
+		"another backend's leader": {cfg.StoreNamespace, render.Selector("next", render.ComponentLeader)},
+		"the operator":             {cfg.OperatorNamespace, map[string]string{render.LabelName: render.OperatorName}},
+	} {
+		if flowAllowed(t, policies, from, leader, 9004) || !flowAllowed(t, policies, from, leader, 50051) {
+			t.Errorf("%s should reach the RPC port, and not the hand-over port", name)
+		}
+	}
+}
+
 // flowAllowed evaluates ingress as the NetworkPolicy API defines it.
 func flowAllowed(t *testing.T, policies []*networkingv1.NetworkPolicy, from, to flowEnd, port int32) bool {
 	t.Helper()

@@ -30,9 +30,9 @@ var reservedLeaderFlags = []reservation{
 	{[]string{"config_path", "flagfile", "fromenv", "tryfromenv", "undefok"},
 		"it would bring in or hide flags that cannot be checked; give each flag as its own entry"},
 	{[]string{"enable_snapshot*", "snapshot_*"},
-		"snapshots are not supported, because a restored index can point at reused memory and return another key's bytes; remove the flag"},
+		snapshotsReserved + "flag"},
 	{[]string{"enable_oplog", "oplog_*", "batch_oplog_*"},
-		"the oplog works only with etcd, which the operator does not use; remove the flag"},
+		"the operation log needs etcd, and returns another key's bytes once a tenant reaches its quota; use leader.handover, and remove the flag"},
 	{[]string{"enable_cxl", "cxl_*"},
 		"CXL memory is not supported; remove the flag"},
 	{[]string{"help*", "version", "tab_completion_*"},
@@ -44,8 +44,13 @@ var reservedLeaderEnv = []reservation{
 		"it is a replica's identity in the election, which the operator sets; remove the variable"},
 	{[]string{"POD_NAME", "POD_NAMESPACE"},
 		"it would make the master label its own Pod, which it has no right to do; choose another name"},
+	{[]string{"MOONCAKE_SNAPSHOT_*", "MOONCAKE_MASTER_SERVICE_SNAPSHOT_*"}, snapshotsReserved + "variable"},
+	{[]string{envTemplate}, "the operator sets it for leader.handover; choose another name"},
 	configFile,
 }
+
+const snapshotsReserved = "an index restored from a periodic snapshot can point at reused memory and return another key's bytes; " +
+	"use leader.handover, and remove the "
 
 var configFile = reservation{[]string{"MOONCAKE_CONFIG_PATH"},
 	"a configuration file replaces every setting that the operator renders; remove the variable"}

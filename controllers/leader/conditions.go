@@ -49,6 +49,9 @@ func (o observation) conditions() []metav1.Condition {
 	if rollout.Elected(o.backend.Leader().Election()) {
 		conditions = append(conditions, o.electionObserved(available))
 	}
+	if o.backend.Leader().KeepsCache() {
+		conditions = append(conditions, o.handoverReady(available))
+	}
 	return conditions
 }
 
@@ -63,6 +66,9 @@ func (o observation) available() metav1.Condition {
 	if o.tenure.Since == nil {
 		return status.False(kind, v1alpha1.ReasonStarting, "the leader is starting")
 	}
+	if o.tenure.handover != nil {
+		return status.False(kind, v1alpha1.ReasonFailingOver, "no new leader serves yet; it takes over the cache if the last one stops in good order")
+	}
 	return status.False(kind, v1alpha1.ReasonFailingOver, "no leader serves; the next one starts with an empty DRAM cache")
 }
 
@@ -76,7 +82,7 @@ func (o observation) electionObserved(available metav1.Condition) metav1.Conditi
 		return status.False(kind, cmp.Or(o.blocked.Reason, v1alpha1.ReasonReplicasPending), "the unelected Pod "+pod.Name+" has yet to be replaced")
 	case o.hasPredecessor():
 		since := o.tenure.Since.UTC().Format(time.RFC3339)
-		return status.True(kind, reasonLeaderChanged, fmt.Sprintf("Pod %s took over the Lease at %s; %s", pod.Name, since, keysLost))
+		return status.True(kind, reasonLeaderChanged, fmt.Sprintf("Pod %s took over the Lease at %s; %s", pod.Name, since, fate(o.tenure.handover)))
 	}
 	return status.True(kind, reasonElected, "Pod "+pod.Name+" holds the Lease")
 }

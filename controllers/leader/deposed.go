@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // deposed returns a Pod that has led and must go now that its successor serves, and that successor.
@@ -55,7 +56,7 @@ func (h *handler) deleteDeposed(ctx context.Context, v view) error {
 		return nil
 	}
 	if since, led := pastLeaders[pod.Name]; led {
-		h.memory.noteDeposal(v, loss{pod: pod.Name, began: since, noticed: h.Clock.Now()}, cause)
+		h.memory.noteDeposal(v, loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels)}, cause)
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {
 		return err

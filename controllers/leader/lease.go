@@ -14,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -39,6 +40,9 @@ func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease 
 	lease := v.lease.DeepCopy()
 	lease.Labels = labels.Merge(lease.Labels, rendered.Labels)
 	lease.Annotations = labels.Merge(lease.Annotations, rendered.Annotations)
+	if delete(lease.Annotations, v1alpha1.AnnotationNoSuccessor); v.expectsNoSuccessor() {
+		lease.Annotations[v1alpha1.AnnotationNoSuccessor] = "true"
+	}
 	if !metav1.IsControlledBy(lease, v.backend) {
 		lease.OwnerReferences = rendered.OwnerReferences
 	}

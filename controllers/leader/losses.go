@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,9 +46,15 @@ type loss struct {
 	// began is when the tenure did, and noticed when it was seen to be over.
 	began, noticed time.Time
 	announced      bool
+	cause          lossCause
 	// deposed is the cause for which the operator itself deleted the Pod.
 	deposed lossCause
+	// mayBeKept means that the leader ran with KeepCache, and that no successor has reported yet.
+	mayBeKept bool
 }
+
+// sudden means that the master had no chance to leave a snapshot.
+func (c lossCause) sudden() bool { return c == lossOOMKilled || c == lossHung || c == lossCrashed }
 
 // causeOf returns "" while the kubelet may yet give the cause.
 func (o observation) causeOf(l loss) lossCause {
@@ -88,7 +95,7 @@ func (o observation) endedTenure() (_ loss, ended bool) {
 	if recorded.Pod == "" || recorded.Since == nil {
 		return loss{}, false
 	}
-	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: o.now}, o.tenure.began || o.tenure.Pod == ""
+	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: o.now, mayBeKept: o.backend.Status.Handover != nil}, o.tenure.began || o.tenure.Pod == ""
 }
 
 // announceLosses gives each loss of the cache one Event and one count, as soon as its cause is known.
@@ -97,9 +104,20 @@ func (h *handler) announceLosses(o observation) {
 		h.memory.noteLoss(o.backend.Name, ended)
 	}
 	for _, l := range h.memory.unannouncedLosses(o.backend.Name) {
-		cause := o.causeOf(*l)
+		if l.mayBeKept && o.tenure.Since != nil && o.tenure.Since.After(l.began) {
+			if l.mayBeKept, l.announced = false, o.tenure.keptCache(); l.announced {
+				continue
+			}
+		}
+		// While the successor is awaited, the signs of the cause fade.
+		l.cause = cmp.Or(l.cause, o.causeOf(*l))
+		cause := l.cause
 		if cause == "" {
 			h.queue.AddAfter(o.backend.Name, l.noticed.Add(exitPatience).Sub(o.now))
+			continue
+		}
+		if left := l.noticed.Add(handoverPatience).Sub(o.now); l.mayBeKept && !cause.sudden() && left > 0 {
+			h.queue.AddAfter(o.backend.Name, left)
 			continue
 		}
 		l.announced = true

@@ -7,19 +7,23 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-type metrics struct{ changes, losses, releases *prometheus.CounterVec }
+type metrics struct{ changes, losses, handovers, releases *prometheus.CounterVec }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	factory := promauto.With(registry)
 	return metrics{
 		changes: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "kvcache_operator_leader_changes_total",
-			Help: "Changes and restarts of the serving leader. Each loses the keys held only in DRAM.",
+			Help: "Changes and restarts of the serving leader. Without a hand-over, each loses the keys held only in DRAM.",
 		}, []string{"backend"}),
 		losses: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "kvcache_operator_cache_losses_total",
-			Help: "Ends of a leader's tenure, by cause. Each loses all keys held only in DRAM.",
+			Help: "Ends of a leader's tenure that lost all keys held only in DRAM, by cause.",
 		}, []string{"backend", "cause"}),
+		handovers: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "kvcache_operator_handovers_total",
+			Help: "Changes to a leader that runs with KeepCache. The result is Kept, or the reason why it started empty.",
+		}, []string{"backend", "result"}),
 		releases: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "kvcache_operator_lease_releases_total",
 			Help: "Dead holders that the operator cleared from a leader's Lease.",
@@ -32,10 +36,14 @@ func (m metrics) start(backend *v1alpha1.KVCacheBackend) {
 	if backend.Managed() != nil {
 		m.changes.WithLabelValues(backend.Name)
 	}
+	if backend.Leader().KeepsCache() {
+		m.handovers.WithLabelValues(backend.Name, resultKept)
+	}
 }
 
 func (m metrics) forget(backend string) {
 	m.changes.DeleteLabelValues(backend)
 	m.losses.DeletePartialMatch(prometheus.Labels{"backend": backend})
+	m.handovers.DeletePartialMatch(prometheus.Labels{"backend": backend})
 	m.releases.DeletePartialMatch(prometheus.Labels{"backend": backend})
 }

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -52,7 +53,7 @@ func (h *handler) report(ctx context.Context, v view, childErr error) error {
 	if wait := o.patienceLeft(); wait > 0 && !o.tenure.serving {
 		h.queue.AddAfter(v.backend.Name, wait)
 	}
-	next := v1alpha1.BackendStatus{Leader: &o.tenure.LeaderStatus}
+	next := v1alpha1.BackendStatus{Leader: &o.tenure.LeaderStatus, Handover: o.tenure.handover}
 	next.Conditions = o.conditions()
 	written, err := h.writeStatus(ctx, v.backend, next)
 	if written && o.tenure.began {
@@ -68,5 +69,12 @@ func (h *handler) announce(v view, t tenure) {
 		return
 	}
 	h.metrics.changes.WithLabelValues(v.backend.Name).Inc()
-	h.Events.Eventf(v.backend, corev1.EventTypeWarning, eventLeaderChanged, "Pod %s on node %s took over as leader; %s", t.Pod, t.Node, keysLost)
+	kind, reason := corev1.EventTypeWarning, eventLeaderChanged
+	if t.keptCache() {
+		kind, reason = corev1.EventTypeNormal, eventCacheKept
+	}
+	if t.handover != nil {
+		h.metrics.handovers.WithLabelValues(v.backend.Name, cmp.Or(t.handover.Reason, resultKept)).Inc()
+	}
+	h.Events.Eventf(v.backend, kind, reason, "Pod %s on node %s took over as leader; %s", t.Pod, t.Node, fate(t.handover))
 }

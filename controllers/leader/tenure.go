@@ -17,7 +17,11 @@ type tenure struct {
 	serving bool
 	// began means that the recorded status does not know of this tenure yet.
 	began bool
+	// handover is what the latest leader took over, or nil if it runs without KeepCache.
+	handover *v1alpha1.HandoverStatus
 }
+
+func (t tenure) keptCache() bool { return t.handover != nil && t.handover.Kept }
 
 // leading returns the Pod of the present tenure, or nil, and whether the status has yet to record that.
 func (v view) leading() (pod *corev1.Pod, unrecorded bool) {
@@ -47,19 +51,24 @@ func (v view) tenure() tenure {
 		Transitions: recorded.Transitions,
 		Replicas:    v.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
 		Standbys:    v.count(v.standsBy),
-	}}
+	}, handover: v.backend.Status.Handover}
 	if v.ownsLease() {
 		t.Transitions = max(t.Transitions, election.Transitions(v.lease))
 	}
 	if v.snapshot.Taken.IsZero() {
 		t.Standbys = recorded.Standbys
 	}
-	// A new tenure is recorded once clients can reach it.
+	// A new tenure is recorded once clients can reach it, and it has said what it took over.
 	pod, unrecorded := v.leading()
 	if pod == nil || terminating(pod) || unrecorded && !v.inService(pod) {
 		return t
 	}
 	if unrecorded {
+		handover, reported := v.handoverOf(pod)
+		if !reported {
+			return t
+		}
+		t.handover = handover
 		t.began, t.Since = true, new(metav1.NewTime(v.snapshot.Tenure.Began))
 		if !elected(pod) {
 			t.Transitions++

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"maps"
+	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -83,9 +84,14 @@ func (h *handler) onLease(event informers.Event[*coordinationv1.Lease]) {
 		h.witness.SawLease(lease)
 	}
 	if old == nil || election.Holder(old) != election.Holder(lease) || election.Transitions(old) != election.Transitions(lease) ||
-		!maps.Equal(old.Labels, lease.Labels) || len(old.OwnerReferences) != len(lease.OwnerReferences) {
+		!maps.Equal(old.Labels, lease.Labels) || reportsNews(old, lease) || len(old.OwnerReferences) != len(lease.OwnerReferences) {
 		h.queueLease(lease.Name)
 	}
+}
+
+func reportsNews(old, lease *coordinationv1.Lease) bool {
+	return slices.ContainsFunc([]string{v1alpha1.AnnotationHandover, v1alpha1.AnnotationHandoverReady},
+		func(key string) bool { return old.Annotations[key] != lease.Annotations[key] })
 }
 
 func (h *handler) queueLease(lease string) {

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/fx"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
@@ -33,6 +34,7 @@ type dependencies struct {
 	Children *children.Children
 	Status   *status.Writer
 	Client   clientset.Interface
+	Kube     kubernetes.Interface
 	Events   record.EventRecorder
 	Clock    clock.Clock
 }

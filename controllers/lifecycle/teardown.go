@@ -60,6 +60,9 @@ func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend)
 
 // takeApart goes as far as it can, and returns the component whose Pods it then waits for.
 func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBackend) (stopping render.Component, _ error) {
+	if err := h.dismissLeader(ctx, backend); err != nil {
+		return "", err
+	}
 	for _, stage := range []struct {
 		component render.Component
 		prune     pruner
@@ -75,6 +78,19 @@ func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBacken
 		}
 	}
 	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.removeTheRest(ctx, backend), h.removeLedgerRecord(ctx, backend))
+}
+
+// dismissLeader keeps a leader that hands its index over from waiting for a successor.
+func (h *handler) dismissLeader(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	lease, found := h.Caches.Leases.Get(render.LeaderName(backend.Name))
+	if !found || !metav1.IsControlledBy(lease, backend) ||
+		lease.Annotations[v1alpha1.AnnotationHandoverReady] == "" || lease.Annotations[v1alpha1.AnnotationNoSuccessor] != "" {
+		return nil
+	}
+	lease = lease.DeepCopy()
+	lease.Annotations[v1alpha1.AnnotationNoSuccessor] = "true"
+	_, err := h.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
+	return err
 }
 
 type pruner func(context.Context, *v1alpha1.KVCacheBackend, func(metav1.Object) bool) error

@@ -14,6 +14,9 @@ var (
 	backendCondition = gauge("backend_condition", "1 for each condition that a backend has.", "backend", "type", "status", "reason")
 	backendServing   = gauge("backend_leader_serving", "1 while a leader serves.", "backend")
 	backendStandbys  = gauge("backend_leader_standbys", "Healthy leader replicas that could take over.", "backend")
+	handoverKept     = gauge("backend_handover_kept", "1 if the latest leader took over the cache, 0 if it ran with KeepCache and started empty.", "backend")
+	handoverKeys     = gauge("backend_handover_keys", "Keys that the latest leader took over.", "backend")
+	handoverDuration = gauge("backend_handover_duration_seconds", "How long no leader served during the latest hand-over that kept the cache.", "backend")
 	backendCapacity  = gauge("backend_capacity_bytes", "Memory mounted on the serving leader.", "backend")
 	backendUsed      = gauge("backend_used_bytes", "Mounted memory that holds values.", "backend")
 	membersDesired   = gauge("backend_members_desired", "Nodes that a group should have a member on.", "backend", "group")
@@ -36,6 +39,13 @@ func collectBackend(out chan<- prometheus.Metric, backend *v1alpha1.KVCacheBacke
 	s.flag(backendServing, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionLeaderAvailable))
 	if status.Leader != nil {
 		s.set(backendStandbys, float64(status.Leader.Standbys))
+	}
+	if handover := status.Handover; handover != nil {
+		s.flag(handoverKept, handover.Kept)
+		s.set(handoverKeys, float64(handover.Keys))
+		if handover.Duration != nil {
+			s.set(handoverDuration, handover.Duration.Seconds())
+		}
 	}
 	if status.Capacity != nil {
 		s.bytes(backendCapacity, &status.Capacity.Total)

@@ -18,10 +18,12 @@ type Share struct {
 // The handlers' shares.
 var (
 	Leader = Share{
-		handler:    "leader",
-		conditions: []string{v1alpha1.ConditionLeaderAvailable, v1alpha1.ConditionElectionObserved, v1alpha1.ConditionRolloutComplete},
+		handler: "leader",
+		conditions: []string{
+			v1alpha1.ConditionLeaderAvailable, v1alpha1.ConditionElectionObserved, v1alpha1.ConditionRolloutComplete, v1alpha1.ConditionHandoverReady,
+		},
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
-			return v1alpha1.BackendStatus{Endpoints: s.Endpoints, Leader: s.Leader}
+			return v1alpha1.BackendStatus{Endpoints: s.Endpoints, Leader: s.Leader, Handover: s.Handover}
 		},
 	}
 	Membership = Share{

@@ -1,4 +1,5 @@
 # Three leader replicas on an image without Lease support, such as those that Mooncake publishes.
+# The cache is kept through the leader's updates and drains.
 apiVersion: kvcache-operator.io/v1alpha1
 kind: KVCacheBackend
 metadata:
@@ -10,6 +11,7 @@ spec:
       leader:
         replicas: 3
         electionBackend: Supervisor
+        handover: KeepCache
       members:
         - nodeSelector: {kubernetes.io/os: linux}
           capacityPerMember: 4Gi

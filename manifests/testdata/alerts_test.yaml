@@ -39,7 +39,7 @@ tests:
           - exp_labels: {backend: flapping, severity: warning}
             exp_annotations:
               summary: Backend flapping changed leader more than three times in an hour.
-              description: Each change empties the DRAM cache. Look for leader restarts, evictions and API server stalls.
+              description: Without a hand-over, each change empties the DRAM cache. Look for leader restarts, evictions and API server stalls.
 
   - name: missing members alert only where a serving leader lists segments
     interval: 1m

@@ -59,6 +59,7 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		checkLeader(r, backend.Leader())
 		rules.checkImages(r, backend)
 		checkFabrics(r, backend)
+		checkSurvival(r, backend)
 		rules.checkDisksApart(r, backend)
 	}
 }

@@ -31,11 +31,15 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 	if backend.Managed() == nil {
 		return
 	}
-	if render.LeaderRestarts(rules.Config, old, backend) && rules.replacesServingLeader(backend, old) {
-		r.Warnings = append(r.Warnings, "this change restarts the leader: the whole DRAM cache will be lost")
+	if render.LeaderRestarts(rules.Config, old, backend) {
+		if running, replaced := rules.replacedLeader(backend, old); replaced {
+			if cost := leaderRestartCost(backend, old, running); cost != "" {
+				r.Warnings = append(r.Warnings, "this change restarts the leader: "+cost)
+			}
+		}
 	}
 	if groups := rules.restartedGroups(backend, old); len(groups) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), shareLost))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), memberRestartCost(old, groups)))
 	}
 	for _, before := range old.Groups() {
 		switch after := groupNamed(backend, before.Name); {
@@ -47,18 +51,19 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 	}
 }
 
-// replacesServingLeader is false if none serves, or if the edit returns to the template of the one that does.
-func (rules Rules) replacesServingLeader(backend, old *v1alpha1.KVCacheBackend) bool {
+// replacedLeader returns the labels of the leader that an edit replaces. It replaces none if none
+// serves, or if it returns to the template of the one that does.
+func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (labels map[string]string, replaced bool) {
 	if rules.Running == nil {
-		return true
+		return render.LeaderDeployment(rules.Config, old).Spec.Template.Labels, true
 	}
 	deployment, serving := rules.Running.Leader(old)
 	if deployment == nil || serving == nil {
-		return false
+		return nil, false
 	}
 	desired := render.LeaderDeployment(render.KeepSupervisor(rules.Config, backend, deployment), backend)
 	// A ReplicaSet has the annotations that its Deployment had when it was current.
-	return !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	return serving.Spec.Template.Labels, !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
 }
 
 func (rules Rules) restartedGroups(backend, old *v1alpha1.KVCacheBackend) []string {

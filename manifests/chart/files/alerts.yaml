@@ -17,7 +17,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Backend {{ $labels.backend }} changed leader more than three times in an hour.
-          description: Each change empties the DRAM cache. Look for leader restarts, evictions and API server stalls.
+          description: Without a hand-over, each change empties the DRAM cache. Look for leader restarts, evictions and API server stalls.
 
       # Stores before 0.3.12 list no segments, and their condition is Unknown.
       - alert: KVCacheMembersMissing

@@ -27,6 +27,7 @@ type Backend struct {
 	Election      v1alpha1.ElectionBackend `json:"electionBackend,omitempty"`
 	Replicas      int32                    `json:"replicas,omitempty"`
 	Leader        *v1alpha1.LeaderStatus   `json:"leader,omitempty"`
+	Handover      *v1alpha1.HandoverStatus `json:"handover,omitempty"`
 	CapacityBytes *int64                   `json:"capacityBytes,omitempty"`
 	UsedBytes     *int64                   `json:"usedBytes,omitempty"`
 	Groups        []v1alpha1.GroupStatus   `json:"groups,omitempty"`
@@ -93,7 +94,7 @@ func describeBackend(backend *v1alpha1.KVCacheBackend, pools []Pool) Backend {
 	described := Backend{
 		Name: backend.Name, Phase: status.Phase, External: backend.Managed() == nil,
 		Endpoint: v1alpha1.Address(status.Endpoints, v1alpha1.EndpointClient),
-		Leader:   status.Leader, Groups: status.Groups, Pools: pools,
+		Leader:   status.Leader, Handover: status.Handover, Groups: status.Groups, Pools: pools,
 	}
 	if !described.External {
 		described.Election, described.Replicas = backend.Leader().Election(), backend.Leader().ReplicaCount()

@@ -49,6 +49,9 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 	if !b.External && b.Leader != nil && b.Election != v1alpha1.ElectionNone {
 		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
 	}
+	if b.Handover != nil {
+		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})
+	}
 	table(out, append(facts, []string{"Memory", usage(b.UsedBytes, b.CapacityBytes)}))
 
 	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "UPDATED"}}
@@ -89,6 +92,13 @@ func (s Screen) leader(b Backend) string {
 		text += " for " + duration.HumanDuration(s.Now.Sub(b.Leader.Since.Time))
 	}
 	return fmt.Sprintf("%s (electionBackend %s)", text, b.Election)
+}
+
+func handover(h *v1alpha1.HandoverStatus) string {
+	if h.Kept && h.Duration != nil {
+		return fmt.Sprintf("kept all %d keys, with no leader for %s", h.Keys, h.Duration.Duration)
+	}
+	return fmt.Sprintf("started empty (%s): %s", h.Reason, h.Message)
 }
 
 // table aligns all columns but the last, which alone may hold colour.

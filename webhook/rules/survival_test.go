@@ -1,0 +1,56 @@
+package rules_test
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+const keeping = "electionBackend: Supervisor, handover: KeepCache"
+
+func always(spec string) string {
+	return strings.Replace(spec, "managed: {", "managed: {diskWrites: Always, ", 1)
+}
+
+func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
+	for spec, want := range map[string][]string{
+		leader(keeping):                                            {},
+		leader("handover: None"):                                   {},
+		leader("handover: KeepCache"):                              {"refuse leader.handover...Supervisor in place of Kubernetes"},
+		always(leader("")):                                         {"warn diskWrites...no effect"},
+		always(group(disk("/mnt/kv"))):                             {},
+		leader("handover: KeepCache, electionBackend: None"):       {"refuse leader.handover"},
+		leader("extraArgs: [-enable_oplog]"):                       {"refuse another key's bytes"},
+		leader("extraEnv: [{name: MOONCAKE_SNAPSHOT_LOCAL_PATH}]"): {"refuse leader.handover"},
+		leader("extraEnv: [{name: MOONCAKE_MASTER_SERVICE_SNAPSHOT_TEST_SKIP_CLEANUP}]"):        {"refuse leader.handover"},
+		managed(keeping, sized+", extraEnv: [{name: MC_STORE_USE_HUGEPAGE}], "+disk("/mnt/kv")): {"warn members[0]...only on its disks"},
+	} {
+		expect(t, alone.Backend(backend(t, spec), nil), want...)
+	}
+}
+
+func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
+	const flag = ", extraArgs: [-v=1]"
+	onDisk := sized + ", " + disk("/mnt/kv")
+	for name, c := range map[string]struct {
+		old, next string
+		want      []string
+	}{
+		"a hand-over":   {leader(keeping), leader(keeping + flag), nil},
+		"turned on":     {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache", "warn members"}},
+		"turned off":    {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache", "warn members"}},
+		"no ledger":     {leader(keeping), leader(keeping + ", multiTenancy: false"), []string{"warn whole DRAM cache...multiTenancy"}},
+		"a first disk":  {leader(keeping), managed(keeping, onDisk), []string{"warn whole DRAM cache...disk tier", "warn members"}},
+		"write-through": {always(managed("", onDisk)), always(managed(flag[2:], onDisk)), []string{"warn leader...have not reached a disk"}},
+		"a resize":      {always(managed("", onDisk)), always(managed("", strings.Replace(onDisk, "4Gi", "8Gi", 1))), []string{"warn members...have not reached disk"}},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, alone.Backend(backend(t, c.next), backend(t, c.old)), c.want...) })
+	}
+
+	unable := backend(t, leader(keeping))
+	unable.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionHandoverReady, Reason: v1alpha1.ReasonPtraceForbidden}}
+	expect(t, alone.Backend(backend(t, leader(keeping+flag)), unable), "warn whole DRAM cache...PtraceForbidden")
+}
