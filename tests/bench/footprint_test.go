@@ -76,10 +76,15 @@ func leaseRequests(t *testing.T, env *harness.Env) map[string]float64 {
 	return counts
 }
 
-// supervisorMemory returns a field of /proc/PID/status in MiB.
 func supervisorMemory(t *testing.T, env *harness.Env, pod corev1.Pod, field string) float64 {
 	t.Helper()
-	status := env.Exec(t, pod, "sh", "-c", "cat /proc/$(pidof kvcache-supervisor)/status")
+	return processMemory(t, env, pod, "kvcache-supervisor", field)
+}
+
+// processMemory returns a field of /proc/PID/status in MiB.
+func processMemory(t *testing.T, env *harness.Env, pod corev1.Pod, program, field string) float64 {
+	t.Helper()
+	status := env.Exec(t, pod, "sh", "-c", "cat /proc/$(pidof "+program+")/status")
 	_, rest, _ := strings.Cut(status, field+":")
 	var kibibytes float64
 	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {

@@ -122,9 +122,16 @@ func (s *outageSeries) replaceKilledPod(t *testing.T, env *harness.Env) {
 func (f outageFleet) takeMedians(t *testing.T) (medians [3]float64) {
 	t.Helper()
 	for i, series := range []*outageSeries{f.deleted, f.killed, f.cut} {
-		t.Logf("%s: gaps of %.1f s", series.Name, series.gaps)
-		medians[i] = slices.Sorted(slices.Values(series.gaps))[len(series.gaps)/2]
-		series.gaps = nil
+		medians[i] = series.takeMedian(t)
 	}
 	return medians
 }
+
+func (s *outageSeries) takeMedian(t *testing.T) float64 {
+	t.Helper()
+	t.Logf("%s: gaps of %.1f s", s.Name, s.gaps)
+	defer func() { s.gaps = nil }()
+	return median(s.gaps)
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -35,7 +35,7 @@ install_operator() {
 # Mooncake's own wheel has no Lease support, so the supervisor holds the election.
 apply_sample() {
 	kubectl create --dry-run=client -o json -f "$ROOT/manifests/samples/quickstart.yaml" |
-		jq 'if .kind == "KVCacheBackend" then .spec.connection.managed.leader = {electionBackend: "Supervisor", replicas: 3} else . end' |
+		jq 'if .kind == "KVCacheBackend" then .spec.connection.managed.leader = {electionBackend: "Supervisor", handover: "KeepCache", replicas: 3} else . end' |
 		kubectl apply -f -
 }
 
@@ -59,12 +59,18 @@ start_client() {
 client() { kubectl -n team-a exec client -- wget -qO- --post-data "${2:-}" "http://127.0.0.1:8000/$1"; }
 client_says() { client "$1" "${3:-}" | jq -e "$2"; }
 
-put_and_get() {
-	local key=greeting-$RANDOM value="hello at $EPOCHSECONDS" got
-	await 60 "a put" client_says "put?key=$key" '.code == 0' "$value"
-	got=$(client "get?key=$key" | jq -r '.value | @base64d')
-	[[ $got == "$value" ]] || die "put \"$value\" and got \"$got\" back"
-	say "put \"$value\" under the domain qwen-72b and got it back"
+KEY=greeting-$RANDOM VALUE="hello at $EPOCHSECONDS"
+
+put() {
+	await 60 "a put" client_says "put?key=$KEY" '.code == 0' "$VALUE"
+	say "put \"$VALUE\" under the domain qwen-72b"
+}
+
+get() {
+	local got
+	got=$(client "get?key=$KEY" | jq -r '.value | @base64d')
+	[[ $got == "$VALUE" ]] || die "put \"$VALUE\" and got \"$got\" back"
+	say "got \"$got\" back"
 }
 
 leader() { kubectl get kvcachebackend dram -o 'jsonpath={.status.leader.pod}'; }
@@ -108,10 +114,12 @@ down) drive down ;;
 	await 60 "the sample to be accepted" apply_sample
 	await_store
 	start_client
-	put_and_get
+	put
+	get
 	fail_over
 	await_store
-	put_and_get
+	say "$(kubectl get kvcachebackend dram -o 'jsonpath=it took over {.status.handover.keys} keys from its predecessor')"
+	get
 	show
 	;;
 *) usage "$0" ;;

@@ -19,7 +19,7 @@ set -euo pipefail
 
 suite=${1:-e2e}
 case $suite in
-e2e | install) package=tests/e2e timeout=40m ;;
+e2e | install) package=tests/e2e timeout=50m ;;
 bench) package=tests/bench timeout=90m ;;
 chaos) package=tests/chaos timeout=0 ;;
 engines)
@@ -51,6 +51,11 @@ install_engines() { # REGEXP
 	export E2E_ENGINES
 }
 
+compile() { # BINARY PACKAGE
+	say "compiling $2"
+	(cd "$ROOT" && CGO_ENABLED=0 go test -c -trimpath -vet=off -ldflags '-s -w' -tags "$suite" -o "$1" "./$2")
+}
+
 build() {
 	say "building the images"
 	image E2E_OPERATOR_IMAGE operator
@@ -76,9 +81,12 @@ build() {
 		E2E_RELEASED_CHART=$("$ROOT/tests/release.sh")/manifests/chart
 		export E2E_RELEASED_CHART
 	fi
+	if [[ $suite == e2e && TestHandoverFailsSafe =~ ${wanted%%/*} ]]; then
+		export E2E_SUPERVISOR_TESTS=$ROOT/.cache/supervisor.test
+		compile "$E2E_SUPERVISOR_TESTS" cmd/kvcache-supervisor
+	fi
 	if [[ $suite != install ]]; then
-		say "compiling $package"
-		(cd "$ROOT" && CGO_ENABLED=0 go test -c -trimpath -vet=off -ldflags '-s -w' -tags "$suite" -o "$binary" "./$package")
+		compile "$binary" "$package"
 	fi
 }
 

@@ -97,6 +97,21 @@ class Writer:
                 self.verify()
             time.sleep(max(0, due - time.monotonic()))
 
+    def churn(self):
+        """Puts, removes and reads keys of many sizes, so that the same memory keeps changing hands."""
+        while True:
+            number = random.randrange(1000)
+            key = f"churn-{number}"
+            want = hashlib.shake_128(f"{tenant}/{key}".encode()).digest(4096 * (1 + number % 16))
+            if random.random() < 0.1:
+                store.remove(key)
+            elif (held := store.is_exist(key)) == 0:
+                store.put(key, want)
+            elif held == 1 and (got := store.get(key)):
+                with self.lock:
+                    self.hits, self.wrong = self.hits + (got == want), self.wrong + (got != want)
+            time.sleep(0.005)
+
     def report(self, reset=False):
         with self.lock:
             if reset:
@@ -192,6 +207,8 @@ def answer(route, key, body):
         return dict(code=store.remove(key, True))
     if route == "/start":
         writing.start()
+    if route == "/churn":
+        threading.Thread(target=writer.churn, daemon=True).start()
     return writer.report(reset=route in ("/start", "/reset"))
 
 

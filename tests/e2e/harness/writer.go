@@ -67,3 +67,9 @@ func (w *Writer) WaitWriting(t testing.TB) Report {
 	})
 	return report
 }
+
+// Churn adds puts, removals and checked reads of 33 MiB of keys, some hundred a second, for as long as the client runs.
+func (w *Writer) Churn(t testing.TB) {
+	t.Helper()
+	w.client.mustCall(t, "/churn", "", nil)
+}
