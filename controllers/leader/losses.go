@@ -34,7 +34,7 @@ var lossDescriptions = map[lossCause]string{
 	lossHung:        "stopped answering, and its supervisor killed it",
 	lossCrashed:     "exited; kubectl logs --previous has its log",
 	lossUnreachable: "could not be reached, as on a lost node",
-	lossLeaseLost:   "lost its Lease, as when the API server stalls",
+	lossLeaseLost:   "lost its Lease, as when the API server stalls, or when its Pod thrashes at its memory limit",
 }
 
 // exitPatience is how long a kubelet may take to report that a container has ended.

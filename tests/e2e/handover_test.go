@@ -131,24 +131,10 @@ func TestHandoverSaysWhyItStartsEmpty(t *testing.T) {
 	}
 }
 
-func TestHandoverLeavesTheStoreWholeAfterTenInARow(t *testing.T) {
-	t.Parallel()
-	node := env.StableNode
-	backend := env.NewBackend(t, "ten", harness.KeepCache(3), membersDisk(membersWritable(t, node, membersDirectory(t, node)), false))
-	binding, client := backend.NewTenant(t, "chat")
-	membersWrite(t, client, 0, membersSpill)
-	membersRead(t, client, membersSpill)
-	charged, quotas := binding.Charged(t), backend.Quotas(t)
-	for range 10 {
-		backend.HandOver(t, backend.DeleteLeader(t))
-	}
-	backend.WaitReady(t)
-	if after := binding.Charged(t); after != charged || !maps.Equal(backend.Quotas(t), quotas) {
-		t.Errorf("the charge went from %d to %d, and the quotas from %v to %v", charged, after, quotas, backend.Quotas(t))
-	}
-
-	// A member that leaves is what would drop the keys that are only on disk.
-	for _, groups := range [][]v1alpha1.MemberGroup{{harness.Group("guest", harness.OnNode(node))}, nil} {
+// hostAGuest has a second member join, and leave again.
+func hostAGuest(t *testing.T, backend *harness.Backend) {
+	t.Helper()
+	for _, groups := range [][]v1alpha1.MemberGroup{{harness.Group("guest", harness.OnNode(env.StableNode))}, nil} {
 		backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().Members = append(b.Groups()[:1], groups...) })
 		backend.Wait(t, "the members to follow", func(b *v1alpha1.KVCacheBackend) error {
 			if len(b.Status.Members) != 1+len(groups) {
@@ -157,12 +143,39 @@ func TestHandoverLeavesTheStoreWholeAfterTenInARow(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+func TestHandoverKeepsDiskOnlyKeysWhenAMemberLeavesAfterwards(t *testing.T) {
+	t.Parallel()
+	node := env.StableNode
+	backend := env.NewBackend(t, "keep-disk", harness.KeepCache(2), membersDisk(membersWritable(t, node, membersDirectory(t, node)), false))
+	_, client := backend.NewTenant(t, "chat")
+	membersWrite(t, client, 0, membersSpill)
+	backend.HandOver(t, backend.DeleteLeader(t))
+	hostAGuest(t, backend)
 	membersRead(t, client, membersSpill)
+}
+
+func TestHandoverLeavesTheStoreWholeAfterTenInARow(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "ten", harness.KeepCache(3))
+	binding, client := backend.NewTenant(t, "chat")
+	client.Fill(t, handedKeys)
+	charged, quotas := binding.Charged(t), backend.Quotas(t)
+	for range 10 {
+		backend.HandOver(t, backend.DeleteLeader(t))
+	}
+	backend.WaitReady(t)
+	if after := binding.Charged(t); after != charged || !maps.Equal(backend.Quotas(t), quotas) {
+		t.Errorf("the charge went from %d to %d, and the quotas from %v to %v", charged, after, quotas, backend.Quotas(t))
+	}
+	hostAGuest(t, backend)
+	client.RequireKeys(t, handedKeys)
 
 	binding.Delete(t)
 	binding.WaitGone(t)
-	backend.Wait(t, "all memory to be free", func(b *v1alpha1.KVCacheBackend) error {
-		if capacity := b.Status.Capacity; capacity == nil || !capacity.Used.IsZero() {
+	backend.Wait(t, "the tenant to go, and all memory to be free", func(b *v1alpha1.KVCacheBackend) error {
+		if capacity := b.Status.Capacity; capacity == nil || !capacity.Used.IsZero() || len(backend.Quotas(t)) > 0 {
 			return fmt.Errorf("the capacity is %+v", capacity)
 		}
 		return nil
@@ -208,11 +221,14 @@ func TestDiskWritesAlwaysSurviveACrashAndAResizeAndNeverReachTheNextHolder(t *te
 	}
 	client.RequireKeys(t, keys)
 
+	shape := binding.Get(t).Spec
 	binding.Delete(t)
 	binding.WaitGone(t)
 	binding.Pool.NewBinding(t, "other", "16Mi").NewClient(t).RequireMissing(t, keys.Prefix+"-0")
-	next := binding.Pool.NewBinding(t, "chat", "32Mi", func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Domain.DType = "float16" })
-	next.WaitCondition(t, v1alpha1.ConditionDomainExclusive, metav1.ConditionFalse, "DomainRetired")
+	next := &v1alpha1.KVCachePoolBinding{ObjectMeta: metav1.ObjectMeta{Name: "next"}, Spec: shape}
+	next.Spec.Domain.DType = "float16"
+	_, err := env.KVCache.KVCachePoolBindings(binding.Namespace).Create(t.Context(), next, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	requireMentions(t, "the answer to another shape", fmt.Sprint(err), "retired domain")
 }
 
 // The supervisor's own tests need Mooncake, and must pass with no more rights than a leader has.

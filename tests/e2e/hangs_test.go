@@ -46,8 +46,8 @@ func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {
 		if harness.Lives(env.Refresh(t, leader))[leader.Name].Restarts > 0 || backend.WaitServing(t).Name != leader.Name {
 			return nil
 		}
-		// Long names fill the index sooner.
-		keys := harness.Keys{Prefix: harness.UniqueName(strings.Repeat("long", 4096)), Count: 500, Bytes: 8}
+		// One batch of such names passes the limit. A master that creeps up on it thrashes first, and may lose its Lease instead.
+		keys := harness.Keys{Prefix: harness.UniqueName(strings.Repeat("long", 96<<10)), Count: 256, Bytes: 8}
 		return fmt.Errorf("it took %d more keys", client.TryFill(t, keys))
 	})
 	membersAwaitEvent(t, backend, "CacheLost", "OOMKilled: the leader in Pod "+leader.Name)
