@@ -1635,6 +1635,39 @@ spec:
                             minimum: 0
                             type: integer
                         type: object
+                      updates:
+                        description: Updates says when an edit may restart the store's
+                          Pods. Left out, it does so at once.
+                        properties:
+                          paused:
+                            description: Paused holds such edits until it is set to
+                              false, whatever the window.
+                            type: boolean
+                          window:
+                            description: Window holds them while it is closed.
+                            properties:
+                              duration:
+                                description: Duration is how long it stays open, such
+                                  as 4h. It is at least one minute.
+                                maxLength: 32
+                                pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$
+                                type: string
+                              schedule:
+                                description: Schedule says when it opens, in cron's
+                                  five fields, such as "0 2 * * SAT".
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              timeZone:
+                                description: TimeZone is the schedule's, by its IANA
+                                  name, such as Europe/Berlin. Left out, it is UTC.
+                                maxLength: 64
+                                type: string
+                            required:
+                            - schedule
+                            - duration
+                            type: object
+                        type: object
                     required:
                     - members
                     type: object
@@ -1645,7 +1678,8 @@ spec:
               image:
                 description: Image runs the leader and the members of a managed store.
                   Left out, it is set once to the operator's default, so that a later
-                  default restarts nothing. Changing it empties the cache.
+                  default restarts nothing. Changing it restarts the leader, and the
+                  members of groups without an image of their own.
                 maxLength: 512
                 type: string
               imagePullPolicy:
@@ -1673,6 +1707,17 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              quotaPolicy:
+                description: |-
+                  QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+
+                  Possible enum values:
+                   - `"Fair"` has the operator divide the memory by guarantees and demand.
+                   - `"Proportional"` asks the store for each ceiling, and lets it shrink them all alike.
+                enum:
+                - Fair
+                - Proportional
+                type: string
               transport:
                 default: {}
                 description: Transport is how cached data travels between members
@@ -1839,6 +1884,12 @@ spec:
                       description: Desired counts the nodes that should run a member.
                       format: int32
                       type: integer
+                    ignoredRestart:
+                      description: IgnoredRestart is the time of a kubectl rollout
+                        restart that the DaemonSet had before the operator took it
+                        over, and that restarts nothing. A later one does.
+                      maxLength: 64
+                      type: string
                     mounted:
                       description: Mounted counts the members whose memory the leader
                         lists.

@@ -1,6 +1,6 @@
 // Package informers keeps the caches from which the handlers and the webhook read. They hold only
-// the three kinds, the operator's own children and injected Pods, so the size of the rest of the
-// cluster costs no memory.
+// the three kinds, the operator's own children, injected Pods and the namespaces' labels, so the size
+// of the rest of the cluster costs no memory.
 package informers
 
 import (
@@ -56,6 +56,8 @@ type Caches struct {
 	Warnings *Cache[*corev1.Event]
 	// InjectedPods holds only the identity, Binding and phase of each, with IndexBinding.
 	InjectedPods *Cache[*corev1.Pod]
+	// Namespaces holds only the name and the labels of each.
+	Namespaces *Cache[*corev1.Namespace]
 
 	all []cache.SharedIndexInformer
 	// filled has, for each of all, whether it shows the cluster.
@@ -90,6 +92,7 @@ func New(kube kubernetes.Interface, client clientset.Interface, config render.Co
 	c.Leases = child[*coordinationv1.Lease](c, store, coordination.NewLeaseInformer(kube, store, 0, cache.Indexers{}))
 	c.Warnings = add(c, store, core.NewFilteredEventInformer(kube, store, 0, cache.Indexers{}, warnings), warningIndexers(), nil)
 	c.InjectedPods = add(c, "", core.NewFilteredPodInformer(kube, "", 0, cache.Indexers{}, injected), injectedIndexers(), trimInjected)
+	c.Namespaces = add(c, "", core.NewNamespaceInformer(kube, 0, cache.Indexers{}), nil, trimNamespace)
 	return c
 }
 

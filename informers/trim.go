@@ -38,6 +38,12 @@ func trimInjected(pod *corev1.Pod) {
 	}
 }
 
+func trimNamespace(namespace *corev1.Namespace) {
+	*namespace = corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.ResourceVersion, Labels: namespace.Labels,
+	}}
+}
+
 func trimStorePod(pod *corev1.Pod) {
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, AutomountServiceAccountToken: pod.Spec.AutomountServiceAccountToken}
 	if render.UsesDisk(pod) {

@@ -20,7 +20,7 @@ import (
 )
 
 const everything = "--set=monitoring.serviceMonitor.enabled=true,monitoring.rules.enabled=true,monitoring.dashboard.enabled=true," +
-	"createNamespace=true,image.dockerConfigJSON=secret"
+	"monitoring.podMonitors.enabled=true,createNamespace=true,image.dockerConfigJSON=secret"
 
 func run(t *testing.T, tool string, args ...string) ([]byte, error) {
 	t.Helper()

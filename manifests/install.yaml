@@ -1689,6 +1689,39 @@ spec:
                             minimum: 0
                             type: integer
                         type: object
+                      updates:
+                        description: Updates says when an edit may restart the store's
+                          Pods. Left out, it does so at once.
+                        properties:
+                          paused:
+                            description: Paused holds such edits until it is set to
+                              false, whatever the window.
+                            type: boolean
+                          window:
+                            description: Window holds them while it is closed.
+                            properties:
+                              duration:
+                                description: Duration is how long it stays open, such
+                                  as 4h. It is at least one minute.
+                                maxLength: 32
+                                pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$
+                                type: string
+                              schedule:
+                                description: Schedule says when it opens, in cron's
+                                  five fields, such as "0 2 * * SAT".
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              timeZone:
+                                description: TimeZone is the schedule's, by its IANA
+                                  name, such as Europe/Berlin. Left out, it is UTC.
+                                maxLength: 64
+                                type: string
+                            required:
+                            - schedule
+                            - duration
+                            type: object
+                        type: object
                     required:
                     - members
                     type: object
@@ -1699,7 +1732,8 @@ spec:
               image:
                 description: Image runs the leader and the members of a managed store.
                   Left out, it is set once to the operator's default, so that a later
-                  default restarts nothing. Changing it empties the cache.
+                  default restarts nothing. Changing it restarts the leader, and the
+                  members of groups without an image of their own.
                 maxLength: 512
                 type: string
               imagePullPolicy:
@@ -1727,6 +1761,17 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              quotaPolicy:
+                description: |-
+                  QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+
+                  Possible enum values:
+                   - `"Fair"` has the operator divide the memory by guarantees and demand.
+                   - `"Proportional"` asks the store for each ceiling, and lets it shrink them all alike.
+                enum:
+                - Fair
+                - Proportional
+                type: string
               transport:
                 default: {}
                 description: Transport is how cached data travels between members
@@ -1893,6 +1938,12 @@ spec:
                       description: Desired counts the nodes that should run a member.
                       format: int32
                       type: integer
+                    ignoredRestart:
+                      description: IgnoredRestart is the time of a kubectl rollout
+                        restart that the DaemonSet had before the operator took it
+                        over, and that restarts nothing. A later one does.
+                      maxLength: 64
+                      type: string
                     mounted:
                       description: Mounted counts the members whose memory the leader
                         lists.
@@ -2348,6 +2399,16 @@ spec:
                     maxLength: 64
                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
+                  guaranteed:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Guaranteed is a floor on the grant, at most the ceiling,
+                      that is never lent to others. It takes effect under the backend's
+                      quotaPolicy Fair.
+                    maxLength: 64
+                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
                 required:
                 - ceiling
                 type: object
@@ -2406,6 +2467,25 @@ spec:
                 description: EffectiveQuotaText is effectiveQuota, rounded for display.
                 maxLength: 16
                 type: string
+              flush:
+                description: Flush is the outcome of the last request to empty the
+                  domain.
+                properties:
+                  emptied:
+                    description: Emptied is true if the domain was seen to hold nothing.
+                    type: boolean
+                  message:
+                    description: Message says what was done, or why not.
+                    maxLength: 2048
+                    type: string
+                  request:
+                    description: Request is the value of the annotation that it answers.
+                    maxLength: 128
+                    type: string
+                required:
+                - request
+                - emptied
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
                   Ready condition describe.
@@ -2440,7 +2520,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: RequestedQuota is the ceiling on record.
+                description: 'RequestedQuota is what the operator asks of the store:
+                  the ceiling, or under quotaPolicy Fair the domain''s share.'
                 maxLength: 64
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                 x-kubernetes-int-or-string: true
@@ -2555,6 +2636,42 @@ spec:
           spec:
             description: Spec describes the pool.
             properties:
+              allowedNamespaces:
+                description: AllowedNamespaces selects, by their labels, the namespaces
+                  that may make a Binding. Left out, any may. A Binding that holds
+                  its domain keeps it when it no longer fits.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 32768
+                          type: string
+                        operator:
+                          maxLength: 32768
+                          type: string
+                        values:
+                          items:
+                            maxLength: 32768
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 32768
+                      type: string
+                    maxProperties: 1024
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               backends:
                 description: Backends names exactly one KVCacheBackend, which other
                   pools may share. It cannot be changed.
@@ -2574,7 +2691,8 @@ spec:
                     - type: integer
                     - type: string
                     description: Total bounds each Binding's ceiling. Ceilings may
-                      add up to more, which QuotaWithinTotal reports.
+                      add up to more, which QuotaWithinTotal reports. Under quotaPolicy
+                      Fair it bounds the sum of the grants too.
                     maxLength: 64
                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
@@ -2764,11 +2882,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # Tells a deleted store namespace, whose Role went with it, from a missing right.
+  # Pools select namespaces by label. The store namespace's deletion is told from a missing right.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: ["kvcache-store"]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kvcache-operator]

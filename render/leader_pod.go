@@ -111,6 +111,13 @@ func leaderContainer(cfg Config, backend *v1alpha1.KVCacheBackend, leader *v1alp
 	}
 }
 
+// These tell a running leader's settings.
+const (
+	flagTenants         = "-enable_multi_tenants=true"
+	flagDisks           = "-enable_offload=true"
+	flagDisksOnEviction = "-offload_on_evict=true"
+)
+
 func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
 	leader := backend.Leader()
 	allocation := "free_ratio_first"
@@ -123,13 +130,13 @@ func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
 		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
 	}
 	if leader.MultiTenancyEnabled() {
-		flags = append(flags, "-enable_multi_tenants=true", "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
+		flags = append(flags, flagTenants, "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
 	}
 	if backend.WritesThrough() {
-		flags = append(flags, "-enable_offload=true")
+		flags = append(flags, flagDisks)
 	} else if backend.HasDiskTier() {
 		// Without forced eviction, a member whose disk is full or absent never frees memory.
-		flags = append(flags, "-enable_offload=true", "-offload_on_evict=true", "-offload_force_evict=true")
+		flags = append(flags, flagDisks, flagDisksOnEviction, "-offload_force_evict=true")
 	}
 	return flags
 }

@@ -2,11 +2,11 @@
 # Installs the pinned programs that the tests and linters run, and links them into
 # ${KVCACHE_CACHE:-.cache}/bin, which it prints. Several runs may overlap.
 #
-#   tests/tools.sh control-plane|helm|lint|apidiff|promtool|cluster...
+#   tests/tools.sh control-plane|helm|lint|apidiff|promtool|prometheus|cluster...
 #
 # Programs come from conda-forge when micromamba is on PATH, and otherwise from their
 # makers' releases, checked against the checksums published beside them.
-# promtool alone comes from apt where there is one, at the distribution's version.
+# Prometheus and promtool come from apt where there is one, at the distribution's version.
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0 GOLANGCI_LINT=2.12.2 SHELLCHECK=0.11.0 PROMETHEUS=2.42.0
@@ -73,9 +73,9 @@ from_release() {
 		url=https://github.com/golangci/golangci-lint/releases/download/v$version/golangci-lint-$version
 		unpack "$url-linux-$arch.tar.gz" "$url-checksums.txt" "$prefix" golangci-lint
 		;;
-	promtool)
+	promtool | prometheus)
 		url=https://github.com/prometheus/prometheus/releases/download/v$version
-		unpack "$url/prometheus-$version.linux-$arch.tar.gz" "$url/sha256sums.txt" "$prefix" promtool
+		unpack "$url/prometheus-$version.linux-$arch.tar.gz" "$url/sha256sums.txt" "$prefix" "$program"
 		;;
 	ruff | mypy)
 		need python3 "Python 3, or micromamba"
@@ -89,18 +89,18 @@ from_release() {
 	esac
 }
 
-# promtool_from_apt PREFIX unpacks the distribution's promtool, without root and without
-# touching the system's package lists. conda-forge's Prometheus comes without it.
-promtool_from_apt() (
+# prometheus_from_apt PREFIX PROGRAM unpacks the distribution's prometheus or promtool, without root and
+# without touching the system's package lists. conda-forge's Prometheus is old, and lacks promtool.
+prometheus_from_apt() (
 	local work=$1/apt package=prometheus
 	local -a private=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
 	mkdir -p "$work/lists/partial" "$1/bin"
 	cd "$work"
 	apt-get "${private[@]}" update
-	if apt-cache "${private[@]}" show promtool &>/dev/null; then package=promtool; fi
+	if apt-cache "${private[@]}" show "$2" &>/dev/null; then package=$2; fi
 	apt-get "${private[@]}" download "$package"
 	dpkg-deb -x ./*.deb .
-	mv usr/bin/promtool "$1/bin/"
+	mv "usr/bin/$2" "$1/bin/"
 	rm -rf "$work"
 )
 
@@ -112,9 +112,9 @@ fetch() {
 	rm -rf "$prefix"
 	if [[ $package == apidiff ]]; then
 		GOBIN=$prefix/bin go install "golang.org/x/exp/cmd/apidiff@v$version" >&2
-	elif [[ $package == prometheus ]] && command -v apt-get >/dev/null; then
-		promtool_from_apt "$prefix" >&2
-	elif [[ $package != prometheus ]] && command -v micromamba >/dev/null; then
+	elif [[ $package == prom* ]] && command -v apt-get >/dev/null; then
+		prometheus_from_apt "$prefix" "$1" >&2
+	elif [[ $package != prom* ]] && command -v micromamba >/dev/null; then
 		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
 			"$package=$version" >&2 || die "micromamba could not install $package $version"
 	else
@@ -139,7 +139,7 @@ provide() {
 	) 9>"$prefix.lock"
 }
 
-(($#)) || die "name at least one of: control-plane helm lint apidiff promtool cluster"
+(($#)) || die "name at least one of: control-plane helm lint apidiff promtool prometheus cluster"
 need flock util-linux
 mkdir -p "$cache/bin" "$cache/tools"
 for group; do
@@ -156,9 +156,10 @@ for group; do
 		provide mypy "$MYPY" mypy
 		;;
 	apidiff) provide apidiff "$APIDIFF" apidiff ;;
-	promtool) provide prometheus "$PROMETHEUS" promtool ;;
+	promtool) provide promtool "$PROMETHEUS" promtool ;;
+	prometheus) provide prometheus-server "$PROMETHEUS" prometheus ;;
 	cluster) KVCACHE_CACHE=$cache "$root/tests/cluster/install.sh" >&2 ;;
-	*) die "unknown group $group: choose from control-plane helm lint apidiff promtool cluster" ;;
+	*) die "unknown group $group: choose from control-plane helm lint apidiff promtool prometheus cluster" ;;
 	esac
 done
 echo "$cache/bin"

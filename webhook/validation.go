@@ -36,7 +36,7 @@ func validateObject[T any](ctx context.Context, a *admitter, request *admissionv
 		return verdict{}, err
 	}
 	result, err := a.judge(ctx, func(v *view) rules.Result {
-		return rule(rules.Rules{Config: a.config, View: v, Running: v}, object, old)
+		return rule(rules.Rules{Config: a.config, View: v, Running: v, Namespaces: v}, object, old)
 	})
 	if err != nil {
 		return verdict{}, err

@@ -86,6 +86,13 @@ func (v *view) Binding(namespace, name string) *v1alpha1.KVCachePoolBinding {
 	return lookUp(v, v.caches.Bindings, namespace, name, v.client.KVCacheV1alpha1().KVCachePoolBindings(namespace).Get)
 }
 
+func (v *view) NamespaceLabels(name string) (map[string]string, bool) {
+	if namespace := lookUp(v, v.caches.Namespaces, "", name, v.kube.CoreV1().Namespaces().Get); namespace != nil {
+		return namespace.Labels, true
+	}
+	return nil, false
+}
+
 func (v *view) AllBackends() []*v1alpha1.KVCacheBackend { return v.caches.Backends.List() }
 
 func (v *view) PoolsOf(backend string) []*v1alpha1.KVCachePool {

@@ -1,4 +1,4 @@
-// Command kubectl-kvcache previews and inspects KV caches. On the PATH it runs as "kubectl kvcache".
+// Command kubectl-kvcache previews, inspects and operates KV caches. On the PATH it runs as "kubectl kvcache".
 package main
 
 import (
@@ -25,13 +25,14 @@ func main() {
 func run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
 	root := &cobra.Command{
 		Use:           "kubectl-kvcache",
-		Short:         "Preview and inspect KV caches",
+		Short:         "Preview, inspect and operate KV caches",
 		Version:       version.Version,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kvcache"},
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRenderCommand(streams), newInjectCommand(streams), newStatusCommand(streams))
+	root.AddCommand(newRenderCommand(streams), newInjectCommand(streams), newStatusCommand(streams),
+		newFlushCommand(streams), newRestartCommand(streams), newReportCommand(streams))
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)

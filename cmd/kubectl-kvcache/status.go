@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -49,8 +50,8 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	return command
 }
 
-func (o *statusOptions) client() (clientset.Interface, error) {
-	config, err := o.cluster.ToRESTConfig()
+func newClient(cluster *genericclioptions.ConfigFlags) (clientset.Interface, error) {
+	config, err := cluster.ToRESTConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func (o *statusOptions) run(ctx context.Context, backend string) error {
 	if o.output != "" && o.output != "json" && o.output != "yaml" {
 		return fmt.Errorf("--output is %q; use json or yaml", o.output)
 	}
-	client, err := o.client()
+	client, err := newClient(o.cluster)
 	if err != nil {
 		return err
 	}
@@ -69,6 +70,9 @@ func (o *statusOptions) run(ctx context.Context, backend string) error {
 	objects, err := source.Read(ctx)
 	if err != nil {
 		return err
+	}
+	if source.OnlyBindings = objects.OnlyBindings; source.OnlyBindings && backend != "" {
+		return errors.New("you may not read KVCacheBackends; leave out the name to see this namespace's Bindings")
 	}
 	shown := report.Build(objects, backend)
 	if backend != "" && len(shown.Backends) == 0 {
@@ -117,7 +121,7 @@ func isTerminal(out io.Writer) bool {
 }
 
 func (o *statusOptions) completeBackend(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	client, err := o.client()
+	client, err := newClient(o.cluster)
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -95,7 +95,7 @@ func (o observation) hasPredecessor() bool {
 
 func (o observation) rolloutComplete() metav1.Condition {
 	const kind = v1alpha1.ConditionRolloutComplete
-	if problem := cmp.Or(o.blocked, o.podProblem(), o.paused()); problem.Reason != "" {
+	if problem := cmp.Or(o.blocked, o.podProblem(), o.paused(), o.heldUpdate()); problem.Reason != "" {
 		return status.False(kind, problem.Reason, problem.Message)
 	}
 	up := o.count(func(pod *corev1.Pod) bool { return o.current(pod) && running(pod) })

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
@@ -16,7 +17,7 @@ import (
 )
 
 func observe(v view) observation {
-	h := &handler{dependencies: dependencies{Config: render.DefaultConfig()}}
+	h := &handler{dependencies: dependencies{Config: render.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
 	return observation{view: v, plan: h.plan(v), tenure: v.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 

@@ -68,5 +68,6 @@ func fate(handover *v1alpha1.HandoverStatus) string {
 
 // expectsNoSuccessor means that a stopping leader would wait in vain for a standby that takes its index.
 func (v view) expectsNoSuccessor() bool {
-	return !v.backend.Leader().KeepsCache() && v.lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
+	keeps := v.backend.Leader().KeepsCache() || v.deployment != nil && render.KeepsCache(v.deployment.Spec.Template.Labels)
+	return !keeps && v.lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }

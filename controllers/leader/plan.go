@@ -22,6 +22,8 @@ type plan struct {
 
 	state   rollout.State
 	desired *appsv1.Deployment
+	// hold is active if the step would replace Pods, and may not yet.
+	hold render.Hold
 }
 
 func (h *handler) plan(v view) plan {
@@ -36,6 +38,7 @@ func (h *handler) plan(v view) plan {
 	if p.Recreate {
 		p.desired.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
+	p.hold = v.holdOf(p, h.Clock.Now())
 	return p
 }
 

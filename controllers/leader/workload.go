@@ -35,6 +35,8 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 	p := h.plan(v)
 	switch {
 	case v.isNew():
+	case p.hold.Active() && v.wantsNoOtherCount():
+		p.Postponed = true
 	case h.callsForWrite(v, p):
 		err := h.Children.ConfirmSpec(ctx, v.backend)
 		if err == nil {
@@ -47,6 +49,9 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 	default:
 		// The caches move on meanwhile, and that must not lead to a write which no live read has confirmed.
 		p.Postponed = true
+	}
+	if !p.hold.Ends.IsZero() {
+		h.queue.AddAfter(v.backend.Name, p.hold.Ends.Sub(h.Clock.Now()))
 	}
 	if p.Rights == rollout.Grant {
 		if err := h.grantRights(ctx, v); err != nil {
@@ -103,6 +108,9 @@ func (h *handler) scale(ctx context.Context, v view, replicas int32) error {
 func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
 	if p.Postponed {
 		return nil
+	}
+	if p.hold.Active() {
+		return h.scaleWhileHeld(ctx, v, p)
 	}
 	if restarts, err := h.wouldRestartForAScale(ctx, v, p); err != nil {
 		return err

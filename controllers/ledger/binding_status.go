@@ -13,8 +13,11 @@ import (
 // bindingStatus describes one Binding. No message holds a usage or a grant, which change far more often than a verdict.
 func bindingStatus(w *world, c *claim, failed faults) v1alpha1.BindingStatus {
 	result := v1alpha1.BindingStatus{
-		RequestedQuota: new(v1alpha1.Size(c.request())),
-		UsedBy:         c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
+		UsedBy: c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
+	}
+	// Under Fair this is carried over while usage is unknown, so it must never be a ceiling that was not granted.
+	if !w.fair() || c.share.Grant > 0 {
+		result.RequestedQuota = new(v1alpha1.Size(c.request()))
 	}
 	exclusive := domainExclusive(c)
 	observed := as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaObserved, exclusive)
@@ -31,7 +34,7 @@ func bindingStatus(w *world, c *claim, failed faults) v1alpha1.BindingStatus {
 		result.OverQuota = new(quota.OverQuota)
 		saturated = quotaSaturated(quota, w.store.Pressed[c.tenant()])
 		if isTrue(observed) {
-			granted = quotaGranted(c, quota)
+			granted = quotaGranted(w, c, quota)
 		}
 	}
 	verdict := granted
@@ -40,7 +43,14 @@ func bindingStatus(w *world, c *claim, failed faults) v1alpha1.BindingStatus {
 			verdict = as(metav1.ConditionTrue, v1alpha1.ConditionReady, observed)
 		}
 	}
-	result.CommonStatus = summary(w, c.binding, verdict, bindingReleasable(c), exclusive, observed, granted, saturated)
+	conditions := []metav1.Condition{exclusive, observed, granted, saturated}
+	if c.binding.Spec.Quota.Guaranteed != nil && isTrue(exclusive) {
+		conditions = append(conditions, quotaGuaranteed(w, c))
+	}
+	if c.pool != nil && c.pool.Spec.AllowedNamespaces != nil {
+		conditions = append(conditions, namespaceAllowed(c))
+	}
+	result.CommonStatus = summary(w, c.binding, verdict, bindingReleasable(c), conditions...)
 	return result
 }
 
@@ -50,20 +60,22 @@ func domainExclusive(c *claim) metav1.Condition {
 	case holds:
 		return status.True(kind, reasonExclusive, "This Binding holds its domain.")
 	case noPool:
-		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Create it.", c.binding.Spec.PoolRef.Name))
+		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Correct poolRef in a new Binding, or ask a cluster administrator to create the pool.", c.binding.Spec.PoolRef.Name))
 	case noBackend:
 		return as(metav1.ConditionUnknown, kind, backendNotFound(kind, c.pool))
+	case notAllowed:
+		return c.notAllowed(kind)
 	case letGo:
 		return status.False(kind, reasonDeleting, "The domain has been released.")
 	case storeUnseen:
 		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader,
-			"The external store's tenants cannot be listed, so the domain may be another's. The pool's QuotaLedgerAvailable condition says why.")
+			"The external store's tenants cannot be listed, so the domain may be another's. The pool's administrator can read why in its QuotaLedgerAvailable condition.")
 	case domainTaken:
 		return status.False(kind, reasonDomainTaken, fmt.Sprintf(
 			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.tenant()))
 	case backendTaken:
 		return status.False(kind, reasonBackendTaken, fmt.Sprintf(
-			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Turn multiTenancy on, or use another backend.", c.rival.Namespace, c.rival.Name))
+			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Use a pool on another backend, or ask this one's administrator to turn multiTenancy on.", c.rival.Namespace, c.rival.Name))
 	case domainReleasing:
 		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
 			"An earlier Binding's keys in domain %q have yet to be removed. This Binding takes the domain once a leader has done that.", c.tenant()))
@@ -77,7 +89,7 @@ func domainExclusive(c *claim) metav1.Condition {
 			c.tenant(), c.retiredAs.BlockSize, c.retiredAs.DType))
 	case foreignTenant:
 		return status.False(kind, reasonForeignTenant, fmt.Sprintf(
-			"The external store has a tenant %q that the operator did not create. Delete it there, or recreate this Binding with another domain.name.", c.tenant()))
+			"The external store has a tenant %q that the operator did not create. Recreate this Binding with another domain.name, or ask the store's administrator to delete that tenant.", c.tenant()))
 	default:
 		return status.False(kind, reasonLimitReached, fmt.Sprintf(
 			"A backend takes at most %d Bindings. Delete one, or use another backend.", v1alpha1.MaxBindingsPerBackend))
@@ -90,26 +102,32 @@ func quotaObserved(w *world, c *claim, failed faults) metav1.Condition {
 	switch quota := listing[c.tenant()]; {
 	case !listed:
 		return as(metav1.ConditionFalse, kind, ledgerAvailable(w))
-	case quota.Registered && quota.RequestedBytes == c.request():
+	// A share moves with demand, and the Binding stays Ready meanwhile.
+	case quota.Registered && (quota.RequestedBytes == c.request() || w.fair() && quota.RequestedBytes <= c.ceiling()):
 		return status.True(kind, reasonObserved, "The leader lists the requested quota.")
 	case failed.store != nil:
-		return refused(kind, failed.store)
+		return refused(w, kind, failed.store)
 	default:
 		return status.False(kind, reasonQuotaPending, "The quota is on its way to the leader.")
 	}
 }
 
-func quotaGranted(c *claim, quota mooncake.Quota) metav1.Condition {
+func quotaGranted(w *world, c *claim, quota mooncake.Quota) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaGranted
 	switch {
 	case quota.EffectiveBytes == 0:
-		return status.False(kind, reasonZeroGrant,
-			"The store grants nothing, so every write fails. Usually no member has mounted memory: see the backend's MembersMounted condition.")
+		return status.False(kind, reasonZeroGrant, fmt.Sprintf(
+			"KVCacheBackend %q grants nothing, so every write fails. Usually no member has mounted memory; its administrator can read its MembersMounted condition.",
+			w.backend.Name))
+	case w.fair() && quota.EffectiveBytes < c.ceiling():
+		return status.True(kind, reasonFairShare, "The grant is this domain's fair share, and follows its demand up to the ceiling. See effectiveQuota.")
 	case quota.EffectiveBytes < quota.RequestedBytes:
-		return status.True(kind, reasonProportional,
-			"The ceilings on this backend exceed its memory, so the store grants each a share. See effectiveQuota.")
+		return status.True(kind, reasonProportional, fmt.Sprintf(
+			"The ceilings on KVCacheBackend %q exceed its memory, so each is cut in proportion; see effectiveQuota. Its administrator can add memory, or set quotaPolicy to Fair.",
+			w.backend.Name))
 	case c.capped():
-		return status.True(kind, reasonCappedByPool, "The ceiling is above the pool's total, so the total is granted. Lower the one or raise the other.")
+		return status.True(kind, reasonCappedByPool, fmt.Sprintf(
+			"The ceiling is above the total of KVCachePool %q, so that is granted. Lower the ceiling, or ask the pool's administrator for a larger total.", c.pool.Name))
 	default:
 		return status.True(kind, reasonGranted, "The whole ceiling is granted.")
 	}
@@ -120,7 +138,7 @@ func quotaSaturated(quota mooncake.Quota, pressed bool) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaSaturated
 	if grant := quota.EffectiveBytes; grant > 0 && (pressed || quota.UsedBytes >= grant-grant/20) {
 		return status.True(kind, reasonAtGrant,
-			"The domain is at its grant, so new writes evict its older blocks. Raise the ceiling, or add memory, to keep more.")
+			"The domain is at its grant, so new writes evict its older blocks. To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory.")
 	}
 	return status.False(kind, reasonBelowGrant, "The quota is evicting nothing.")
 }
@@ -131,7 +149,7 @@ func bindingReleasable(c *claim) metav1.Condition {
 		return inUse(c.users, len(c.users), "Pod")
 	case c.unrecorded:
 		return status.False(v1alpha1.ConditionReleasable, reasonRecordFull, fmt.Sprintf(
-			"The backend's status.ledger already lists %d released domains. Bring its leader back, or take domains off status.ledger.retired.",
+			"The backend's status.ledger already lists %d released domains. Its administrator can bring its leader back, or take domains off status.ledger.retired.",
 			v1alpha1.MaxBindingsPerBackend))
 	default:
 		return status.True(v1alpha1.ConditionReleasable, reasonUnused, "No injected Pod uses this Binding.")

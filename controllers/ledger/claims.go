@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/ledger/internal/fair"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
@@ -26,6 +27,7 @@ const (
 	domainRetired
 	// domainAbandoned still holds the keys of a Binding that vanished without releasing it.
 	domainAbandoned
+	notAllowed
 	foreignTenant
 	storeUnseen
 	overLimit
@@ -47,6 +49,11 @@ type claim struct {
 	retiredAs v1alpha1.Domain
 	// unrecorded is true of a leaving Binding for which the backend's status has no room.
 	unrecorded bool
+	// outsider is true if the pool does not allow the Binding's namespace.
+	outsider bool
+	// share is zero unless the policy is Fair. divided is false if it is only the last one, carried over.
+	share   fair.Share
+	divided bool
 }
 
 func (c *claim) tenant() string { return c.binding.Spec.Domain.TenantID() }
@@ -57,9 +64,12 @@ func (c *claim) domain() v1alpha1.Domain {
 	return domain
 }
 
-// request is the ceiling, within the pool's total. Admission cannot ensure that alone: the pool may
+// request is what to ask of the store.
+func (c *claim) request() int64 { return cmp.Or(c.share.Grant, c.ceiling()) }
+
+// ceiling is the Binding's own, within the pool's total. Admission cannot ensure that alone: the pool may
 // arrive after the Binding, or shrink.
-func (c *claim) request() int64 {
+func (c *claim) ceiling() int64 {
 	quota := c.binding.Spec.Quota.Ceiling
 	if c.capped() {
 		quota = c.pool.Spec.Quota.Total
@@ -94,6 +104,7 @@ func judge(w *world) []claim {
 			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: w.users[binding.UID], owner: ownerOf(binding),
 			incumbent: meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive),
 		}
+		c.outsider = c.pool != nil && !c.pool.Spec.Allows(w.namespaces[binding.Namespace])
 		switch {
 		case c.pool == nil:
 			c.standing = noPool
@@ -176,6 +187,8 @@ func (t *contest) standing(c *claim) standing {
 	holder, owned := t.owners[tenant]
 	ownsKeys := c.incumbent || holder == c.owner
 	switch {
+	case c.outsider && !ownsKeys:
+		return notAllowed
 	case t.mode == ledgerOff && t.first != nil:
 		c.rival = t.first
 		return backendTaken

@@ -27,12 +27,15 @@ type liveCluster struct {
 }
 
 func (c liveCluster) observe() *world {
-	w := &world{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}}
+	w := &world{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, namespaces: map[string]map[string]string{}}
 	if c.key.Backend != "" {
 		c.observeBackend(w)
 		w.pools = c.Caches.Pools.OfBackend(c.key.Backend)
 		for _, pool := range w.pools {
-			w.bindings = append(w.bindings, c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)...)
+			bindings := c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)
+			if w.bindings = append(w.bindings, bindings...); pool.Spec.AllowedNamespaces != nil {
+				c.observeNamespaces(w, bindings)
+			}
 		}
 	} else if _, exists := c.Caches.Pools.Get(c.key.MissingPool); !exists {
 		w.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
@@ -50,6 +53,14 @@ func (c liveCluster) observe() *world {
 		}
 	}
 	return w
+}
+
+func (c liveCluster) observeNamespaces(w *world, bindings []*v1alpha1.KVCachePoolBinding) {
+	for _, binding := range bindings {
+		if namespace, found := c.Caches.Namespaces.Get(binding.Namespace); found {
+			w.namespaces[namespace.Name] = namespace.Labels
+		}
+	}
 }
 
 func (c liveCluster) observeBackend(w *world) {

@@ -19,11 +19,14 @@ type faults struct {
 	store, policy error
 }
 
-const messageNoLeader = "No leader is serving. The backend's LeaderAvailable condition says why."
+func noLeader(w *world, kind string) metav1.Condition {
+	return status.False(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf(
+		"No leader of KVCacheBackend %q is serving, so engines run without the cache. Its administrator can read why in its LeaderAvailable condition.", w.backend.Name))
+}
 
 func backendNotFound(kind string, pool *v1alpha1.KVCachePool) metav1.Condition {
 	return status.False(kind, reasonBackendNotFound,
-		fmt.Sprintf("KVCacheBackend %q does not exist or is being torn down. Create it.", pool.BackendName()))
+		fmt.Sprintf("KVCacheBackend %q does not exist or is being torn down. A cluster administrator can create it.", pool.BackendName()))
 }
 
 // ledgerAvailable says whether the serving leader's ledger can be read. The backend must exist.
@@ -35,25 +38,26 @@ func ledgerAvailable(w *world) metav1.Condition {
 		return status.True(kind, reasonAvailable, "The leader enforces a quota for each domain.")
 	case w.mode() == ledgerOff && w.external():
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
-			"its master has no tenant ledger. Start Mooncake 0.3.12 or later with -enable_multi_tenants.")
+			"its master has no tenant ledger. Its administrator can start Mooncake 0.3.12 or later with -enable_multi_tenants.")
 	case w.mode() == ledgerOff:
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
-			"leader.multiTenancy is false. Setting it to true restarts the leader and empties the cache.")
+			"leader.multiTenancy is false. The backend's administrator can set it to true, which restarts the leader and empties the cache.")
 	case w.store.Leader == nil:
-		return status.False(kind, v1alpha1.ReasonWaitingForLeader, messageNoLeader)
+		return noLeader(w, kind)
 	case w.leaderLacksLedger():
 		return status.False(kind, v1alpha1.ReasonRollingOut,
 			"The serving leader runs without the tenant ledger. The backend's RolloutComplete condition says when it will be replaced.")
 	default:
-		return unreadable(kind, w.store.Quotas.Err)
+		return unreadable(w, kind, w.store.Quotas.Err)
 	}
 }
 
-func unreadable(kind string, err error) metav1.Condition {
+func unreadable(w *world, kind string, err error) metav1.Condition {
 	if errors.Is(err, mooncake.ErrNotServing) || errors.Is(err, mooncake.ErrUnreachable) {
-		return status.False(kind, v1alpha1.ReasonWaitingForLeader, messageNoLeader)
+		return noLeader(w, kind)
 	}
-	return status.False(kind, reasonLedgerUnreadable, fmt.Sprintf("The leader's answer cannot be used: %v. Check the leader's log.", err))
+	return status.False(kind, reasonLedgerUnreadable, fmt.Sprintf(
+		"The answer of KVCacheBackend %q cannot be used: %v. Its administrator can read the leader's log.", w.backend.Name, err))
 }
 
 // capacityAllocatable says whether there is any memory to grant. The backend must exist.
@@ -61,25 +65,27 @@ func capacityAllocatable(w *world) metav1.Condition {
 	const kind = v1alpha1.ConditionCapacityAllocatable
 	switch capacity := w.store.Capacity; {
 	case w.store.Leader == nil:
-		return as(metav1.ConditionUnknown, kind, unreadable(kind, mooncake.ErrNotServing))
+		return as(metav1.ConditionUnknown, kind, unreadable(w, kind, mooncake.ErrNotServing))
 	case !capacity.Fresh():
-		return as(metav1.ConditionUnknown, kind, unreadable(kind, capacity.Err))
+		return as(metav1.ConditionUnknown, kind, unreadable(w, kind, capacity.Err))
 	case capacity.Value.TotalBytes == 0:
-		return status.False(kind, reasonNoCapacity, "No member has mounted memory. The backend's MembersMounted condition says why.")
+		return status.False(kind, reasonNoCapacity, fmt.Sprintf(
+			"No member of KVCacheBackend %q has mounted memory. Its administrator can read why in its MembersMounted condition.", w.backend.Name))
 	default:
 		return status.True(kind, reasonAllocatable, "Members have mounted memory.")
 	}
 }
 
-func refused(kind string, err error) metav1.Condition {
+func refused(w *world, kind string, err error) metav1.Condition {
 	switch {
 	case errors.Is(err, mooncake.ErrPolicyReadOnly):
 		return status.False(kind, reasonPolicyReadOnly,
-			"The leader cannot write its quota policy file, so no quota can change. Make the file's directory writable, and check for free space.")
+			"The leader cannot write its quota policy file, so no quota can change. The backend's administrator can make the file's directory writable, and check for free space.")
 	case errors.Is(err, mooncake.ErrNotServing):
-		return unreadable(kind, err)
+		return unreadable(w, kind, err)
 	default:
-		return status.False(kind, reasonQuotaRefused, fmt.Sprintf("A quota change failed and will be tried again: %v. Check the leader's log.", err))
+		return status.False(kind, reasonQuotaRefused, fmt.Sprintf(
+			"KVCacheBackend %q refused a quota change, which will be tried again: %v. Its administrator can read the leader's log.", w.backend.Name, err))
 	}
 }
 
@@ -90,8 +96,12 @@ func as(state metav1.ConditionStatus, kind string, cause metav1.Condition) metav
 
 func isTrue(condition metav1.Condition) bool { return condition.Status == metav1.ConditionTrue }
 
-// inUse names the first few of an object's users.
 func inUse(users []v1alpha1.Reference, total int, noun string) metav1.Condition {
+	return status.False(v1alpha1.ConditionReleasable, reasonInUse, fmt.Sprintf("In use by %s. Deletion waits until that ends.", someOf(users, total, noun)))
+}
+
+// someOf names the first few of a number of objects.
+func someOf(users []v1alpha1.Reference, total int, noun string) string {
 	const named = 3
 	var names []string
 	for _, user := range users[:min(len(users), named)] {
@@ -104,7 +114,7 @@ func inUse(users []v1alpha1.Reference, total int, noun string) metav1.Condition 
 	if total > 1 {
 		noun += "s"
 	}
-	return status.False(v1alpha1.ConditionReleasable, reasonInUse, fmt.Sprintf("In use by %s %s. Deletion waits until that ends.", noun, list))
+	return noun + " " + list
 }
 
 // summary sums up conditions. verdict is True with the phase's message, or else the condition that stands in the way.

@@ -18,6 +18,7 @@ type admin interface {
 	SetQuota(ctx context.Context, address, tenant string, bytes int64) error
 	DeleteTenant(ctx context.Context, address, tenant string) error
 	Purge(ctx context.Context, address, tenant string) error
+	RemoveUnread(ctx context.Context, address, tenant string) error
 }
 
 // enforcer sends one pass's changes to the serving leader.

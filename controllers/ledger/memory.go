@@ -29,6 +29,8 @@ type memory struct {
 	term     uint64
 	removals map[string]retry
 
+	flushes map[string]*flushing
+
 	unexplainedSince map[string]time.Time
 	parsed           parsedRecord
 }

@@ -163,6 +163,18 @@ func (m *model) DeleteTenant(_ context.Context, _, name string) error {
 }
 
 // Purge fails the test for any purge that would cost a live Binding its keys.
+func (m *model) RemoveUnread(_ context.Context, _, name string) error {
+	return m.change(opPurge, func(s *master) error {
+		if m.backend.Managed() == nil || m.backend.HasDiskTier() || s.ledgerOff {
+			m.t.Errorf("flushed %q where that empties other tenants too", name)
+		}
+		if t := s.tenants[name]; t != nil && !s.stuck {
+			t.written = written{}
+		}
+		return nil
+	})
+}
+
 func (m *model) Purge(_ context.Context, _, name string) error {
 	return m.change(opPurge, func(s *master) error {
 		if s.lacksRemoveAll {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -93,6 +94,11 @@ func register(deps dependencies) {
 			h.addBinding(event.Old)
 		}
 	})
+	h.Caches.Namespaces.Watch(func(event informers.Event[*corev1.Namespace]) {
+		if event.Old == nil || !maps.Equal(event.Old.Labels, event.Object.Labels) {
+			h.addSelectivePools()
+		}
+	})
 	h.Caches.InjectedPods.Watch(func(event informers.Event[*corev1.Pod]) {
 		h.addUser(event.Object)
 		if event.Old != nil {
@@ -102,6 +108,14 @@ func register(deps dependencies) {
 }
 
 func (h *handler) addBackend(name string) { h.queue.Add(key{Backend: name}) }
+
+func (h *handler) addSelectivePools() {
+	for _, pool := range h.Caches.Pools.List() {
+		if pool.Spec.AllowedNamespaces != nil {
+			h.addBackend(pool.BackendName())
+		}
+	}
+}
 
 func (h *handler) addBinding(binding *v1alpha1.KVCachePoolBinding) {
 	if backend, ok := h.Caches.BackendOfBinding(binding); ok {

@@ -84,6 +84,7 @@ func (p *pass) run(ctx context.Context) error {
 		p.ownNewTenants(ctx),
 		p.enforce(ctx),
 		p.writePolicy(ctx),
+		p.flush(ctx),
 		p.release(ctx),
 		p.report(ctx),
 	)
@@ -94,6 +95,9 @@ func (p *pass) look() {
 	p.world.unsaved, p.world.overdue = p.unsaved, p.memory.overdue(p.world.now, p.unexplainedFor)
 	p.plan = decide(p.world, p.unpurgeable)
 	p.timeUnexplained()
+	if !p.plan.divideAt.IsZero() {
+		p.comeBack(p.plan.divideAt)
+	}
 	for _, at := range p.world.usersChange {
 		p.comeBack(at)
 	}

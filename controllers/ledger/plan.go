@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -32,6 +33,9 @@ type plan struct {
 	kept, unexplained, spared sets.Set[string]
 	owners                    map[string]owner
 
+	// divideAt is when the memory can be divided whether or not all members have mounted, or zero.
+	divideAt time.Time
+
 	own              sets.Set[string]
 	pending, retired map[string]v1alpha1.Domain
 }
@@ -53,7 +57,9 @@ func decide(w *world, unpurgeable sets.Set[string]) *plan {
 		clear(p.kept)
 		return p
 	}
-	p.bind(w)
+	if p.bind(w); w.fair() {
+		p.share(w)
+	}
 	p.settlePending(w, unpurgeable)
 	for i := range p.claims {
 		if c := &p.claims[i]; c.standing == holds && c.leaving() {
@@ -195,7 +201,9 @@ func (p *plan) differing(w *world) (ready, unowned []string) {
 			ready = append(ready, tenant)
 		}
 	}
-	slices.Sort(ready)
+	// Lower grants go first, so that the sum stays within the memory on the way.
+	lowers := func(tenant string) bool { return p.quotas[tenant] < listing[tenant].RequestedBytes }
+	slices.SortFunc(ready, func(a, b string) int { return cmp.Or(trueFirst(lowers(a), lowers(b)), cmp.Compare(a, b)) })
 	return ready, unowned
 }
 

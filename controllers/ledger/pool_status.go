@@ -16,6 +16,7 @@ type tally struct {
 	bindings        int
 	ceilings, usage int64
 	usedBy          []v1alpha1.Reference
+	outsiders       []v1alpha1.Reference
 	domains         []v1alpha1.Domain
 }
 
@@ -27,6 +28,9 @@ func tallies(w *world, claims []claim) map[string]tally {
 		t := byPool[c.binding.Spec.PoolRef.Name]
 		if t.bindings++; t.bindings <= v1alpha1.MaxUsedBy {
 			t.usedBy = append(t.usedBy, v1alpha1.Reference{Kind: v1alpha1.KindBinding, Namespace: c.binding.Namespace, Name: c.binding.Name})
+		}
+		if c.outsider {
+			t.outsiders = append(t.outsiders, v1alpha1.Reference{Namespace: c.binding.Namespace, Name: c.binding.Name})
 		}
 		if c.standing == holds {
 			t.ceilings = plus(t.ceilings, bytesOf(c.binding.Spec.Quota.Ceiling))
@@ -42,7 +46,7 @@ func tallies(w *world, claims []claim) map[string]tally {
 
 func poolStatus(w *world, pool *v1alpha1.KVCachePool, t tally, failed faults) v1alpha1.PoolStatus {
 	result := v1alpha1.PoolStatus{ClientEndpoint: w.clientEndpoint, Domains: t.domains, UsedBy: t.usedBy}
-	within, releasable := quotaWithinTotal(pool, t), poolReleasable(t)
+	within, releasable := quotaWithinTotal(w, pool, t), poolReleasable(t)
 	if w.backend == nil {
 		missing := backendNotFound(v1alpha1.ConditionBackendResolved, pool)
 		result.CommonStatus = summary(w, pool, missing, releasable, missing, within,
@@ -52,7 +56,7 @@ func poolStatus(w *world, pool *v1alpha1.KVCachePool, t tally, failed faults) v1
 		return result
 	}
 	available, capacity := ledgerAvailable(w), capacityAllocatable(w)
-	writable := policyWritable(available, failed)
+	writable := policyWritable(w, available, failed)
 	if isTrue(available) {
 		result.Usage = &v1alpha1.PoolUsage{Total: v1alpha1.Size(t.usage), TotalText: v1alpha1.SizeText(t.usage)}
 	} else if capacity := w.store.Capacity; available.Reason == reasonNotEnforced && capacity.Fresh() && len(t.domains) > 0 {
@@ -60,7 +64,11 @@ func poolStatus(w *world, pool *v1alpha1.KVCachePool, t tally, failed faults) v1
 		result.Usage = &v1alpha1.PoolUsage{Total: v1alpha1.Size(capacity.Value.UsedBytes), TotalText: v1alpha1.SizeText(capacity.Value.UsedBytes)}
 	}
 	resolved := status.True(v1alpha1.ConditionBackendResolved, reasonResolved, fmt.Sprintf("The pool is on KVCacheBackend %q.", w.backend.Name))
-	result.CommonStatus = summary(w, pool, poolVerdict(available, writable, capacity, within), releasable, resolved, available, writable, capacity, within)
+	conditions := []metav1.Condition{resolved, available, writable, capacity, within}
+	if pool.Spec.AllowedNamespaces != nil {
+		conditions = append(conditions, namespacesAllowed(t))
+	}
+	result.CommonStatus = summary(w, pool, poolVerdict(available, writable, capacity, within), releasable, conditions...)
 	return result
 }
 
@@ -83,7 +91,7 @@ func poolVerdict(available, writable, capacity, within metav1.Condition) metav1.
 	}
 }
 
-func policyWritable(available metav1.Condition, failed faults) metav1.Condition {
+func policyWritable(w *world, available metav1.Condition, failed faults) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaPolicyWritable
 	switch {
 	case failed.policy != nil:
@@ -92,18 +100,21 @@ func policyWritable(available metav1.Condition, failed faults) metav1.Condition 
 	case !isTrue(available):
 		return as(metav1.ConditionUnknown, kind, available)
 	case failed.store != nil:
-		return refused(kind, failed.store)
+		return refused(w, kind, failed.store)
 	default:
 		return status.True(kind, reasonWritable, "No quota change has been refused.")
 	}
 }
 
-func quotaWithinTotal(pool *v1alpha1.KVCachePool, t tally) metav1.Condition {
+func quotaWithinTotal(w *world, pool *v1alpha1.KVCachePool, t tally) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaWithinTotal
+	if w.fair() {
+		return status.True(kind, reasonWithinTotal, "Under quotaPolicy Fair, the grants never add up to more than the pool's total.")
+	}
 	if total := bytesOf(pool.Spec.Quota.Total); t.ceilings > total {
 		return status.False(kind, reasonOversubscribed, fmt.Sprintf(
 			"The ceilings add up to %s, above the pool's total of %s. Once a backend's ceilings exceed its memory, every grant shrinks in proportion. "+
-				"Lower a ceiling, or raise quota.total.", v1alpha1.SizeText(t.ceilings), v1alpha1.SizeText(total)))
+				"Lower a ceiling, raise quota.total, or set the backend's quotaPolicy to Fair.", v1alpha1.SizeText(t.ceilings), v1alpha1.SizeText(total)))
 	}
 	return status.True(kind, reasonWithinTotal, "The ceilings fit in the pool's total.")
 }

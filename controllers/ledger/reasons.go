@@ -39,6 +39,14 @@ const (
 	reasonProportional = "Proportional"
 	reasonCappedByPool = "CappedByPool"
 	reasonZeroGrant    = "ZeroGrant"
+	reasonFairShare    = "FairShare"
+
+	reasonGuaranteed        = "Guaranteed"
+	reasonGuaranteeTooLarge = "GuaranteeTooLarge"
+	reasonNotFair           = "PolicyNotFair"
+
+	reasonAllowed             = "Allowed"
+	reasonNamespaceNotAllowed = "NamespaceNotAllowed"
 
 	reasonAtGrant    = "AtGrant"
 	reasonBelowGrant = "BelowGrant"
@@ -51,6 +59,7 @@ const (
 // Reasons of the Events on a backend.
 const (
 	eventDomainPurged   = "DomainPurged"
+	eventDomainFlushed  = "DomainFlushed"
 	eventDomainRetired  = "DomainRetired"
 	eventDomainsKept    = "DomainsKept"
 	eventRecordNotSaved = "RecordNotSaved"

@@ -45,6 +45,7 @@ func (p *pass) report(ctx context.Context) error {
 			continue
 		}
 		status := bindingStatus(w, c, p.failed)
+		status.Flush = p.flushStatus(c)
 		if kind := bindingNews(&c.binding.Status, &status); kind != noNews {
 			writes[kind] = append(writes[kind], func() error { return p.cluster.writeBinding(ctx, c.binding, status) })
 		}
@@ -71,9 +72,9 @@ func (p *pass) whenDue(due, writes []func() error, turn *time.Time, pause time.D
 
 func bindingNews(old, now *v1alpha1.BindingStatus) news {
 	switch {
-	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), !slices.Equal(old.UsedBy, now.UsedBy), !sameSize(old.RequestedQuota, now.RequestedQuota):
+	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), !slices.Equal(old.UsedBy, now.UsedBy), !ptr.Equal(old.Flush, now.Flush):
 		return newVerdict
-	case !sameSize(old.EffectiveQuota, now.EffectiveQuota):
+	case !sameSize(old.EffectiveQuota, now.EffectiveQuota), !sameSize(old.RequestedQuota, now.RequestedQuota):
 		return newGrant
 	case !sameSize(old.Usage, now.Usage), !ptr.Equal(old.OverQuota, now.OverQuota):
 		return newUsage

@@ -22,6 +22,8 @@ type world struct {
 	backend  *v1alpha1.KVCacheBackend
 	pools    []*v1alpha1.KVCachePool
 	bindings []*v1alpha1.KVCachePoolBinding
+	// namespaces has the labels of the Bindings' namespaces, for the pools that select by them.
+	namespaces map[string]map[string]string
 	// users has each Binding's unfinished injected Pods.
 	users map[types.UID][]v1alpha1.Reference
 	// usersChange has the times at which one of those is given up on.

@@ -76,7 +76,7 @@ func onlyGrowing(backend *v1alpha1.KVCacheBackend, progress *metav1.Condition) b
 }
 
 func isFault(c *metav1.Condition) bool {
-	return c.Status == metav1.ConditionFalse && !v1alpha1.Transient(c.Reason)
+	return c.Status == metav1.ConditionFalse && !v1alpha1.Transient(c.Reason) && c.Reason != v1alpha1.ReasonUpdateHeld
 }
 
 // inProgress leaves out what is Unknown for good, such as the members of a leader that cannot list them.

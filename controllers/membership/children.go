@@ -30,10 +30,11 @@ func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[render.Rev
 }
 
 // ensureChildren grants rights before Pods need them. A group that is refused holds up no other.
-func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet) error {
+func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet, onHold map[string]*appsv1.DaemonSet) error {
 	if backend.Managed() == nil {
 		return nil
 	}
+	sets = slices.DeleteFunc(slices.Clone(sets), func(set *appsv1.DaemonSet) bool { return onHold[set.Name] != nil })
 	if err := h.Children.Adopt(ctx, backend, render.ComponentMember); err != nil {
 		return err
 	}
@@ -46,7 +47,7 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 		}
 	}
 	unwanted := func(live metav1.Object) bool {
-		return !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
+		return onHold[live.GetName()] == nil && !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
 	}
 	changesRunning := func(set *appsv1.DaemonSet) bool {
 		_, exists := h.Caches.DaemonSets.Get(set.Name)

@@ -25,6 +25,9 @@ type inputs struct {
 	backend   *v1alpha1.KVCacheBackend
 	rendered  []*appsv1.DaemonSet
 	ensureErr error
+	// held has the DaemonSets that the hold keeps as they are. Each stands in rendered for what the spec asks.
+	hold render.Hold
+	held map[string]*appsv1.DaemonSet
 
 	// accountSince is when the members' present ServiceAccount was made.
 	accountSince time.Time
@@ -62,6 +65,8 @@ type member struct {
 	listed    bool
 	// lostToken is set if the account behind the Pod's token has been deleted and made again.
 	lostToken bool
+	// requested is set if kubectl rollout restart has asked for the Pod's restart.
+	requested bool
 }
 
 func survey(in inputs) *fleet {
@@ -82,6 +87,7 @@ func survey(in inputs) *fleet {
 			g.members = append(g.members, &member{
 				pod: pod, group: g, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer),
 				lostToken: hasToken(pod) && pod.CreationTimestamp.Time.Before(in.accountSince),
+				requested: restartRequested(in.backend, g.set, pod),
 			})
 		}
 	}
@@ -168,7 +174,7 @@ func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
 
 // outdated takes in a member with a dead token, which serves but could not find the next leader.
 func (m *member) outdated() bool {
-	return !m.leaving() && (m.lostToken || render.RevisionOf(m.pod.Annotations) != m.group.revision)
+	return !m.leaving() && (m.lostToken || m.requested || render.RevisionOf(m.pod.Annotations) != m.group.revision)
 }
 
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }

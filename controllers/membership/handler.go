@@ -3,12 +3,14 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -87,9 +89,20 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if err := h.holdForCleanup(ctx, backend); err != nil {
 		return err
 	}
-	pods := h.Caches.Pods.OfBackend(name)
-	sets := render.KeepMemberDaemonSets(h.Config, backend, revisionsInUse(h.Caches.DaemonSets.OfBackend(name), pods))
-	ensureErr := h.ensureChildren(ctx, backend, sets)
+	pods, live := h.Caches.Pods.OfBackend(name), h.Caches.DaemonSets.OfBackend(name)
+	sets := render.KeepMemberDaemonSets(h.Config, backend, revisionsInUse(staying(backend, live, pods)))
+	hold := render.UpdatesHold(backend, h.Clock.Now())
+	var held map[string]*appsv1.DaemonSet
+	if hold.Active() {
+		held = heldSets(backend, sets, live, pods)
+		for i, set := range sets {
+			sets[i] = cmp.Or(held[set.Name], set)
+		}
+	}
+	if !hold.Ends.IsZero() {
+		h.queue.AddAfter(name, hold.Ends.Sub(h.Clock.Now()))
+	}
+	ensureErr := h.ensureChildren(ctx, backend, sets, held)
 
 	snapshot, polled := h.Store.Snapshot(name)
 	if !polled || snapshot.BackendUID != backend.UID {
@@ -97,7 +110,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		return ensureErr
 	}
 	in := inputs{
-		backend: backend, rendered: sets, ensureErr: ensureErr,
+		backend: backend, rendered: sets, ensureErr: ensureErr, hold: hold, held: held,
 		sets: h.Caches.DaemonSets.OfBackend(name), pods: pods,
 		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
 	}

@@ -44,7 +44,7 @@ func (f *fleet) nextWave() wave {
 				down = append(down, m)
 			case f.stranded(m), !m.ready():
 				up = append(up, m)
-			case m.mounted() && budget > 0:
+			case m.mounted() && budget > 0 && (m.lostToken || !f.hold.Active()):
 				up = append(up, m)
 				budget--
 			}

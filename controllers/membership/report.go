@@ -51,6 +51,9 @@ func (f *fleet) groupStatuses() []v1alpha1.GroupStatus {
 			Name: g.spec.Name, Desired: int32(g.desired()),
 			Mounted: int32(g.count((*member).mounted)), Updated: int32(g.count((*member).updated)),
 		}
+		if g.set != nil {
+			counts.IgnoredRestart = ignoredRestart(f.backend, g.set)
+		}
 		last := slices.IndexFunc(f.backend.Status.Groups, func(s v1alpha1.GroupStatus) bool { return s.Name == g.spec.Name })
 		if f.unlisted() && last >= 0 {
 			counts.Mounted = f.backend.Status.Groups[last].Mounted
@@ -113,6 +116,9 @@ func (f *fleet) membersUpdated() metav1.Condition {
 	const kind = v1alpha1.ConditionMembersUpdated
 	updated, desired, complete := f.progress((*member).updated)
 	tally := fmt.Sprintf("%d of %d members run the current template", updated, desired)
+	if held := f.heldUpdate(); held != "" {
+		return status.False(kind, v1alpha1.ReasonUpdateHeld, held)
+	}
 	if !f.rollingOut() {
 		if !complete {
 			return status.False(kind, v1alpha1.ReasonStarting, tally)
@@ -136,7 +142,7 @@ func (f *fleet) rollingOut() bool {
 	}
 	before := f.previous(v1alpha1.ConditionMembersUpdated)
 	_, _, complete := f.progress((*member).mounted)
-	return !complete && before.Status == metav1.ConditionFalse && before.Reason != v1alpha1.ReasonStarting
+	return !complete && before.Status == metav1.ConditionFalse && before.Reason != v1alpha1.ReasonStarting && before.Reason != v1alpha1.ReasonUpdateHeld
 }
 
 // progress counts the members in a state, and reports whether every group has all that it should.

@@ -67,7 +67,9 @@ func (h *handler) confirm(ctx context.Context, in inputs) (*fleet, error) {
 
 func restartMessage(m *member) string {
 	cause := "its ServiceAccount was replaced, which voids its token"
-	if changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
+	if m.requested {
+		cause = "kubectl rollout restart asked for it"
+	} else if changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
 		cause = fmt.Sprintf("the %s of group %s changed", strings.Join(changes, " and "), m.group.spec.Name)
 	}
 	loss := "it had no memory mounted"

@@ -89,13 +89,14 @@ func TestAPoolAndItsBindingExportQuotaGrantAndUsage(t *testing.T) {
   spec: {backends: [dram], quota: {total: 900}}
   status: {usage: {total: 290}}`, `
 - metadata: {namespace: a, name: chat}
-  spec: {poolRef: {name: p}, quota: {ceiling: 500}, domain: {name: qwen}}
+  spec: {poolRef: {name: p}, quota: {ceiling: 500, guaranteed: 100}, domain: {name: qwen}}
   status:
     effectiveQuota: 300
     usage: 290
     conditions: [{type: Ready, status: "False"}, {type: QuotaSaturated, status: "True"}]`), `
 binding_ceiling_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 500
 binding_grant_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 300
+binding_guaranteed_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 100
 binding_ready{binding="chat",domain="qwen",namespace="a",pool="p"} 0
 binding_saturated{binding="chat",domain="qwen",namespace="a",pool="p"} 1
 binding_usage_bytes{binding="chat",domain="qwen",namespace="a",pool="p"} 290
@@ -114,6 +115,7 @@ backend_phase{backend="new",phase="Error"} 0
 backend_phase{backend="new",phase="Provisioning"} 1
 backend_phase{backend="new",phase="Ready"} 0
 binding_ceiling_bytes{binding="b",domain="default",namespace="a",pool="p"} 500
+binding_guaranteed_bytes{binding="b",domain="default",namespace="a",pool="p"} 0
 binding_ready{binding="b",domain="default",namespace="a",pool="p"} 0
 binding_saturated{binding="b",domain="default",namespace="a",pool="p"} 0
 `)

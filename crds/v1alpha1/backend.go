@@ -49,7 +49,7 @@ type BackendSpec struct {
 	// +default="Mooncake"
 	Type BackendType `json:"type,omitempty"`
 	// Image runs the leader and the members of a managed store. Left out, it is set once to the
-	// operator's default, so that a later default restarts nothing. Changing it empties the cache.
+	// operator's default, so that a later default restarts nothing. Changing it restarts the leader, and the members of groups without an image of their own.
 	// +optional
 	// +k8s:validation:maxLength=512
 	Image string `json:"image,omitempty"`
@@ -65,10 +65,26 @@ type BackendSpec struct {
 	// +optional
 	// +default={}
 	Transport *Transport `json:"transport,omitempty"`
+	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
+	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
+	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+	// +optional
+	QuotaPolicy QuotaPolicy `json:"quotaPolicy,omitempty"`
 	// Connection says whether the operator runs the store or uses one that runs elsewhere.
 	// +required
 	Connection Connection `json:"connection"`
 }
+
+// QuotaPolicy says how a backend's memory is divided.
+// +enum
+type QuotaPolicy string
+
+const (
+	// QuotaProportional asks the store for each ceiling, and lets it shrink them all alike.
+	QuotaProportional QuotaPolicy = "Proportional"
+	// QuotaFair has the operator divide the memory by guarantees and demand.
+	QuotaFair QuotaPolicy = "Fair"
+)
 
 // Protocol names a data transport.
 // +enum
@@ -147,6 +163,9 @@ type Managed struct {
 	// survives a leader's crash and a member's restart. Left out, it is OnEviction.
 	// +optional
 	DiskWrites DiskWrites `json:"diskWrites,omitempty"`
+	// Updates says when an edit may restart the store's Pods. Left out, it does so at once.
+	// +optional
+	Updates *Updates `json:"updates,omitempty"`
 	// ScaleIn says how a member leaves.
 	// +optional
 	ScaleIn *ScaleIn `json:"scaleIn,omitempty"`

@@ -123,6 +123,11 @@ type GroupStatus struct {
 	// change that restarts its members anyway.
 	// +optional
 	TemplateBehind bool `json:"templateBehind,omitempty"`
+	// IgnoredRestart is the time of a kubectl rollout restart that the DaemonSet had before the operator
+	// took it over, and that restarts nothing. A later one does.
+	// +optional
+	// +k8s:validation:maxLength=64
+	IgnoredRestart string `json:"ignoredRestart,omitempty"`
 }
 
 // MemberStatus is one segment of memory that the leader lists.

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"strconv"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -79,6 +81,10 @@ type BindingQuota struct {
 	// on a backend add up to more than its memory. Changing it restarts nothing.
 	// +required
 	Ceiling resource.Quantity `json:"ceiling"`
+	// Guaranteed is a floor on the grant, at most the ceiling, that is never lent to others. It takes
+	// effect under the backend's quotaPolicy Fair.
+	// +optional
+	Guaranteed *resource.Quantity `json:"guaranteed,omitempty"`
 }
 
 // Domain is a key space whose engines lay out their cache blocks alike.
@@ -106,7 +112,7 @@ type Domain struct {
 type BindingStatus struct {
 	CommonStatus `json:",inline"`
 
-	// RequestedQuota is the ceiling on record.
+	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	// +optional
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
 	// EffectiveQuota is what the store grants.
@@ -131,4 +137,40 @@ type BindingStatus struct {
 	// +listType=atomic
 	// +k8s:validation:maxItems=64
 	UsedBy []Reference `json:"usedBy,omitempty"`
+	// Flush is the outcome of the last request to empty the domain.
+	// +optional
+	Flush *FlushStatus `json:"flush,omitempty"`
+}
+
+// AnnotationFlush asks for a Binding's domain to be emptied, once for each value. The value is the Binding's
+// UID, a slash and any text, so that a copy of the Binding from a backup asks for nothing.
+const AnnotationFlush = GroupName + "/flush"
+
+// FlushRefusal says why no domain of a backend can be emptied, or is empty. disks is true if a Pod of it still has a disk tier.
+func FlushRefusal(backend *KVCacheBackend, disks bool) string {
+	const remedy = " Give the new weights a " + AnnotationModelRevision + " of their own instead."
+	switch subject := "KVCacheBackend " + strconv.Quote(backend.Name); {
+	case backend.Managed() == nil:
+		return subject + " is an external store, from which the operator removes no keys." + remedy
+	case disks || backend.HasDiskTier():
+		return subject + " has a disk tier, which would bring the keys back, and lose other domains' keys." + remedy
+	case !backend.MultiTenancyEnabled():
+		return subject + " has no tenant ledger, so it cannot tell one domain's keys from another's." + remedy
+	}
+	return ""
+}
+
+// FlushStatus is the outcome of a request to empty a domain.
+type FlushStatus struct {
+	// Request is the value of the annotation that it answers.
+	// +required
+	// +k8s:validation:maxLength=128
+	Request string `json:"request"`
+	// Emptied is true if the domain was seen to hold nothing.
+	// +required
+	Emptied bool `json:"emptied"`
+	// Message says what was done, or why not.
+	// +optional
+	// +k8s:validation:maxLength=2048
+	Message string `json:"message,omitempty"`
 }

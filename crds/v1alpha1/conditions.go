@@ -65,6 +65,8 @@ const (
 	ConditionQuotaPolicyWritable  = "QuotaPolicyWritable"
 	ConditionCapacityAllocatable  = "CapacityAllocatable"
 	ConditionQuotaWithinTotal     = "QuotaWithinTotal"
+	// ConditionNamespaceAllowed is on a pool with allowedNamespaces, and on its Bindings.
+	ConditionNamespaceAllowed = "NamespaceAllowed"
 )
 
 // Conditions of a KVCachePoolBinding. A pool has Releasable too.
@@ -72,6 +74,7 @@ const (
 	ConditionDomainExclusive = "DomainExclusive"
 	ConditionQuotaObserved   = "QuotaObserved"
 	ConditionQuotaGranted    = "QuotaGranted"
+	ConditionQuotaGuaranteed = "QuotaGuaranteed"
 	ConditionQuotaSaturated  = "QuotaSaturated"
 	ConditionReleasable      = "Releasable"
 )

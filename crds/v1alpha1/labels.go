@@ -18,6 +18,9 @@ const (
 	AnnotationRenderedHash = GroupName + "/rendered-hash"
 )
 
+// AnnotationRestartedAt is what kubectl kvcache restart sets in a leader's or a group's podMetadata.
+const AnnotationRestartedAt = "restart." + GroupName + "/at"
+
 // What a Pod sets to have an engine pointed at a cache.
 const (
 	LabelInject         = GroupName + "/inject"

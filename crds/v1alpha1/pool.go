@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // KVCachePool offers part of a backend to namespaces.
@@ -47,11 +48,22 @@ type PoolSpec struct {
 	// Quota is how much the pool offers.
 	// +required
 	Quota PoolQuota `json:"quota"`
+	// AllowedNamespaces selects, by their labels, the namespaces that may make a Binding. Left out, any may.
+	// A Binding that holds its domain keeps it when it no longer fits.
+	// +optional
+	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+}
+
+// Allows reports whether a namespace with these labels may make a Binding. An invalid selector allows none.
+func (s *PoolSpec) Allows(namespace map[string]string) bool {
+	selector, err := metav1.LabelSelectorAsSelector(s.AllowedNamespaces)
+	return s.AllowedNamespaces == nil || err == nil && selector.Matches(labels.Set(namespace))
 }
 
 // PoolQuota is how much a pool offers.
 type PoolQuota struct {
 	// Total bounds each Binding's ceiling. Ceilings may add up to more, which QuotaWithinTotal reports.
+	// Under quotaPolicy Fair it bounds the sum of the grants too.
 	// +required
 	Total resource.Quantity `json:"total"`
 }

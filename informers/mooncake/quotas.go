@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strconv"
 )
 
 const quotasPath = "/api/v1/tenant_quotas"
@@ -51,12 +52,21 @@ var purgeableTenant = regexp.MustCompile(`^[A-Za-z0-9.~-][A-Za-z0-9._~-]*$`)
 // reach a master that has a disk tier, or runs without multi-tenancy: either
 // would lose other tenants' keys too.
 func (c *Client) Purge(ctx context.Context, address, tenant string) error {
+	return c.removeAll(ctx, address, tenant, true)
+}
+
+// RemoveUnread is Purge for a tenant that is in use. It leaves the keys that have just been read.
+func (c *Client) RemoveUnread(ctx context.Context, address, tenant string) error {
+	return c.removeAll(ctx, address, tenant, false)
+}
+
+func (c *Client) removeAll(ctx context.Context, address, tenant string, force bool) error {
 	if !purgeableTenant.MatchString(tenant) {
 		return fmt.Errorf("%w: %q", ErrInvalidTenant, tenant)
 	}
 	return c.change(ctx, request{
 		method: http.MethodPost, address: address, path: "/api/v1/remove_all",
-		query: url.Values{"tenant_id": {tenant}, "force": {"true"}},
+		query: url.Values{"tenant_id": {tenant}, "force": {strconv.FormatBool(force)}},
 	})
 }
 

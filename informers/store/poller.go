@@ -59,6 +59,7 @@ type poller struct {
 	health   healthProbes
 	terms    terms
 	pressure pressure
+	brisk    bool
 
 	mu          sync.Mutex
 	last        *Snapshot
@@ -84,11 +85,22 @@ func (p *poller) run(ctx context.Context) {
 
 func (p *poller) awaitNextPoll(ctx context.Context, start, lastChange time.Time, searching bool) {
 	next := p.idleSlot(start)
+	if p.brisk {
+		next = start.Add(p.period())
+	}
 	if p.pace.hurries(start.Sub(lastChange), searching) {
 		next = start.Add(p.pace.fastPeriod(p.hurried.Add(1)))
 		defer p.hurried.Add(-1)
 	}
 	sleep(ctx, time.Until(next), p.woken)
+}
+
+// period is that of a settled store.
+func (p *poller) period() time.Duration {
+	if p.brisk {
+		return p.pace.idle / 5
+	}
+	return p.pace.idle
 }
 
 func (p pace) hurries(sinceChange time.Duration, searching bool) bool {
@@ -141,6 +153,7 @@ func (p *poller) poll(ctx context.Context) (moved, searching bool) {
 	if !ok {
 		return false, false
 	}
+	p.brisk = target.brisk
 	previous, known := p.snapshot()
 	if previous.BackendUID != target.uid {
 		previous, known, p.terms = Snapshot{}, false, terms{}

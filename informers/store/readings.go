@@ -20,7 +20,7 @@ func (p *poller) readLeader(ctx context.Context, target target, s *Snapshot) tim
 		return time.Now()
 	}
 	all := p.thorough.Swap(false) || !sameMounts(before.Value, s.Segments.Value) ||
-		s.Capacity.Term != s.Leader.Term || s.Taken.Sub(s.Capacity.At) >= p.pace.idle/2
+		s.Capacity.Term != s.Leader.Term || s.Taken.Sub(s.Capacity.At) >= p.period()/2
 
 	// Without a listing, only the capacity shows that a member has mounted.
 	if all || s.Capacity.Err != nil || s.Segments.Unsupported() {

@@ -61,10 +61,17 @@ monitoring:
   # Namespaces that may reach the leaders' admin port, which serves the store's own metrics
   # and also, without authentication, every administrative route.
   namespaces: []
-  # These two need the Prometheus Operator's CRDs.
+  # These three need the Prometheus Operator's CRDs.
   serviceMonitor:
     enabled: false
     interval: 30s
+    labels: {}
+  # Scrapes the leaders, which needs Prometheus's namespace in the list above, and the injected engines.
+  podMonitors:
+    enabled: false
+    interval: 30s
+    # The name of the engines' container port that serves /metrics.
+    enginePort: http
     labels: {}
   rules:
     enabled: false

@@ -166,3 +166,45 @@ tests:
             exp_annotations:
               summary: No replica of kvcache-operator is active.
               description: Stores keep running, but nothing repairs them and their alerts are silent.
+
+  - name: hits, refusals and evictions reach the Binding that holds the tenant
+    interval: 1m
+    input_series:
+      - {series: 'kvcache_operator_pool_quota_bytes{pool="shared", backend="dram"}', values: 100x70}
+      - {series: 'kvcache_operator_binding_grant_bytes{namespace="a", binding="chat", pool="shared", domain="qwen"}', values: 10x70}
+      - {series: 'kvcache_operator_binding_grant_bytes{namespace="b", binding="search", pool="shared", domain="llama"}', values: 10x70}
+      - {series: 'mooncake_tenant_quota_reject_total{backend="dram", tenant_id="qwen"}', values: 0+60x70}
+      - {series: 'mooncake_tenant_quota_reject_total{backend="other", tenant_id="llama"}', values: 0+60x70}
+      - {series: 'master_evicted_size_bytes{backend="dram"}', values: 0+60x70}
+      - {series: 'master_evicted_size_bytes{backend="other"}', values: 5x70}
+      - {series: 'vllm:prompt_tokens_total{namespace="a", binding="chat"}', values: 0+600x70}
+      - {series: 'vllm:external_prefix_cache_hits_total{namespace="a", binding="chat"}', values: 0+300x70}
+      - {series: 'sglang:prompt_tokens_total{namespace="b", binding="search"}', values: 0+600x70}
+      - {series: 'sglang:cached_tokens_total{namespace="b", binding="search", cache_source="device"}', values: 0+300x70}
+    promql_expr_test:
+      - expr: kvcache:backend_hit:ratio5m
+        eval_time: 10m
+        exp_samples: [{labels: 'kvcache:backend_hit:ratio5m{backend="dram"}', value: 0.25}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: KVCachePutsRefused}
+      - eval_time: 20m
+        alertname: KVCachePutsRefused
+        exp_alerts:
+          - exp_labels: {backend: dram, namespace: a, binding: chat, tenant_id: qwen, severity: warning}
+            exp_annotations:
+              summary: Binding a/chat has puts refused for its quota.
+              description: All that it holds is being read, so nothing can be evicted. Its team can raise the ceiling, or ask for a guarantee.
+      - eval_time: 68m
+        alertname: KVCacheLowHitRate
+        exp_alerts:
+          - exp_labels: {backend: dram, namespace: b, binding: search, tenant_id: llama, severity: info}
+            exp_annotations:
+              summary: Engines of Binding b/search take under 5% of their prompt tokens from the store.
+              description: Their prompts may share little, their own caches may suffice, or the domain may be evicting. Compare its evictions.
+      - eval_time: 68m
+        alertname: KVCacheStoreEvicting
+        exp_alerts:
+          - exp_labels: {backend: dram, cause: memory, severity: info}
+            exp_annotations:
+              summary: Backend dram is full, and evicts the keys of any domain.
+              description: Its administrator can add memory, or set quotaPolicy to Fair.

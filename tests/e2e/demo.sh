@@ -33,11 +33,12 @@ install_operator() {
 }
 
 # Mooncake's own wheel has no Lease support, so the supervisor holds the election.
-apply_sample() {
+sample() {
 	kubectl create --dry-run=client -o json -f "$ROOT/manifests/samples/quickstart.yaml" |
-		jq 'if .kind == "KVCacheBackend" then .spec.connection.managed.leader = {electionBackend: "Supervisor", handover: "KeepCache", replicas: 3} else . end' |
-		kubectl apply -f -
+		jq 'if .kind == "KVCacheBackend" then .spec.connection.managed.leader = {electionBackend: "Supervisor", handover: "KeepCache", replicas: 3} else . end'
 }
+
+apply_sample() { sample | kubectl apply -f -; }
 
 await_store() {
 	kubectl wait --for condition=Ready --timeout 3m kvcachebackend/dram kvcachepool/shared >/dev/null
@@ -103,6 +104,10 @@ show() {
 	E
 }
 
+if [[ ${1:-} == sample ]]; then
+	sample
+	exit
+fi
 choose_driver
 [[ $E2E_CLUSTER != existing ]] || die "the demo makes a cluster of its own: unset E2E_CLUSTER"
 case ${1:-} in

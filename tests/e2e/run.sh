@@ -85,6 +85,10 @@ build() {
 		export E2E_SUPERVISOR_TESTS=$ROOT/.cache/supervisor.test
 		compile "$E2E_SUPERVISOR_TESTS" cmd/kvcache-supervisor
 	fi
+	if [[ $suite == e2e ]]; then
+		PATH=$ROOT/.cache/plugin:$("$ROOT/tests/tools.sh" prometheus):$PATH
+		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -o .cache/plugin/ ./cmd/kubectl-kvcache)
+	fi
 	if [[ $suite != install ]]; then
 		compile "$binary" "$package"
 	fi

@@ -179,6 +179,7 @@ func (s *service) requireHit(t *testing.T, p stored) {
 func (s *service) secondReplicaHits(t *testing.T) {
 	p := s.store(t)
 	s.requireHit(t, p)
+	s.requireHitInMetrics(t, p)
 	s.binding.Wait(t, "its usage to show the blocks", func(b *v1alpha1.KVCachePoolBinding) error {
 		if usage := b.Status.Usage; usage == nil || usage.Value() < int64(p.tokens)*bytesPerToken || len(b.Status.UsedBy) != 2 {
 			return fmt.Errorf("%v use %v", b.Status.UsedBy, usage)

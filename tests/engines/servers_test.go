@@ -20,6 +20,9 @@ type server struct {
 	route   string
 	request func(prompt string) any
 	parse   func(body []byte) (completion, error)
+
+	// hitSeries and promptSeries are each a counter's name and, after a space, part of its labels.
+	metricsRoute, hitSeries, promptSeries string
 }
 
 type completion struct {
@@ -40,6 +43,7 @@ var vLLM = server{
 		"STAND_IN_KERNELS": "vllm_kernels", "VLLM_TARGET_DEVICE": "cpu", "VLLM_CPU_OMP_THREADS_BIND": "nobind",
 		"VLLM_ENABLE_V1_MULTIPROCESSING": "0",
 	},
+	metricsRoute: "/metrics", hitSeries: "vllm:external_prefix_cache_hits_total", promptSeries: "vllm:prompt_tokens_total",
 	route: "/v1/completions",
 	request: func(prompt string) any {
 		return map[string]any{"model": "chat", "prompt": prompt, "temperature": 0, "max_tokens": newTokens}
@@ -64,6 +68,7 @@ var vLLM = server{
 var lmCache = server{
 	annotation: "LMCache", venv: "lmcache", chunk: 256,
 	command: vLLM.command, route: vLLM.route, request: vLLM.request, parse: vLLM.parse,
+	metricsRoute: vLLM.metricsRoute, hitSeries: vLLM.hitSeries, promptSeries: vLLM.promptSeries,
 	env: merged(vLLM.env, map[string]string{"STAND_IN_KERNELS": "vllm_kernels lmcache_kernels", "LMCACHE_MAX_LOCAL_CPU_SIZE": "0.25"}),
 }
 
@@ -71,8 +76,9 @@ var sgLang = server{
 	annotation: "SGLang", venv: "sglang", chunk: blockSize,
 	command: `python -m sglang.launch_server --model-path MODEL --served-model-name chat --host 0.0.0.0 --port 8000 ` +
 		`--context-length 1024 --max-total-tokens 4096 --max-running-requests 2 --device cpu --attention-backend torch_native ` +
-		`--grammar-backend none --disable-overlap-schedule --skip-server-warmup --sleep-on-idle --hicache-ratio 2`,
+		`--grammar-backend none --disable-overlap-schedule --skip-server-warmup --sleep-on-idle --hicache-ratio 2 --enable-metrics`,
 	env:   map[string]string{"STAND_IN_KERNELS": "sglang_kernels", "SGLANG_USE_CPU_ENGINE": "1"},
+	metricsRoute: "/metrics", hitSeries: `sglang:cached_tokens_total cache_source="storage`, promptSeries: "sglang:prompt_tokens_total",
 	route: "/generate",
 	request: func(prompt string) any {
 		return map[string]any{"text": prompt, "sampling_params": map[string]any{"temperature": 0, "max_new_tokens": newTokens}}

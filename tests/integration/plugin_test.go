@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -72,4 +73,58 @@ func TestTheStatusCommandShowsALiveStore(t *testing.T) {
 	awaitGrant(1 << 30)
 	harness.Must(t, watch.Process.Signal(os.Interrupt))
 	harness.Must(t, watch.Wait())
+}
+
+func runPlugin(t *testing.T, input string, args ...string) (string, error) {
+	t.Helper()
+	program, err := env.Build("kubectl-kvcache")
+	harness.Must(t, err)
+	command := exec.CommandContext(t.Context(), program, append(args, "--kubeconfig", env.Kubeconfig)...)
+	command.Stdin = strings.NewReader(input)
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+func TestTheRestartCommandSaysWhatIsLostAndAsksFirst(t *testing.T) {
+	t.Parallel()
+	f := newLeaderFixture(t, v1alpha1.ElectionSupervisor, 1)
+	leader := f.settle()
+	generation, members := env.Backends(t).AwaitReady(f.name).Generation, membersLiving(t, f.name)
+	for args, want := range map[string]string{"--leader": "whole DRAM cache will be lost", "--group=default": "their share", "--group=typo": "only default"} {
+		if said, err := runPlugin(t, "n\n", "restart", f.name, args); err == nil || !strings.Contains(said, want) {
+			t.Errorf("%s gave %v: %s", args, err, said)
+		}
+	}
+	if env.Backends(t).Get(f.name).Generation != generation {
+		t.Fatal("the backend was edited without a yes")
+	}
+	if said, err := runPlugin(t, "y\n", "restart", f.name, "--group=default"); err != nil {
+		t.Fatal(said)
+	}
+	harness.Eventually(t, "new members", membersKept(t, f.name, members, 0))
+	f.requireStillLeads(leader)
+}
+
+func TestTheReportCommandWritesTheObjectsAndNoSecret(t *testing.T) {
+	t.Parallel()
+	const password = "correct-horse"
+	name := membersBackend(t, "report", func(b *v1alpha1.KVCacheBackend) {
+		b.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: password}
+		b.Leader().ExtraEnv = []corev1.EnvVar{{Name: "LEADER_TOKEN", Value: password}}
+		b.Groups()[0].ExtraEnv = []corev1.EnvVar{{Name: "MEMBER_TOKEN", Value: password}}
+	})
+	leader, path := env.Backends(t).AwaitReady(name).Status.Leader.Pod, filepath.Join(t.TempDir(), "report.tar.gz")
+	if said, err := runPlugin(t, "", "report", "--file", path); err != nil {
+		t.Fatal(said)
+	}
+	content, err := exec.Command("tar", "-xzOf", path).Output()
+	harness.Must(t, err)
+	for text, want := range map[string]bool{leader: true, "MEMBER_TOKEN": true, "holderIdentity": true, password: false, "PRIVATE KEY": false} {
+		if strings.Contains(string(content), text) != want {
+			t.Errorf("the archive has %q: %t", text, !want)
+		}
+	}
+	if said, err := runPlugin(t, "", "report", "--file", path); err == nil || !strings.Contains(said, "another --file") {
+		t.Errorf("over an existing file it gave %v: %s", err, said)
+	}
 }

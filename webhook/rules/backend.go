@@ -42,6 +42,7 @@ func (rules Rules) Backend(backend, old *v1alpha1.KVCacheBackend) Result {
 	}
 	if len(r.Faults) == 0 {
 		rules.warnOfRestarts(&r, backend, old)
+		rules.warnOfHold(&r, backend, old)
 	}
 	return r
 }
@@ -60,6 +61,10 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		rules.checkImages(r, backend)
 		checkFabrics(r, backend)
 		checkSurvival(r, backend)
+		checkUpdates(r, backend.Managed().Updates)
+		if backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && !backend.MultiTenancyEnabled() {
+			r.warn(specPath.Child("quotaPolicy"), "Fair has no effect while leader.multiTenancy is false")
+		}
 		rules.checkDisksApart(r, backend)
 	}
 }

@@ -43,6 +43,7 @@ func (rules Rules) Binding(binding, old *v1alpha1.KVCachePoolBinding) Result {
 	case len(r.Faults) == 0:
 		r.warn(poolRefPath, "there is no KVCachePool %q yet; the Binding waits for it", poolName)
 	}
+	rules.checkSharing(&r, binding, old, pool)
 	return r
 }
 
@@ -51,13 +52,14 @@ func checkBinding(r *Result, binding *v1alpha1.KVCachePoolBinding, pool *v1alpha
 		r.refuse(field.Invalid(domainPath.Child("dtype"), dtype,
 			"two engines could resolve it differently and misread each other's blocks; name the type, such as bfloat16"))
 	}
+	checkGuarantee(r, binding.Spec.Quota)
 	ceiling := binding.Spec.Quota.Ceiling
 	if !checkSize(r, ceilingPath, ceiling, mebibyte) || pool == nil {
 		return
 	}
 	if total := pool.Spec.Quota.Total; ceiling.Cmp(total) > 0 {
 		r.refuse(field.Invalid(ceilingPath, ceiling.String(), fmt.Sprintf(
-			"is above the %s that pool %s offers; lower it, or raise the pool's quota.total", &total, pool.Name)))
+			"is above the %s that pool %s offers; lower it, or ask the pool's administrator to raise its quota.total", &total, pool.Name)))
 	}
 }
 
@@ -89,7 +91,7 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 	case !hasLedger(backend, pool):
 		if holder := rules.holder(othersAmong(rules.bindingsOn(name))); holder != "" {
 			r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
-				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; turn the ledger on (leader.multiTenancy: true), or use another backend",
+				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; use another backend, or ask its administrator to turn the ledger on (leader.multiTenancy: true)",
 				name, holder)))
 		} else {
 			r.warn(ceilingPath, "is recorded but not enforced, since backend %s has no tenant ledger", name)

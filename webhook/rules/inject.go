@@ -62,15 +62,15 @@ func (rules Rules) backendBehind(namespace string, binding *v1alpha1.KVCachePool
 		return nil, "the Binding is being deleted, and a new Pod would hold up its release; use another"
 	}
 	if c := meta.FindStatusCondition(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive); c != nil && c.Status == metav1.ConditionFalse {
-		return nil, "the Binding does not hold its domain, so the Pod would use another's keys: " + c.Message
+		return nil, "the Binding does not hold its domain, so the Pod could use another's keys: " + c.Message
 	}
 	pool := rules.View.Pool(binding.Spec.PoolRef.Name)
 	if pool == nil {
-		return nil, fmt.Sprintf("the Binding's KVCachePool %q does not exist; create it first", binding.Spec.PoolRef.Name)
+		return nil, fmt.Sprintf("the Binding's KVCachePool %q does not exist; a cluster administrator must create it first", binding.Spec.PoolRef.Name)
 	}
 	backend := rules.View.Backend(pool.BackendName())
 	if backend == nil {
-		return nil, fmt.Sprintf("the KVCacheBackend %q of pool %s does not exist; create it first", pool.BackendName(), pool.Name)
+		return nil, fmt.Sprintf("the KVCacheBackend %q of pool %s does not exist; a cluster administrator must create it first", pool.BackendName(), pool.Name)
 	}
 	return backend, ""
 }

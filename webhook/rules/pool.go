@@ -7,6 +7,7 @@ import (
 // Pool judges a KVCachePool.
 func (rules Rules) Pool(pool, old *v1alpha1.KVCachePool) Result {
 	r := ratchet(pool, old, rules.checkPool)
+	rules.checkAllowedNamespaces(&r, pool, old)
 	path := specPath.Child("backends").Index(0)
 	if old != nil {
 		immutable(&r, path, pool.BackendName(), old.BackendName(), "create another pool instead")

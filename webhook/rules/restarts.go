@@ -24,8 +24,6 @@ type Running interface {
 	Nodes(selector map[string]string) (sets.Set[string], bool)
 }
 
-const shareLost = "their share of the DRAM cache will be lost"
-
 // warnOfRestarts says what an edit will cost, if anything.
 func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBackend) {
 	if backend.Managed() == nil {
@@ -33,29 +31,31 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 	}
 	if render.LeaderRestarts(rules.Config, old, backend) {
 		if running, replaced := rules.replacedLeader(backend, old); replaced {
-			if cost := leaderRestartCost(backend, old, running); cost != "" {
+			edited := *backend
+			edited.Status = old.Status
+			if cost := render.LeaderRestartCost(&edited, running); cost != "" {
 				r.Warnings = append(r.Warnings, "this change restarts the leader: "+cost)
 			}
 		}
 	}
 	if groups := rules.restartedGroups(backend, old); len(groups) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), memberRestartCost(old, groups)))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), render.MemberRestartCost(old, groups)))
 	}
 	for _, before := range old.Groups() {
 		switch after := groupNamed(backend, before.Name); {
 		case after == nil && (rules.Running == nil || len(rules.membersOf(old, before.Name)) > 0):
-			r.warn(membersPath, "removing or renaming group %s stops its members: %s", before.Name, shareLost)
+			r.warn(membersPath, "removing or renaming group %s stops its members: %s", before.Name, render.ShareLost)
 		case after != nil && rules.Running != nil && !maps.Equal(before.NodeSelector, after.NodeSelector):
 			rules.warnOfDeselected(r, rules.membersOf(old, before.Name), after)
 		}
 	}
 }
 
-// replacedLeader returns the labels of the leader that an edit replaces. It replaces none if none
+// replacedLeader returns the template of the leader that an edit replaces. It replaces none if none
 // serves, or if it returns to the template of the one that does.
-func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (labels map[string]string, replaced bool) {
+func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (_ *corev1.PodTemplateSpec, replaced bool) {
 	if rules.Running == nil {
-		return render.LeaderDeployment(rules.Config, old).Spec.Template.Labels, true
+		return &render.LeaderDeployment(rules.Config, old).Spec.Template, true
 	}
 	deployment, serving := rules.Running.Leader(old)
 	if deployment == nil || serving == nil {
@@ -63,7 +63,7 @@ func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (labels
 	}
 	desired := render.LeaderDeployment(render.KeepSupervisor(rules.Config, backend, deployment), backend)
 	// A ReplicaSet has the annotations that its Deployment had when it was current.
-	return serving.Spec.Template.Labels, !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	return &serving.Spec.Template, !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
 }
 
 func (rules Rules) restartedGroups(backend, old *v1alpha1.KVCacheBackend) []string {
@@ -104,6 +104,6 @@ func (rules Rules) warnOfDeselected(r *Result, members []*corev1.Pod, group *v1a
 	all := len(members)
 	if stopped := len(slices.DeleteFunc(members, func(pod *corev1.Pod) bool { return selected.Has(pod.Spec.NodeName) })); stopped > 0 {
 		r.warn(membersPath, "the new nodeSelector of group %s matches %d nodes, and stops %d of its %d members at once: %s",
-			group.Name, len(selected), stopped, all, shareLost)
+			group.Name, len(selected), stopped, all, render.ShareLost)
 	}
 }

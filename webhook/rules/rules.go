@@ -17,6 +17,8 @@ type Rules struct {
 	View   View
 	// Running may be nil. Every edit that changes a template is then taken to restart its Pods.
 	Running Running
+	// Namespaces may be nil. No Binding is then checked against a pool's allowedNamespaces.
+	Namespaces Namespaces
 }
 
 // Result is all that the rules found. An object without faults is admitted.

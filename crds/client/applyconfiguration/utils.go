@@ -41,6 +41,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &crdsv1alpha1.EndpointApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("External"):
 		return &crdsv1alpha1.ExternalApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("FlushStatus"):
+		return &crdsv1alpha1.FlushStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("GroupStatus"):
 		return &crdsv1alpha1.GroupStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HandoverStatus"):
@@ -87,6 +89,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &crdsv1alpha1.ScaleInApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Transport"):
 		return &crdsv1alpha1.TransportApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Updates"):
+		return &crdsv1alpha1.UpdatesApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("UpdateWindow"):
+		return &crdsv1alpha1.UpdateWindowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Watermark"):
 		return &crdsv1alpha1.WatermarkApplyConfiguration{}
 

@@ -30,6 +30,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Domain":                 schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Domain(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Endpoint":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Endpoint(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.External":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_External(ref),
+		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.FlushStatus":            schema_kvcache_operator_kvcache_operator_crds_v1alpha1_FlushStatus(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.GroupStatus":            schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HandoverStatus":         schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HandoverStatus(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HostPath":               schema_kvcache_operator_kvcache_operator_crds_v1alpha1_HostPath(ref),
@@ -56,6 +57,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Reference":              schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Reference(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.ScaleIn":                schema_kvcache_operator_kvcache_operator_crds_v1alpha1_ScaleIn(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Transport":              schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Transport(ref),
+		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.UpdateWindow":           schema_kvcache_operator_kvcache_operator_crds_v1alpha1_UpdateWindow(ref),
+		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Updates":                schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Updates(ref),
 		"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Watermark":              schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Watermark(ref),
 		v1.AWSElasticBlockStoreVolumeSource{}.OpenAPIModelName():                            schema_k8sio_api_core_v1_AWSElasticBlockStoreVolumeSource(ref),
 		v1.Affinity{}.OpenAPIModelName():                                                    schema_k8sio_api_core_v1_Affinity(ref),
@@ -379,7 +382,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendSpec(ref comm
 					},
 					"image": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Image runs the leader and the members of a managed store. Left out, it is set once to the operator's default, so that a later default restarts nothing. Changing it empties the cache.",
+							Description: "Image runs the leader and the members of a managed store. Left out, it is set once to the operator's default, so that a later default restarts nothing. Changing it restarts the leader, and the members of groups without an image of their own.",
 							MaxLength:   ptr.To[int64](512),
 							Type:        []string{"string"},
 							Format:      "",
@@ -417,6 +420,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendSpec(ref comm
 							Description: "Transport is how cached data travels between members and engines.",
 							Default:     map[string]interface{}{},
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Transport"),
+						},
+					},
+					"quotaPolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.\n\nPossible enum values:\n - `\"Fair\"` has the operator divide the memory by guarantees and demand.\n - `\"Proportional\"` asks the store for each ceiling, and lets it shrink them all alike.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Fair", "Proportional"},
 						},
 					},
 					"connection": {
@@ -621,6 +632,12 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BindingQuota(ref com
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},
+					"guaranteed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Guaranteed is a floor on the grant, at most the ceiling, that is never lent to others. It takes effect under the backend's quotaPolicy Fair.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"ceiling"},
 			},
@@ -729,7 +746,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BindingStatus(ref co
 					},
 					"requestedQuota": {
 						SchemaProps: spec.SchemaProps{
-							Description: "RequestedQuota is the ceiling on record.",
+							Description: "RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.",
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},
@@ -787,11 +804,17 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BindingStatus(ref co
 							},
 						},
 					},
+					"flush": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Flush is the outcome of the last request to empty the domain.",
+							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.FlushStatus"),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Reference", resource.Quantity{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.FlushStatus", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Reference", resource.Quantity{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1077,6 +1100,45 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_External(ref common.
 	}
 }
 
+func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_FlushStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FlushStatus is the outcome of a request to empty a domain.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"request": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Request is the value of the annotation that it answers.",
+							Default:     "",
+							MaxLength:   ptr.To[int64](128),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"emptied": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Emptied is true if the domain was seen to hold nothing.",
+							Default:     false,
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what was done, or why not.",
+							MaxLength:   ptr.To[int64](2048),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"request", "emptied"},
+			},
+		},
+	}
+}
+
 func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1128,6 +1190,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_GroupStatus(ref comm
 						SchemaProps: spec.SchemaProps{
 							Description: "TemplateBehind is true if the operator has a later edition. The group takes it with the next change that restarts its members anyway.",
 							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"ignoredRestart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "IgnoredRestart is the time of a kubectl rollout restart that the DaemonSet had before the operator took it over, and that restarts nothing. A later one does.",
+							MaxLength:   ptr.To[int64](64),
+							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
@@ -2009,6 +2079,12 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Managed(ref common.R
 							Enum:        []interface{}{"Always", "OnEviction"},
 						},
 					},
+					"updates": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Updates says when an edit may restart the store's Pods. Left out, it does so at once.",
+							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Updates"),
+						},
+					},
 					"scaleIn": {
 						SchemaProps: spec.SchemaProps{
 							Description: "ScaleIn says how a member leaves.",
@@ -2029,7 +2105,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Managed(ref common.R
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Leader", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.MemberGroup", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.ScaleIn"},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Leader", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.MemberGroup", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.ScaleIn", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Updates"},
 	}
 }
 
@@ -2532,7 +2608,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_PoolQuota(ref common
 				Properties: map[string]spec.Schema{
 					"total": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Total bounds each Binding's ceiling. Ceilings may add up to more, which QuotaWithinTotal reports.",
+							Description: "Total bounds each Binding's ceiling. Ceilings may add up to more, which QuotaWithinTotal reports. Under quotaPolicy Fair it bounds the sum of the grants too.",
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},
@@ -2618,12 +2694,18 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_PoolSpec(ref common.
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PoolQuota"),
 						},
 					},
+					"allowedNamespaces": {
+						SchemaProps: spec.SchemaProps{
+							Description: "AllowedNamespaces selects, by their labels, the namespaces that may make a Binding. Left out, any may. A Binding that holds its domain keeps it when it no longer fits.",
+							Ref:         ref(metav1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"backends", "quota"},
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PoolQuota"},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PoolQuota", metav1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -2858,6 +2940,76 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Transport(ref common
 				},
 			},
 		},
+	}
+}
+
+func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_UpdateWindow(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UpdateWindow is a recurring period in which Pods may be restarted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"schedule": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Schedule says when it opens, in cron's five fields, such as \"0 2 * * SAT\".",
+							Default:     "",
+							MinLength:   ptr.To[int64](1),
+							MaxLength:   ptr.To[int64](256),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"duration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Duration is how long it stays open, such as 4h. It is at least one minute.",
+							Default:     "",
+							MaxLength:   ptr.To[int64](32),
+							Pattern:     "^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"timeZone": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TimeZone is the schedule's, by its IANA name, such as Europe/Berlin. Left out, it is UTC.",
+							MaxLength:   ptr.To[int64](64),
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"schedule", "duration"},
+			},
+		},
+	}
+}
+
+func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Updates(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Updates holds back the edits that restart or stop a store's Pods. Repairs, scaling and quota edits never wait.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"paused": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Paused holds such edits until it is set to false, whatever the window.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"window": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Window holds them while it is closed.",
+							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.UpdateWindow"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.UpdateWindow"},
 	}
 }
 

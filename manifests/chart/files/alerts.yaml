@@ -55,6 +55,30 @@ groups:
           summary: Binding {{ $labels.namespace }}/{{ $labels.binding }} is at its grant.
           description: Each put evicts its own keys. Raise the ceiling if the hit rate is too low.
 
+      - alert: KVCachePutsRefused
+        expr: kvcache:binding_refused_puts:rate5m > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Binding {{ $labels.namespace }}/{{ $labels.binding }} has puts refused for its quota.
+          description: All that it holds is being read, so nothing can be evicted. Its team can raise the ceiling, or ask for a guarantee.
+
+      - alert: KVCacheLowHitRate
+        expr: kvcache:binding_hit:ratio5m < 0.05
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Engines of Binding {{ $labels.namespace }}/{{ $labels.binding }} take under 5% of their prompt tokens from the store.
+          description: Their prompts may share little, their own caches may suffice, or the domain may be evicting. Compare its evictions.
+
+      - alert: KVCacheStoreEvicting
+        expr: kvcache:backend_evicted_bytes:rate5m{cause="memory"} > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Backend {{ $labels.backend }} is full, and evicts the keys of any domain.
+          description: Its administrator can add memory, or set quotaPolicy to Fair.
+
       - alert: KVCacheWebhookCertificateExpiring
         expr: min(kvcache_operator_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m
@@ -70,3 +94,57 @@ groups:
         annotations:
           summary: No replica of kvcache-operator is active.
           description: Stores keep running, but nothing repairs them and their alerts are silent.
+
+  # The store's series need the label backend, and the engines' need namespace and binding.
+  - name: kvcache-operator-usage
+    rules:
+      - record: kvcache:binding_tenant:info
+        expr: |
+          group by (backend, namespace, binding, tenant_id) (
+            label_replace(kvcache_operator_binding_grant_bytes, "tenant_id", "$1", "domain", "(.*)")
+            * on (pool) group_left (backend) max by (pool, backend) (kvcache_operator_pool_quota_bytes))
+
+      - record: kvcache:binding_usage:ratio
+        expr: |
+          max by (namespace, binding) (kvcache_operator_binding_usage_bytes / (kvcache_operator_binding_grant_bytes > 0))
+          * on (namespace, binding) group_right () kvcache:binding_tenant:info
+      - record: kvcache:backend_usage:ratio
+        expr: max by (backend) (master_allocated_bytes / (master_total_capacity_bytes > 0))
+
+      - record: kvcache:binding_evicted_bytes:rate5m
+        expr: |
+          kvcache:binding_tenant:info * on (backend, tenant_id) group_left ()
+          sum by (backend, tenant_id) (rate(mooncake_tenant_evict_bytes_total[5m]))
+      - record: kvcache:backend_evicted_bytes:rate5m
+        expr: sum by (backend) (rate(mooncake_tenant_evict_bytes_total[5m]))
+        labels: {cause: quota}
+      - record: kvcache:backend_evicted_bytes:rate5m
+        expr: sum by (backend) (rate(master_evicted_size_bytes[5m]))
+        labels: {cause: memory}
+
+      - record: kvcache:binding_refused_puts:rate5m
+        expr: |
+          kvcache:binding_tenant:info * on (backend, tenant_id) group_left ()
+          sum by (backend, tenant_id) (rate(mooncake_tenant_quota_reject_total[5m]))
+      - record: kvcache:backend_refused_puts:rate5m
+        expr: sum by (backend) (rate(mooncake_tenant_quota_reject_total[5m]))
+        labels: {cause: quota}
+      - record: kvcache:backend_refused_puts:rate5m
+        expr: sum by (backend) (rate(master_put_start_alloc_failures_total[5m]))
+        labels: {cause: memory}
+
+      - record: kvcache:binding_prompt_tokens:rate5m
+        expr: |
+          kvcache:binding_tenant:info * on (namespace, binding) group_left ()
+          sum by (namespace, binding) (rate(vllm:prompt_tokens_total[5m]) or rate(sglang:prompt_tokens_total[5m]))
+      # SGLang has no series before its first hit.
+      - record: kvcache:binding_hit_tokens:rate5m
+        expr: |
+          kvcache:binding_tenant:info * on (namespace, binding) group_left ()
+          sum by (namespace, binding) (
+            rate(vllm:external_prefix_cache_hits_total[5m]) or rate(sglang:cached_tokens_total{cache_source=~"storage.*"}[5m]))
+          or kvcache:binding_prompt_tokens:rate5m * 0
+      - record: kvcache:binding_hit:ratio5m
+        expr: kvcache:binding_hit_tokens:rate5m / (kvcache:binding_prompt_tokens:rate5m > 0)
+      - record: kvcache:backend_hit:ratio5m
+        expr: sum by (backend) (kvcache:binding_hit_tokens:rate5m) / (sum by (backend) (kvcache:binding_prompt_tokens:rate5m) > 0)

@@ -21,6 +21,50 @@ spec:
       honorLabels: true
 {{- end }}
 {{- end }}
+{{- with .Values.monitoring.podMonitors }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: kvcache-leaders
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+spec:
+  namespaceSelector:
+    matchNames: [{{ $.Values.store.namespace | quote }}]
+  selector:
+    matchLabels:
+      kvcache-operator.io/component: leader
+  podMetricsEndpoints:
+    - port: admin
+      interval: {{ .interval }}
+      relabelings:
+        - sourceLabels: [__meta_kubernetes_pod_annotation_kvcache_operator_io_backend]
+          targetLabel: backend
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: kvcache-engines
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+spec:
+  namespaceSelector:
+    any: true
+  selector:
+    matchLabels:
+      kvcache-operator.io/inject: "true"
+  podMetricsEndpoints:
+    - port: {{ .enginePort | quote }}
+      interval: {{ .interval }}
+      relabelings:
+        - sourceLabels: [__meta_kubernetes_pod_annotation_kvcache_operator_io_binding]
+          targetLabel: binding
+{{- end }}
+{{- end }}
 {{- with .Values.monitoring.rules }}
 {{- if .enabled }}
 ---

@@ -19,11 +19,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  # Tells a deleted store namespace, whose Role went with it, from a missing right.
+  # Pools select namespaces by label. The store namespace's deletion is told from a missing right.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [{{ .Values.store.namespace | quote }}]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kvcache-operator]

@@ -185,6 +185,19 @@ def answer_keys(action, arguments):
     return dict(hits=right, wrong=wrong)
 
 
+def read_through(count, size, reads, seconds):
+    """Reads keys at random and at an even pace, and puts each one that it misses."""
+    started, hits, value = time.monotonic(), 0, bytes(size)
+    for number in range(reads):
+        time.sleep(max(0, started + seconds * number / reads - time.monotonic()))
+        key = f"set-{random.randrange(count)}"
+        if store.is_exist(key) == 1:
+            hits += 1
+        else:
+            store.put(key, value)
+    return dict(hits=hits)
+
+
 def answer_batch(action, arguments):
     if action == "new":
         batches.append(Batch(**arguments))
@@ -197,6 +210,8 @@ def answer(route, key, body):
         return answer_batch(key, json.loads(body))
     if route == "/keys":
         return answer_keys(key, json.loads(body))
+    if route == "/read-through":
+        return read_through(**json.loads(body))
     if route == "/put":
         return dict(code=store.put(key, body))
     if route == "/get":

@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"testing"
+	"time"
 )
 
 // Keys is a run of numbered keys. Each value is derived from its key and tenant, so any client can check it.
@@ -50,4 +51,10 @@ func (k Keys) all(succeeded int) error {
 		return fmt.Errorf("%d of %d succeeded", succeeded, k.Count)
 	}
 	return nil
+}
+
+// ReadThrough looks keys up at random for a time, puts those that it misses, and returns how many it missed.
+func (c *Client) ReadThrough(keys Keys, reads int, period time.Duration) (misses int, _ error) {
+	answer, err := c.call("/read-through", "", fmt.Appendf(nil, `{"count":%d,"size":%d,"reads":%d,"seconds":%f}`, keys.Count, keys.Bytes, reads, period.Seconds()))
+	return reads - answer.Hits, err
 }

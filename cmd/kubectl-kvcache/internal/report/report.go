@@ -14,6 +14,8 @@ import (
 // Report is what the status command shows. Sizes are bytes, and one that was not observed is absent.
 type Report struct {
 	Backends []Backend `json:"backends"`
+	// Bindings takes the place of Backends for a reader who may see nothing else.
+	Bindings []Binding `json:"bindings,omitzero"`
 	Problems []Problem `json:"problems"`
 }
 
@@ -52,6 +54,11 @@ type Binding struct {
 	CeilingBytes int64          `json:"ceilingBytes"`
 	GrantBytes   *int64         `json:"grantBytes,omitempty"`
 	UsedBytes    *int64         `json:"usedBytes,omitempty"`
+
+	Pool            string `json:"pool"`
+	GuaranteedBytes *int64 `json:"guaranteedBytes,omitempty"`
+	// Engines names the first 64 injected Pods.
+	Engines []string `json:"engines,omitempty"`
 }
 
 // Build reports on the named backend. With no name it reports on all, and on the problems of pools
@@ -63,6 +70,13 @@ func Build(objects Objects, only string) Report {
 	shownPools := map[string]bool{}
 	for _, pool := range objects.Pools {
 		shownPools[pool.Name] = pool.BackendName() == only
+	}
+
+	if objects.OnlyBindings {
+		report.Bindings = []Binding{}
+		for _, binding := range sorted(objects.Bindings) {
+			report.Bindings = append(report.Bindings, describeBinding(binding))
+		}
 	}
 
 	var ofBindings, ofPools []Problem
@@ -114,7 +128,12 @@ func describePool(pool *v1alpha1.KVCachePool, bindings []Binding) Pool {
 }
 
 func describeBinding(binding *v1alpha1.KVCachePoolBinding) Binding {
+	var engines []string
+	for _, pod := range binding.Status.UsedBy {
+		engines = append(engines, pod.Name)
+	}
 	return Binding{
+		Pool: binding.Spec.PoolRef.Name, GuaranteedBytes: bytes(binding.Spec.Quota.Guaranteed), Engines: engines,
 		Namespace: binding.Namespace, Name: binding.Name, Phase: binding.Status.Phase, Domain: binding.Spec.Domain.TenantID(),
 		CeilingBytes: binding.Spec.Quota.Ceiling.Value(), GrantBytes: bytes(binding.Status.EffectiveQuota), UsedBytes: bytes(binding.Status.Usage),
 	}

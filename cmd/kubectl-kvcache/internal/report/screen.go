@@ -25,7 +25,9 @@ type Screen struct {
 // Draw returns each backend, then the problems.
 func (s Screen) Draw(report Report) string {
 	var out strings.Builder
-	if len(report.Backends) == 0 {
+	if report.Bindings != nil {
+		s.team(&out, report.Bindings)
+	} else if len(report.Backends) == 0 {
 		out.WriteString("No KVCacheBackend found.\n\n")
 	}
 	for _, backend := range report.Backends {
@@ -63,20 +65,44 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), updated})
 	}
 	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
-	bindings := [][]string{{"BINDING", "POOL", "DOMAIN", "CEILING", "GRANT", "USAGE", "PHASE"}}
+	var bindings []Binding
 	for _, p := range b.Pools {
 		pools = append(pools, []string{p.Name, usage(p.UsedBytes, &p.TotalBytes), s.phase(p.Phase)})
-		for _, n := range p.Bindings {
-			bindings = append(bindings, []string{
-				n.Namespace + "/" + n.Name, p.Name, n.Domain, size(&n.CeilingBytes), size(n.GrantBytes),
-				bar(n.UsedBytes, n.GrantBytes, barWidth/2) + size(n.UsedBytes), s.phase(n.Phase),
-			})
-		}
+		bindings = append(bindings, p.Bindings...)
 	}
-	for _, rows := range [][][]string{groups, pools, bindings} {
+	for _, rows := range [][][]string{groups, pools, s.bindings(bindings)} {
 		if len(rows) > 1 {
 			table(out, rows)
 		}
+	}
+}
+
+func (s Screen) bindings(bindings []Binding) [][]string {
+	rows := [][]string{{"BINDING", "POOL", "DOMAIN", "GUARANTEED", "CEILING", "GRANT", "USAGE", "ENGINES", "PHASE"}}
+	for _, b := range bindings {
+		rows = append(rows, []string{
+			b.Namespace + "/" + b.Name, printable(b.Pool), b.Domain, size(b.GuaranteedBytes), size(&b.CeilingBytes), size(b.GrantBytes),
+			bar(b.UsedBytes, b.GrantBytes, barWidth/2) + size(b.UsedBytes), fmt.Sprint(len(b.Engines)), s.phase(b.Phase),
+		})
+	}
+	return rows
+}
+
+// team is the screen of someone who may read only a namespace's Bindings.
+func (s Screen) team(out *strings.Builder, bindings []Binding) {
+	if len(bindings) == 0 {
+		out.WriteString("No KVCachePoolBinding found.\n\n")
+		return
+	}
+	table(out, s.bindings(bindings))
+	engines := [][]string{{"ENGINE", "BINDING"}}
+	for _, b := range bindings {
+		for _, pod := range b.Engines {
+			engines = append(engines, []string{printable(pod), b.Name})
+		}
+	}
+	if len(engines) > 1 {
+		table(out, engines)
 	}
 }
 

@@ -34,7 +34,7 @@ bindings:
 - metadata: {name: new, namespace: team-b, generation: 1}
   spec: {poolRef: {name: shared}, quota: {ceiling: 4G}}
 - metadata: {name: chat, namespace: team-a}
-  spec: {poolRef: {name: shared}, quota: {ceiling: 8Gi}, domain: {name: qwen}}
+  spec: {poolRef: {name: shared}, quota: {ceiling: 8Gi, guaranteed: 1Gi}, domain: {name: qwen}}
   status:
     phase: Ready
     effectiveQuota: 2Gi
@@ -54,9 +54,9 @@ const screen = `Backend dram  Degraded
   POOL    USAGE                               PHASE
   shared  [###.................] 2Gi of 16Gi  Ready
 
-  BINDING      POOL    DOMAIN   CEILING  GRANT  USAGE             PHASE
-  team-a/chat  shared  qwen     8Gi      2Gi    [##########] 2Gi  Ready
-  team-b/new   shared  default  3.7Gi    -      -                 Unknown
+  BINDING      POOL    DOMAIN   GUARANTEED  CEILING  GRANT  USAGE             ENGINES  PHASE
+  team-a/chat  shared  qwen     1Gi         8Gi      2Gi    [##########] 2Gi  0        Ready
+  team-b/new   shared  default  -           3.7Gi    -      -                 0        Unknown
 
 Problems
   KVCacheBackend dram: MembersMounted (OOMKilled)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type Objects struct {
 	Backends []*v1alpha1.KVCacheBackend
 	Pools    []*v1alpha1.KVCachePool
 	Bindings []*v1alpha1.KVCachePoolBinding
+	// OnlyBindings is true if the reader may not see the other kinds.
+	OnlyBindings bool
 }
 
 // Source reads the three kinds from a cluster.
@@ -31,25 +34,28 @@ type Source struct {
 	Client clientset.Interface
 	// Namespace limits the Bindings. Empty means every namespace.
 	Namespace string
+	// OnlyBindings keeps Watch from the other kinds.
+	OnlyBindings bool
 }
 
 // Read lists the objects once.
 func (s Source) Read(ctx context.Context) (Objects, error) {
 	api := s.Client.KVCacheV1alpha1()
-	backends, err := api.KVCacheBackends().List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		return Objects{}, errors.New("this cluster has no KVCacheBackend kind; install kvcache-operator first")
-	} else if err != nil {
-		return Objects{}, err
-	}
-	pools, err := api.KVCachePools().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return Objects{}, err
-	}
 	bindings, err := api.KVCachePoolBindings(s.Namespace).List(ctx, metav1.ListOptions{})
-	if apierrors.IsForbidden(err) && s.Namespace == "" {
+	switch {
+	case apierrors.IsNotFound(err):
+		return Objects{}, errors.New("this cluster has no KVCachePoolBinding kind; install kvcache-operator first")
+	case apierrors.IsForbidden(err) && s.Namespace == "":
 		return Objects{}, fmt.Errorf("%w; name a namespace that you may read with --namespace", err)
-	} else if err != nil {
+	case err != nil:
+		return Objects{}, err
+	}
+	backends, backendsErr := api.KVCacheBackends().List(ctx, metav1.ListOptions{})
+	pools, poolsErr := api.KVCachePools().List(ctx, metav1.ListOptions{})
+	switch err := cmp.Or(backendsErr, poolsErr); {
+	case apierrors.IsForbidden(err):
+		return Objects{Bindings: pointers(bindings.Items), OnlyBindings: true}, nil
+	case err != nil:
 		return Objects{}, err
 	}
 	return Objects{Backends: pointers(backends.Items), Pools: pointers(pools.Items), Bindings: pointers(bindings.Items)}, nil
@@ -71,7 +77,11 @@ func (s Source) Watch(ctx context.Context, show func(Objects) error) error {
 	}
 	api := factory.KVCache().V1alpha1()
 	backends, pools, bindings := api.KVCacheBackends(), api.KVCachePools(), api.KVCachePoolBindings()
-	for _, informer := range []cache.SharedIndexInformer{backends.Informer(), pools.Informer(), bindings.Informer()} {
+	watched := []cache.SharedIndexInformer{bindings.Informer()}
+	if !s.OnlyBindings {
+		watched = append(watched, backends.Informer(), pools.Informer())
+	}
+	for _, informer := range watched {
 		handler := cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) }}
 		if _, err := informer.AddEventHandler(handler); err != nil {
 			return err
@@ -82,7 +92,7 @@ func (s Source) Watch(ctx context.Context, show func(Objects) error) error {
 
 	for ctx.Err() == nil {
 		// Listers read memory, and cannot fail.
-		var objects Objects
+		objects := Objects{OnlyBindings: s.OnlyBindings}
 		objects.Backends, _ = backends.Lister().List(labels.Everything())
 		objects.Pools, _ = pools.Lister().List(labels.Everything())
 		objects.Bindings, _ = bindings.Lister().List(labels.Everything())

@@ -143,6 +143,16 @@ spec:
                     maxLength: 64
                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
+                  guaranteed:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Guaranteed is a floor on the grant, at most the ceiling,
+                      that is never lent to others. It takes effect under the backend's
+                      quotaPolicy Fair.
+                    maxLength: 64
+                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
                 required:
                 - ceiling
                 type: object
@@ -201,6 +211,25 @@ spec:
                 description: EffectiveQuotaText is effectiveQuota, rounded for display.
                 maxLength: 16
                 type: string
+              flush:
+                description: Flush is the outcome of the last request to empty the
+                  domain.
+                properties:
+                  emptied:
+                    description: Emptied is true if the domain was seen to hold nothing.
+                    type: boolean
+                  message:
+                    description: Message says what was done, or why not.
+                    maxLength: 2048
+                    type: string
+                  request:
+                    description: Request is the value of the annotation that it answers.
+                    maxLength: 128
+                    type: string
+                required:
+                - request
+                - emptied
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
                   Ready condition describe.
@@ -235,7 +264,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: RequestedQuota is the ceiling on record.
+                description: 'RequestedQuota is what the operator asks of the store:
+                  the ceiling, or under quotaPolicy Fair the domain''s share.'
                 maxLength: 64
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                 x-kubernetes-int-or-string: true

@@ -60,6 +60,42 @@ spec:
           spec:
             description: Spec describes the pool.
             properties:
+              allowedNamespaces:
+                description: AllowedNamespaces selects, by their labels, the namespaces
+                  that may make a Binding. Left out, any may. A Binding that holds
+                  its domain keeps it when it no longer fits.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 32768
+                          type: string
+                        operator:
+                          maxLength: 32768
+                          type: string
+                        values:
+                          items:
+                            maxLength: 32768
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 32768
+                      type: string
+                    maxProperties: 1024
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               backends:
                 description: Backends names exactly one KVCacheBackend, which other
                   pools may share. It cannot be changed.
@@ -79,7 +115,8 @@ spec:
                     - type: integer
                     - type: string
                     description: Total bounds each Binding's ceiling. Ceilings may
-                      add up to more, which QuotaWithinTotal reports.
+                      add up to more, which QuotaWithinTotal reports. Under quotaPolicy
+                      Fair it bounds the sum of the grants too.
                     maxLength: 64
                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true

@@ -3,8 +3,9 @@
 package v1alpha1
 
 import (
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	v1 "k8s.io/api/core/v1"
+
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // BackendSpecApplyConfiguration represents a declarative configuration of the BackendSpec type for use
@@ -15,7 +16,7 @@ type BackendSpecApplyConfiguration struct {
 	// Type is the kind of store. It cannot be changed.
 	Type *crdsv1alpha1.BackendType `json:"type,omitempty"`
 	// Image runs the leader and the members of a managed store. Left out, it is set once to the
-	// operator's default, so that a later default restarts nothing. Changing it empties the cache.
+	// operator's default, so that a later default restarts nothing. Changing it restarts the leader, and the members of groups without an image of their own.
 	Image *string `json:"image,omitempty"`
 	// ImagePullPolicy applies to the store's images. Left out, Kubernetes chooses by the tag.
 	ImagePullPolicy *v1.PullPolicy `json:"imagePullPolicy,omitempty"`
@@ -23,6 +24,10 @@ type BackendSpecApplyConfiguration struct {
 	ImagePullSecrets []v1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 	// Transport is how cached data travels between members and engines.
 	Transport *TransportApplyConfiguration `json:"transport,omitempty"`
+	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
+	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
+	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+	QuotaPolicy *crdsv1alpha1.QuotaPolicy `json:"quotaPolicy,omitempty"`
 	// Connection says whether the operator runs the store or uses one that runs elsewhere.
 	Connection *ConnectionApplyConfiguration `json:"connection,omitempty"`
 }
@@ -72,6 +77,14 @@ func (b *BackendSpecApplyConfiguration) WithImagePullSecrets(values ...v1.LocalO
 // If called multiple times, the Transport field is set to the value of the last call.
 func (b *BackendSpecApplyConfiguration) WithTransport(value *TransportApplyConfiguration) *BackendSpecApplyConfiguration {
 	b.Transport = value
+	return b
+}
+
+// WithQuotaPolicy sets the QuotaPolicy field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the QuotaPolicy field is set to the value of the last call.
+func (b *BackendSpecApplyConfiguration) WithQuotaPolicy(value crdsv1alpha1.QuotaPolicy) *BackendSpecApplyConfiguration {
+	b.QuotaPolicy = &value
 	return b
 }
 

@@ -14,6 +14,9 @@ type BindingQuotaApplyConfiguration struct {
 	// Ceiling is the most memory that the domain may hold. The store grants less when the ceilings
 	// on a backend add up to more than its memory. Changing it restarts nothing.
 	Ceiling *resource.Quantity `json:"ceiling,omitempty"`
+	// Guaranteed is a floor on the grant, at most the ceiling, that is never lent to others. It takes
+	// effect under the backend's quotaPolicy Fair.
+	Guaranteed *resource.Quantity `json:"guaranteed,omitempty"`
 }
 
 // BindingQuotaApplyConfiguration constructs a declarative configuration of the BindingQuota type for use with
@@ -27,5 +30,13 @@ func BindingQuota() *BindingQuotaApplyConfiguration {
 // If called multiple times, the Ceiling field is set to the value of the last call.
 func (b *BindingQuotaApplyConfiguration) WithCeiling(value resource.Quantity) *BindingQuotaApplyConfiguration {
 	b.Ceiling = &value
+	return b
+}
+
+// WithGuaranteed sets the Guaranteed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Guaranteed field is set to the value of the last call.
+func (b *BindingQuotaApplyConfiguration) WithGuaranteed(value resource.Quantity) *BindingQuotaApplyConfiguration {
+	b.Guaranteed = &value
 	return b
 }

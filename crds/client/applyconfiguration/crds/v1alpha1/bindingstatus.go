@@ -3,9 +3,10 @@
 package v1alpha1
 
 import (
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	resource "k8s.io/apimachinery/pkg/api/resource"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
+
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // BindingStatusApplyConfiguration represents a declarative configuration of the BindingStatus type for use
@@ -14,7 +15,7 @@ import (
 // BindingStatus is what the operator last observed of a Binding.
 type BindingStatusApplyConfiguration struct {
 	CommonStatusApplyConfiguration `json:""`
-	// RequestedQuota is the ceiling on record.
+	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
 	// EffectiveQuota is what the store grants.
 	EffectiveQuota *resource.Quantity `json:"effectiveQuota,omitempty"`
@@ -28,6 +29,8 @@ type BindingStatusApplyConfiguration struct {
 	OverQuota *bool `json:"overQuota,omitempty"`
 	// UsedBy lists the first 64 injected Pods that have not finished. They hold the Binding's release.
 	UsedBy []ReferenceApplyConfiguration `json:"usedBy,omitempty"`
+	// Flush is the outcome of the last request to empty the domain.
+	Flush *FlushStatusApplyConfiguration `json:"flush,omitempty"`
 }
 
 // BindingStatusApplyConfiguration constructs a declarative configuration of the BindingStatus type for use with
@@ -131,5 +134,13 @@ func (b *BindingStatusApplyConfiguration) WithUsedBy(values ...*ReferenceApplyCo
 		}
 		b.UsedBy = append(b.UsedBy, *values[i])
 	}
+	return b
+}
+
+// WithFlush sets the Flush field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Flush field is set to the value of the last call.
+func (b *BindingStatusApplyConfiguration) WithFlush(value *FlushStatusApplyConfiguration) *BindingStatusApplyConfiguration {
+	b.Flush = value
 	return b
 }

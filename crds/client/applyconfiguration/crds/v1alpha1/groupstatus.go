@@ -20,6 +20,9 @@ type GroupStatusApplyConfiguration struct {
 	// TemplateBehind is true if the operator has a later edition. The group takes it with the next
 	// change that restarts its members anyway.
 	TemplateBehind *bool `json:"templateBehind,omitempty"`
+	// IgnoredRestart is the time of a kubectl rollout restart that the DaemonSet had before the operator
+	// took it over, and that restarts nothing. A later one does.
+	IgnoredRestart *string `json:"ignoredRestart,omitempty"`
 }
 
 // GroupStatusApplyConfiguration constructs a declarative configuration of the GroupStatus type for use with
@@ -73,5 +76,13 @@ func (b *GroupStatusApplyConfiguration) WithTemplateRevision(value int32) *Group
 // If called multiple times, the TemplateBehind field is set to the value of the last call.
 func (b *GroupStatusApplyConfiguration) WithTemplateBehind(value bool) *GroupStatusApplyConfiguration {
 	b.TemplateBehind = &value
+	return b
+}
+
+// WithIgnoredRestart sets the IgnoredRestart field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the IgnoredRestart field is set to the value of the last call.
+func (b *GroupStatusApplyConfiguration) WithIgnoredRestart(value string) *GroupStatusApplyConfiguration {
+	b.IgnoredRestart = &value
 	return b
 }

@@ -18,6 +18,8 @@ type ManagedApplyConfiguration struct {
 	// DiskWrites says when values go to the members' localDisks. With Always, what has reached disk
 	// survives a leader's crash and a member's restart. Left out, it is OnEviction.
 	DiskWrites *crdsv1alpha1.DiskWrites `json:"diskWrites,omitempty"`
+	// Updates says when an edit may restart the store's Pods. Left out, it does so at once.
+	Updates *UpdatesApplyConfiguration `json:"updates,omitempty"`
 	// ScaleIn says how a member leaves.
 	ScaleIn *ScaleInApplyConfiguration `json:"scaleIn,omitempty"`
 	// NetworkPolicy says who may reach the store. Neither the leader's admin port nor the members'
@@ -57,6 +59,14 @@ func (b *ManagedApplyConfiguration) WithMembers(values ...*MemberGroupApplyConfi
 // If called multiple times, the DiskWrites field is set to the value of the last call.
 func (b *ManagedApplyConfiguration) WithDiskWrites(value crdsv1alpha1.DiskWrites) *ManagedApplyConfiguration {
 	b.DiskWrites = &value
+	return b
+}
+
+// WithUpdates sets the Updates field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Updates field is set to the value of the last call.
+func (b *ManagedApplyConfiguration) WithUpdates(value *UpdatesApplyConfiguration) *ManagedApplyConfiguration {
+	b.Updates = value
 	return b
 }
 

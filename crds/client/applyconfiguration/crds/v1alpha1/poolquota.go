@@ -12,6 +12,7 @@ import (
 // PoolQuota is how much a pool offers.
 type PoolQuotaApplyConfiguration struct {
 	// Total bounds each Binding's ceiling. Ceilings may add up to more, which QuotaWithinTotal reports.
+	// Under quotaPolicy Fair it bounds the sum of the grants too.
 	Total *resource.Quantity `json:"total,omitempty"`
 }
 

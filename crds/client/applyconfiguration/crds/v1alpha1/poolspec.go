@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
+)
+
 // PoolSpecApplyConfiguration represents a declarative configuration of the PoolSpec type for use
 // with apply.
 //
@@ -11,6 +15,9 @@ type PoolSpecApplyConfiguration struct {
 	Backends []string `json:"backends,omitempty"`
 	// Quota is how much the pool offers.
 	Quota *PoolQuotaApplyConfiguration `json:"quota,omitempty"`
+	// AllowedNamespaces selects, by their labels, the namespaces that may make a Binding. Left out, any may.
+	// A Binding that holds its domain keeps it when it no longer fits.
+	AllowedNamespaces *v1.LabelSelectorApplyConfiguration `json:"allowedNamespaces,omitempty"`
 }
 
 // PoolSpecApplyConfiguration constructs a declarative configuration of the PoolSpec type for use with
@@ -34,5 +41,13 @@ func (b *PoolSpecApplyConfiguration) WithBackends(values ...string) *PoolSpecApp
 // If called multiple times, the Quota field is set to the value of the last call.
 func (b *PoolSpecApplyConfiguration) WithQuota(value *PoolQuotaApplyConfiguration) *PoolSpecApplyConfiguration {
 	b.Quota = value
+	return b
+}
+
+// WithAllowedNamespaces sets the AllowedNamespaces field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AllowedNamespaces field is set to the value of the last call.
+func (b *PoolSpecApplyConfiguration) WithAllowedNamespaces(value *v1.LabelSelectorApplyConfiguration) *PoolSpecApplyConfiguration {
+	b.AllowedNamespaces = value
 	return b
 }

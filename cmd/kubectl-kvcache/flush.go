@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
+
+// flushWait is well past the time after which a running operator answers.
+const flushWait = 90 * time.Second
+
+func newFlushCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	command := &cobra.Command{
+		Use:     "flush BINDING",
+		Short:   "Empty one Binding's domain, as after new weights",
+		Example: "  kubectl kvcache flush chat -n team-a",
+		Args:    cobra.ExactArgs(1),
+	}
+	o := newChangeOptions(command, streams)
+	command.RunE = func(command *cobra.Command, args []string) error { return o.flush(command.Context(), args[0]) }
+	return command
+}
+
+func (o *changeOptions) flush(ctx context.Context, name string) error {
+	namespace, _, err := o.cluster.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return err
+	}
+	client, err := newClient(o.cluster)
+	if err != nil {
+		return err
+	}
+	bindings := client.KVCacheV1alpha1().KVCachePoolBindings(namespace)
+	binding, err := bindings.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if refusal := knownFlushRefusal(ctx, client, binding); refusal != "" {
+		return errors.New(refusal)
+	}
+	if err := o.confirm(fmt.Sprintf("This removes every key of domain %s (%s), which %d Pods use through Binding %s/%s. They will compute those prefixes again.",
+		binding.Spec.Domain.TenantID(), cmp.Or(binding.Status.UsageText, "size unknown"), len(binding.Status.UsedBy), namespace, name)); err != nil {
+		return err
+	}
+
+	request := string(binding.UID) + "/" + time.Now().UTC().Format(time.RFC3339Nano)
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		UID: binding.UID, Annotations: map[string]string{v1alpha1.AnnotationFlush: request},
+	}})
+	if err == nil {
+		binding, err = bindings.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	err = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, flushWait, false, func(ctx context.Context) (_ bool, err error) {
+		binding, err = bindings.Get(ctx, name, metav1.GetOptions{})
+		return err == nil && binding.Status.Flush != nil && binding.Status.Flush.Request == request, err
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("the operator has not answered, and will act when it runs; remove the annotation %s to withdraw the request: %w", v1alpha1.AnnotationFlush, err)
+	case !binding.Status.Flush.Emptied:
+		return errors.New(binding.Status.Flush.Message)
+	}
+	printMessages(o.Out, "", "", []string{binding.Status.Flush.Message})
+	return nil
+}
+
+// knownFlushRefusal spares the question where the backend can be read. The operator checks in any case.
+func knownFlushRefusal(ctx context.Context, client clientset.Interface, binding *v1alpha1.KVCachePoolBinding) string {
+	pool, err := client.KVCacheV1alpha1().KVCachePools().Get(ctx, binding.Spec.PoolRef.Name, metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	backend, err := client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, pool.BackendName(), metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	return v1alpha1.FlushRefusal(backend, false)
+}

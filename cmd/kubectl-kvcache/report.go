@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/bugreport"
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
+	cluster, defaults := genericclioptions.NewConfigFlags(true), render.DefaultConfig()
+	var source bugreport.Source
+	var path string
+	command := &cobra.Command{
+		Use:   "report",
+		Short: "Write one archive for a bug report",
+		Long: "Writes the backends, pools and Bindings, and the operator's and the stores' Pods, logs, Events and Leases.\n" +
+			"It reads no Secret, and leaves out the values of extraEnv. Logs can name keys, namespaces and nodes.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := cluster.ToRESTConfig()
+			if err != nil {
+				return err
+			}
+			config.QPS, source.Namespace = 50, *cluster.Namespace
+			if source.Client, err = clientset.NewForConfig(config); err != nil {
+				return err
+			}
+			if source.Kube, err = kubernetes.NewForConfig(config); err != nil {
+				return err
+			}
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			if err != nil {
+				return fmt.Errorf("%w; choose another --file", err)
+			}
+			missing, err := source.Write(command.Context(), file)
+			if err := errors.Join(err, file.Close()); err != nil {
+				return errors.Join(err, os.Remove(path))
+			}
+			printMessages(streams.ErrOut, "warning: ", "warning: ", missing)
+			printMessages(streams.Out, "", "", []string{"Wrote " + path})
+			return nil
+		},
+	}
+	flags := command.Flags()
+	cluster.AddFlags(flags)
+	flags.StringVar(&path, "file", "kvcache-report-"+time.Now().UTC().Format("20060102-150405")+".tar.gz", "the archive to write; it must not exist")
+	flags.StringVar(&source.StoreNamespace, "store-namespace", defaults.StoreNamespace, "where the stores run")
+	flags.StringVar(&source.OperatorNamespace, "operator-namespace", defaults.OperatorNamespace, "where the operator runs")
+	return command
+}

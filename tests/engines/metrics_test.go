@@ -1,0 +1,42 @@
+//go:build engines
+
+package engines
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
+)
+
+// requireHitInMetrics checks the series that the chart's hit rate is made of, after the reader's only request.
+func (s *service) requireHitInMetrics(t *testing.T, p stored) {
+	t.Helper()
+	rules, err := os.ReadFile(env.Root + "/manifests/chart/files/alerts.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for series, want := range map[string]int{s.server.hitSeries: p.tokens, s.server.promptSeries: p.local.promptTokens} {
+		name, label, _ := strings.Cut(series, " ")
+		if !strings.Contains(string(rules), "rate("+name) {
+			t.Errorf("the rules do not use %s", name)
+		}
+		sample := regexp.MustCompile(`(?m)^` + name + `\{.*` + label + `.*\} (\S+)`)
+		harness.Eventually(t, fmt.Sprint(series, " to count ", want), func() error {
+			response, err := env.Request(t.Context(), s.reader.pod, enginePort, http.MethodGet, s.server.metricsRoute, nil)
+			match := sample.FindSubmatch(response.Body)
+			if err != nil || match == nil {
+				return fmt.Errorf("there is none in an answer of status %d: %w", response.Status, err)
+			}
+			if got, _ := strconv.ParseFloat(string(match[1]), 64); got < float64(want) {
+				return fmt.Errorf("it counts %v", got)
+			}
+			return nil
+		})
+	}
+}
