@@ -77,7 +77,7 @@ var sgLang = server{
 	command: `python -m sglang.launch_server --model-path MODEL --served-model-name chat --host 0.0.0.0 --port 8000 ` +
 		`--context-length 1024 --max-total-tokens 4096 --max-running-requests 2 --device cpu --attention-backend torch_native ` +
 		`--grammar-backend none --disable-overlap-schedule --skip-server-warmup --sleep-on-idle --hicache-ratio 2 --enable-metrics`,
-	env:   map[string]string{"STAND_IN_KERNELS": "sglang_kernels", "SGLANG_USE_CPU_ENGINE": "1"},
+	env:          map[string]string{"STAND_IN_KERNELS": "sglang_kernels", "SGLANG_USE_CPU_ENGINE": "1"},
 	metricsRoute: "/metrics", hitSeries: `sglang:cached_tokens_total cache_source="storage`, promptSeries: "sglang:prompt_tokens_total",
 	route: "/generate",
 	request: func(prompt string) any {
