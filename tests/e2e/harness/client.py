@@ -179,8 +179,8 @@ def answer_keys(action, arguments):
         if action == "put":
             right += len(keys) * (store.put_batch(keys, values) == 0)
             continue
-        held = [entry for entry, code in zip(zip(keys, values), store.batch_is_exist(keys)) if code == 1]
-        for (_, want), got in zip(held, store.get_batch([key for key, _ in held]) if held else []):
+        held = {key: want for key, want, code in zip(keys, values, store.batch_is_exist(keys), strict=True) if code == 1}
+        for want, got in zip(held.values(), store.get_batch(list(held)) if held else [], strict=False):  # A failed batch is empty.
             right, wrong = right + (got == want), wrong + (bool(got) and got != want)
     return dict(hits=right, wrong=wrong)
 
