@@ -44,12 +44,12 @@ type Factory struct {
 	log     *slog.Logger
 	metrics *metrics
 	// passes has the start of each pass that is under way.
-	passes sync.Map
+	passes *sync.Map
 }
 
 // NewFactory registers the queues' metrics.
 func NewFactory(config Config, duties *informers.Duties, log *slog.Logger, registry prometheus.Registerer) *Factory {
-	return &Factory{config: config, duties: duties, log: log, metrics: newMetrics(registry)}
+	return &Factory{config: config, duties: duties, log: log, metrics: newMetrics(registry), passes: new(sync.Map)}
 }
 
 // Healthy fails once a pass has outlived its deadline by far. Only a deadlock does that, and a restart ends it.
@@ -84,7 +84,7 @@ func New[K comparable](factory *Factory, name string, handle Handler[K]) *Queue[
 		handle:  handle,
 		log:     factory.log.With("handler", name),
 		metrics: factory.metrics,
-		passes:  &factory.passes,
+		passes:  factory.passes,
 	}
 	factory.metrics.errors.WithLabelValues(name)
 	factory.duties.Add(func(ctx context.Context) { q.run(ctx, max(factory.config.Workers, 1)) })

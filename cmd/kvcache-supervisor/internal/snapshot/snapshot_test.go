@@ -82,7 +82,7 @@ func TestTidyRefusesAFileCutOffAnywhere(t *testing.T) {
 	}
 	for _, name := range []string{"2/metadata", "2/segments"} {
 		whole := files[name]
-		for length := range len(whole) {
+		for length := range whole {
 			files[name] = whole[:length]
 			dir, _ := write(t, files)
 			if _, err := dir.Tidy(time.Now()); err == nil {
