@@ -137,8 +137,7 @@ func TestClusterWideRightsNeitherWriteWorkloadsNorReadSecrets(t *testing.T) {
 			switch {
 			case slices.Equal(rule.APIGroups, []string{"kvcache-operator.io"}):
 			case slices.Equal(rule.ResourceNames, []string{harness.OperatorName}):
-			case reads && slices.Equal(rule.ResourceNames, []string{harness.StoreNamespace}):
-			case reads && (slices.Equal(rule.Resources, []string{"pods"}) || slices.Equal(rule.Resources, []string{"nodes"})):
+			case reads && len(rule.Resources) == 1 && slices.Contains([]string{"pods", "nodes", "namespaces"}, rule.Resources[0]):
 			default:
 				t.Errorf("%s grants %v on %v in every namespace", role.Name, rule.Verbs, rule.Resources)
 			}

@@ -31,7 +31,7 @@ func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.QPS, source.Namespace = 50, *cluster.Namespace
+			config.QPS, config.Burst, source.Namespace = 50, 100, *cluster.Namespace
 			if source.Client, err = clientset.NewForConfig(config); err != nil {
 				return err
 			}
