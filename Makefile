@@ -36,7 +36,7 @@ generate: ## Derive the clients, CRDs, API reference and install.yaml from their
 generate-check: ## Fail if generate would change a file
 	tests/unchanged.sh $(MAKE) --no-print-directory generate
 
-lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint and apidiff
+lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlint and apidiff
 	@tests/tools.sh lint helm >/dev/null
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/golangci-lint run ./...
@@ -44,10 +44,11 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint and apidif
 	$(TOOLS)/ruff check --quiet --no-cache .
 	$(TOOLS)/mypy --strict --cache-dir /dev/null $(filter-out $(FROZEN_PYTHON),$(wildcard render/*.py))
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
+	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	tests/apidiff.sh
 
 test: ## Run the unit and integration tests; needs neither root nor Docker
-	@tests/tools.sh control-plane helm promtool >/dev/null
+	@tests/tools.sh control-plane helm helm3 promtool >/dev/null
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -timeout 20m -run "$$RUN" ./...
 
 e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake

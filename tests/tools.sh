@@ -2,15 +2,16 @@
 # Installs the pinned programs that the tests and linters run, and links them into
 # ${KVCACHE_CACHE:-.cache}/bin, which it prints. Several runs may overlap.
 #
-#   tests/tools.sh control-plane|helm|lint|apidiff|promtool|prometheus|cluster...
+#   tests/tools.sh control-plane|helm|helm3|kind|lint|apidiff|promtool|prometheus|cluster...
 #
 # Programs come from conda-forge when micromamba is on PATH, and otherwise from their
 # makers' releases, checked against the checksums published beside them.
 # Prometheus and promtool come from apt where there is one, at the distribution's version.
+# CONTROL_PLANE_VERSION selects another Kubernetes for the integration tests.
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0 GOLANGCI_LINT=2.12.2 SHELLCHECK=0.11.0 PROMETHEUS=2.42.0
-readonly RUFF=0.16.9 MYPY=2.3.0 APIDIFF=0.0.0-20260410095643-746e56fc9e2f
+readonly HELM3=3.19.0 KIND=0.31.0 ACTIONLINT=1.7.12 RUFF=0.16.9 MYPY=2.3.0 APIDIFF=0.0.0-20260410095643-746e56fc9e2f
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 mkdir -p "${KVCACHE_CACHE:=$root/.cache}"
@@ -56,7 +57,13 @@ from_release() {
 	arch=$(architecture)
 	mkdir -p "$prefix/bin"
 	case $program in
-	kube-*)
+	kind)
+		url=https://github.com/kubernetes-sigs/kind/releases/download/v$version/kind-linux-$arch
+		download "$url" "$url.sha256sum" "$prefix"
+		install "$prefix/kind-linux-$arch" "$prefix/bin/kind"
+		;;
+	actionlint) GOBIN=$prefix/bin go install "github.com/rhysd/actionlint/cmd/actionlint@v$version" >&2 ;;
+	kube*)
 		url=https://dl.k8s.io/release/v$version/bin/linux/$arch/$program
 		download "$url" "$url.sha256" "$prefix/bin"
 		chmod +x "$prefix/bin/$program"
@@ -123,8 +130,9 @@ fetch() {
 }
 
 # provide PACKAGE VERSION PROGRAM... installs a package unless an earlier run finished doing so.
+# Each link's name ends in $suffix.
 provide() {
-	local package=$1 version=$2 prefix=$cache/tools/$1-$2 program
+	local package=$1 version=$2 prefix=$cache/tools/$1-$2 program link
 	shift 2
 	(
 		flock 9
@@ -134,22 +142,29 @@ provide() {
 		fi
 		for program; do
 			[[ -x $prefix/bin/$program ]] || die "$program is missing from $prefix: remove that folder and run again"
-			[[ $cache/bin/$program -ef $prefix/bin/$program ]] || ln -sf "$prefix/bin/$program" "$cache/bin/"
+			link=$cache/bin/$program${suffix:-}
+			[[ $link -ef $prefix/bin/$program ]] || ln -sf "$prefix/bin/$program" "$link"
 		done
 	) 9>"$prefix.lock"
 }
 
-(($#)) || die "name at least one of: control-plane helm lint apidiff promtool prometheus cluster"
+(($#)) || die "name at least one of: control-plane helm helm3 kind lint apidiff promtool prometheus cluster"
 need flock util-linux
 mkdir -p "$cache/bin" "$cache/tools"
 for group; do
 	case $group in
 	control-plane)
 		provide etcd "$ETCD" etcd
-		provide kubernetes-server "$KUBERNETES" kube-apiserver kube-controller-manager
+		provide kubernetes-server "${CONTROL_PLANE_VERSION:-$KUBERNETES}" kube-apiserver kube-controller-manager
 		;;
 	helm) provide kubernetes-helm "$HELM" helm ;;
+	helm3) suffix=3 provide kubernetes-helm "$HELM3" helm ;;
+	kind)
+		provide kubernetes-kind "$KIND" kind
+		provide kubernetes-client "$KUBERNETES" kubectl
+		;;
 	lint)
+		provide actionlint "$ACTIONLINT" actionlint
 		provide golangci-lint "$GOLANGCI_LINT" golangci-lint
 		provide shellcheck "$SHELLCHECK" shellcheck
 		provide ruff "$RUFF" ruff
@@ -159,7 +174,7 @@ for group; do
 	promtool) provide promtool "$PROMETHEUS" promtool ;;
 	prometheus) provide prometheus-server "$PROMETHEUS" prometheus ;;
 	cluster) KVCACHE_CACHE=$cache "$root/tests/cluster/install.sh" >&2 ;;
-	*) die "unknown group $group: choose from control-plane helm lint apidiff promtool prometheus cluster" ;;
+	*) die "unknown group $group: choose from control-plane helm helm3 kind lint apidiff promtool prometheus cluster" ;;
 	esac
 done
 echo "$cache/bin"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The commands of cluster.sh, on kind. It needs kind, kubectl and a Docker engine.
+# The commands of cluster.sh, on kind. It needs a Docker engine, and fetches kind, kubectl and Helm.
 #
 #   kind.sh ensure | running | down | env | exec CMD... | load-image TAR...
 #   kind.sh cut-node NODE | heal-node NODE | node-exec NODE CMD... | stall-api SECONDS
@@ -9,18 +9,17 @@ set -euo pipefail
 
 STATE=$(realpath -m "${STATE:-$ROOT/.cache/cluster}")
 NAME=kvcache-${STATE##*/}
-export KUBECONFIG=$STATE.kubeconfig PATH=$PATH:$CACHE/bin
+export KUBECONFIG=$STATE.kubeconfig PATH=$CACHE/bin:$PATH
 
 cmd_running() { kind get clusters 2>/dev/null | grep -qx "$NAME"; }
 cmd_down() { kind delete cluster --name "$NAME" && rm -f "$KUBECONFIG"; }
-cmd_env() { printf 'export KUBECONFIG=%q PATH="%s":%q\n' "$KUBECONFIG" "\$PATH" "$CACHE/bin"; }
+cmd_env() { printf 'export KUBECONFIG=%q PATH=%q:"%s"\n' "$KUBECONFIG" "$CACHE/bin" "\$PATH"; }
 cmd_exec() { exec "$@"; }
 cmd_node-exec() { docker exec "$@"; }
 
 cmd_ensure() {
-	command -v kind >/dev/null || die "install kind, or set E2E_CLUSTER=namespace"
-	"$ROOT/tests/tools.sh" helm >/dev/null
-	cmd_running || kind create cluster --name "$NAME" --wait 3m --config - <<-E
+	"$ROOT/tests/tools.sh" kind helm >/dev/null
+	cmd_running || kind create cluster --name "$NAME" --image "docker.io/kindest/node:v$KUBERNETES_VERSION" --wait 3m --config - <<-E
 		kind: Cluster
 		apiVersion: kind.x-k8s.io/v1alpha4
 		nodes: [{role: control-plane}, {role: worker}, {role: worker}, {role: worker}]

@@ -2,6 +2,8 @@
 # The store's root file system: Mooncake's wheel from PyPI, the host's Python and libraries, and busybox.
 
 PYTHON=/usr/bin/python3
+# As a flag, this would stop a pip before 22.1.
+export PIP_ROOT_USER_ACTION=ignore
 
 add_python() { # ROOTFS
 	local stdlib
@@ -16,7 +18,7 @@ add_wheel() { # ROOTFS VERSION
 	python=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())')
 	site=/usr/local/lib/python$python/dist-packages
 	python3 -m pip --version >/dev/null 2>&1 || need_packages python3-pip
-	python3 -m pip install -q --disable-pip-version-check --root-user-action=ignore --no-compile --only-binary=:all: \
+	python3 -m pip install -q --disable-pip-version-check --no-compile --only-binary=:all: \
 		--python-version "$python" --target "$1$site" "mooncake-transfer-engine-non-cuda==$2" >&2
 	rm -f "$1$site/mooncake/transfer_engine_bench"
 	chmod +x "$1$site/mooncake/mooncake_master"
@@ -31,7 +33,7 @@ add_wheel() { # ROOTFS VERSION
 # The 0.3.12 wheel links CUDA's runtime in spite of its name, though it runs without a GPU.
 add_cuda_runtime_if_linked() { # ROOTFS
 	grep -q 'libcudart\.so\.12.*not found' <(ldd "$1"/usr/local/lib/python3*/dist-packages/mooncake/{mooncake_master,*.so} 2>/dev/null) || return 0
-	python3 -m pip install -q --disable-pip-version-check --root-user-action=ignore --no-deps --only-binary=:all: \
+	python3 -m pip install -q --disable-pip-version-check --no-deps --only-binary=:all: \
 		--target "$1.cuda" nvidia-cuda-runtime-cu12==12.9.79 >&2
 	cp "$1.cuda/nvidia/cuda_runtime/lib/libcudart.so.12" "$1/usr/lib/"
 	rm -r "$1.cuda"

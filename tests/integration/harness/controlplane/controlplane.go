@@ -4,7 +4,9 @@ package controlplane
 import (
 	"context"
 	"net"
+	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -64,6 +66,10 @@ func (c *ControlPlane) startServers(ip, auditedUser string) error {
 		return err
 	}
 	if err := c.writeAuditPolicy(auditedUser); err != nil {
+		return err
+	}
+	// etcd 3.4 starts on arm64 only with this.
+	if err := os.Setenv("ETCD_UNSUPPORTED_ARCH", runtime.GOARCH); err != nil {
 		return err
 	}
 	etcd, peer := "http://"+net.JoinHostPort(ip, "22379"), "http://"+net.JoinHostPort(ip, "22380")
