@@ -958,6 +958,105 @@ spec:
                                 maxProperties: 1024
                                 type: object
                             type: object
+                          securityContext:
+                            description: SecurityContext is merged over that of each
+                              container in a leader Pod, as to set runAsUser.
+                            properties:
+                              allowPrivilegeEscalation:
+                                type: boolean
+                              appArmorProfile:
+                                properties:
+                                  localhostProfile:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    enum:
+                                    - Localhost
+                                    - RuntimeDefault
+                                    - Unconfined
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                              capabilities:
+                                properties:
+                                  add:
+                                    items:
+                                      maxLength: 32768
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  drop:
+                                    items:
+                                      maxLength: 32768
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                type: object
+                              privileged:
+                                type: boolean
+                              procMount:
+                                enum:
+                                - Default
+                                - Unmasked
+                                - ""
+                                type: string
+                              readOnlyRootFilesystem:
+                                type: boolean
+                              runAsGroup:
+                                format: int64
+                                type: integer
+                              runAsNonRoot:
+                                type: boolean
+                              runAsUser:
+                                format: int64
+                                type: integer
+                              seLinuxOptions:
+                                properties:
+                                  level:
+                                    maxLength: 32768
+                                    type: string
+                                  role:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    maxLength: 32768
+                                    type: string
+                                  user:
+                                    maxLength: 32768
+                                    type: string
+                                type: object
+                              seccompProfile:
+                                properties:
+                                  localhostProfile:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    enum:
+                                    - Localhost
+                                    - RuntimeDefault
+                                    - Unconfined
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                              windowsOptions:
+                                properties:
+                                  gmsaCredentialSpec:
+                                    maxLength: 32768
+                                    type: string
+                                  gmsaCredentialSpecName:
+                                    maxLength: 32768
+                                    type: string
+                                  hostProcess:
+                                    type: boolean
+                                  runAsUserName:
+                                    maxLength: 32768
+                                    type: string
+                                type: object
+                            type: object
                           tolerations:
                             description: Tolerations let the Pods run on tainted nodes.
                             items:
@@ -1015,6 +1114,582 @@ spec:
                             it selects. A member that restarts loses the part of the
                             cache that was in its memory.
                           properties:
+                            affinity:
+                              description: Affinity narrows the nodes further than
+                                nodeSelector does. Changing it restarts no member,
+                                but stops those whose nodes it no longer allows.
+                              properties:
+                                nodeAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          preference:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - preference
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      properties:
+                                        nodeSelectorTerms:
+                                          items:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          maxItems: 1024
+                                          type: array
+                                          x-kubernetes-list-type: atomic
+                                      required:
+                                      - nodeSelectorTerms
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                  type: object
+                                podAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              matchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              mismatchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              namespaces:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              topologyKey:
+                                                maxLength: 32768
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - podAffinityTerm
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          matchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          mismatchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          namespaces:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          topologyKey:
+                                            maxLength: 32768
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  type: object
+                                podAntiAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              matchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              mismatchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              namespaces:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              topologyKey:
+                                                maxLength: 32768
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - podAffinityTerm
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          matchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          mismatchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          namespaces:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          topologyKey:
+                                            maxLength: 32768
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  type: object
+                              type: object
                             capacityPerMember:
                               anyOf:
                               - type: integer
@@ -1570,10 +2245,10 @@ spec:
                                      - `"Auto"` is TCP.
                                      - `"CANN"` uses Huawei Ascend's transport.
                                      - `"EFA"` uses the AWS Elastic Fabric Adapter on the host network.
-                                     - `"MACA"` uses MetaX's transport.
-                                     - `"MUSA"` uses Moore Threads' transport.
+                                     - `"MACA"` is TCP, since the store has no transport of MetaX's.
+                                     - `"MUSA"` is TCP, since the store has no transport of Moore Threads'.
                                      - `"RDMA"` uses InfiniBand or RoCE on the host network.
-                                     - `"ROCM"` uses AMD's transport.
+                                     - `"ROCM"` is TCP, since the store has no transport of AMD's.
                                      - `"TCP"` uses the Pod network.
                                   enum:
                                   - Auto
@@ -1740,10 +2415,10 @@ spec:
                        - `"Auto"` is TCP.
                        - `"CANN"` uses Huawei Ascend's transport.
                        - `"EFA"` uses the AWS Elastic Fabric Adapter on the host network.
-                       - `"MACA"` uses MetaX's transport.
-                       - `"MUSA"` uses Moore Threads' transport.
+                       - `"MACA"` is TCP, since the store has no transport of MetaX's.
+                       - `"MUSA"` is TCP, since the store has no transport of Moore Threads'.
                        - `"RDMA"` uses InfiniBand or RoCE on the host network.
-                       - `"ROCM"` uses AMD's transport.
+                       - `"ROCM"` is TCP, since the store has no transport of AMD's.
                        - `"TCP"` uses the Pod network.
                     enum:
                     - Auto
@@ -1775,6 +2450,8 @@ spec:
               rule: '(has(self.type) && self.type != '''' ? self.type : ''Mooncake'')
                 == (has(oldSelf.type) && oldSelf.type != '''' ? oldSelf.type : ''Mooncake'')'
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               capacity:
@@ -1983,6 +2660,16 @@ spec:
                       over.
                     format: int32
                     type: integer
+                  templateBehind:
+                    description: TemplateBehind is true if the operator has a later
+                      edition. The leader takes it with the next edit that restarts
+                      it anyway.
+                    type: boolean
+                  templateRevision:
+                    description: TemplateRevision numbers the edition of the operator's
+                      Pod template that the leader has.
+                    format: int32
+                    type: integer
                   transitions:
                     description: Transitions counts the times that the Lease was won,
                       the first included. It never goes down.
@@ -2138,7 +2825,7 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               phase:

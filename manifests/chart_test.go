@@ -144,3 +144,16 @@ func TestClusterWideRightsNeitherWriteWorkloadsNorReadSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestTheOperatorTakesAnAssignedUserOrLeavesItToThePlatform(t *testing.T) {
+	t.Parallel()
+	podWith := func(value string) corev1.PodSpec {
+		return ofKind[appsv1.Deployment](t, render(t, "--set-json="+value), "Deployment")[0].Spec.Template.Spec
+	}
+	if user := *podWith("runAsUser=1000700001").SecurityContext.RunAsUser; user != 1000700001 {
+		t.Errorf("it runs as %d", user)
+	}
+	if pod := podWith("platformAssignsUser=true"); pod.SecurityContext.RunAsUser != nil || !slices.Contains(pod.Containers[0].Args, "--platform-assigns-user") {
+		t.Errorf("it runs with %v and %v", pod.SecurityContext, pod.Containers[0].Args)
+	}
+}

@@ -1012,6 +1012,105 @@ spec:
                                 maxProperties: 1024
                                 type: object
                             type: object
+                          securityContext:
+                            description: SecurityContext is merged over that of each
+                              container in a leader Pod, as to set runAsUser.
+                            properties:
+                              allowPrivilegeEscalation:
+                                type: boolean
+                              appArmorProfile:
+                                properties:
+                                  localhostProfile:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    enum:
+                                    - Localhost
+                                    - RuntimeDefault
+                                    - Unconfined
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                              capabilities:
+                                properties:
+                                  add:
+                                    items:
+                                      maxLength: 32768
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  drop:
+                                    items:
+                                      maxLength: 32768
+                                      type: string
+                                    maxItems: 1024
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                type: object
+                              privileged:
+                                type: boolean
+                              procMount:
+                                enum:
+                                - Default
+                                - Unmasked
+                                - ""
+                                type: string
+                              readOnlyRootFilesystem:
+                                type: boolean
+                              runAsGroup:
+                                format: int64
+                                type: integer
+                              runAsNonRoot:
+                                type: boolean
+                              runAsUser:
+                                format: int64
+                                type: integer
+                              seLinuxOptions:
+                                properties:
+                                  level:
+                                    maxLength: 32768
+                                    type: string
+                                  role:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    maxLength: 32768
+                                    type: string
+                                  user:
+                                    maxLength: 32768
+                                    type: string
+                                type: object
+                              seccompProfile:
+                                properties:
+                                  localhostProfile:
+                                    maxLength: 32768
+                                    type: string
+                                  type:
+                                    enum:
+                                    - Localhost
+                                    - RuntimeDefault
+                                    - Unconfined
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                              windowsOptions:
+                                properties:
+                                  gmsaCredentialSpec:
+                                    maxLength: 32768
+                                    type: string
+                                  gmsaCredentialSpecName:
+                                    maxLength: 32768
+                                    type: string
+                                  hostProcess:
+                                    type: boolean
+                                  runAsUserName:
+                                    maxLength: 32768
+                                    type: string
+                                type: object
+                            type: object
                           tolerations:
                             description: Tolerations let the Pods run on tainted nodes.
                             items:
@@ -1069,6 +1168,582 @@ spec:
                             it selects. A member that restarts loses the part of the
                             cache that was in its memory.
                           properties:
+                            affinity:
+                              description: Affinity narrows the nodes further than
+                                nodeSelector does. Changing it restarts no member,
+                                but stops those whose nodes it no longer allows.
+                              properties:
+                                nodeAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          preference:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - preference
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      properties:
+                                        nodeSelectorTerms:
+                                          items:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchFields:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      enum:
+                                                      - DoesNotExist
+                                                      - Exists
+                                                      - Gt
+                                                      - In
+                                                      - Lt
+                                                      - NotIn
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          maxItems: 1024
+                                          type: array
+                                          x-kubernetes-list-type: atomic
+                                      required:
+                                      - nodeSelectorTerms
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                  type: object
+                                podAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              matchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              mismatchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              namespaces:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              topologyKey:
+                                                maxLength: 32768
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - podAffinityTerm
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          matchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          mismatchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          namespaces:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          topologyKey:
+                                            maxLength: 32768
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  type: object
+                                podAntiAffinity:
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          podAffinityTerm:
+                                            properties:
+                                              labelSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              matchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              mismatchLabelKeys:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              namespaceSelector:
+                                                properties:
+                                                  matchExpressions:
+                                                    items:
+                                                      properties:
+                                                        key:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        operator:
+                                                          maxLength: 32768
+                                                          type: string
+                                                        values:
+                                                          items:
+                                                            maxLength: 32768
+                                                            type: string
+                                                          maxItems: 1024
+                                                          type: array
+                                                          x-kubernetes-list-type: atomic
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      type: object
+                                                    maxItems: 1024
+                                                    type: array
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    additionalProperties:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    maxProperties: 1024
+                                                    type: object
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                              namespaces:
+                                                items:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              topologyKey:
+                                                maxLength: 32768
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                            type: object
+                                          weight:
+                                            format: int32
+                                            type: integer
+                                        required:
+                                        - weight
+                                        - podAffinityTerm
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      items:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          matchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          mismatchLabelKeys:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    operator:
+                                                      maxLength: 32768
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        maxLength: 32768
+                                                        type: string
+                                                      maxItems: 1024
+                                                      type: array
+                                                      x-kubernetes-list-type: atomic
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                maxItems: 1024
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              matchLabels:
+                                                additionalProperties:
+                                                  maxLength: 32768
+                                                  type: string
+                                                maxProperties: 1024
+                                                type: object
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                          namespaces:
+                                            items:
+                                              maxLength: 32768
+                                              type: string
+                                            maxItems: 1024
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          topologyKey:
+                                            maxLength: 32768
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      maxItems: 1024
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  type: object
+                              type: object
                             capacityPerMember:
                               anyOf:
                               - type: integer
@@ -1624,10 +2299,10 @@ spec:
                                      - `"Auto"` is TCP.
                                      - `"CANN"` uses Huawei Ascend's transport.
                                      - `"EFA"` uses the AWS Elastic Fabric Adapter on the host network.
-                                     - `"MACA"` uses MetaX's transport.
-                                     - `"MUSA"` uses Moore Threads' transport.
+                                     - `"MACA"` is TCP, since the store has no transport of MetaX's.
+                                     - `"MUSA"` is TCP, since the store has no transport of Moore Threads'.
                                      - `"RDMA"` uses InfiniBand or RoCE on the host network.
-                                     - `"ROCM"` uses AMD's transport.
+                                     - `"ROCM"` is TCP, since the store has no transport of AMD's.
                                      - `"TCP"` uses the Pod network.
                                   enum:
                                   - Auto
@@ -1794,10 +2469,10 @@ spec:
                        - `"Auto"` is TCP.
                        - `"CANN"` uses Huawei Ascend's transport.
                        - `"EFA"` uses the AWS Elastic Fabric Adapter on the host network.
-                       - `"MACA"` uses MetaX's transport.
-                       - `"MUSA"` uses Moore Threads' transport.
+                       - `"MACA"` is TCP, since the store has no transport of MetaX's.
+                       - `"MUSA"` is TCP, since the store has no transport of Moore Threads'.
                        - `"RDMA"` uses InfiniBand or RoCE on the host network.
-                       - `"ROCM"` uses AMD's transport.
+                       - `"ROCM"` is TCP, since the store has no transport of AMD's.
                        - `"TCP"` uses the Pod network.
                     enum:
                     - Auto
@@ -1829,6 +2504,8 @@ spec:
               rule: '(has(self.type) && self.type != '''' ? self.type : ''Mooncake'')
                 == (has(oldSelf.type) && oldSelf.type != '''' ? oldSelf.type : ''Mooncake'')'
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               capacity:
@@ -2037,6 +2714,16 @@ spec:
                       over.
                     format: int32
                     type: integer
+                  templateBehind:
+                    description: TemplateBehind is true if the operator has a later
+                      edition. The leader takes it with the next edit that restarts
+                      it anyway.
+                    type: boolean
+                  templateRevision:
+                    description: TemplateRevision numbers the edition of the operator's
+                      Pod template that the leader has.
+                    format: int32
+                    type: integer
                   transitions:
                     description: Transitions counts the times that the Lease was won,
                       the first included. It never goes down.
@@ -2192,7 +2879,7 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               phase:
@@ -2417,6 +3104,8 @@ spec:
             - quota
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               conditions:
@@ -2488,7 +3177,7 @@ spec:
                 type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               overQuota:
@@ -2708,6 +3397,8 @@ spec:
               message: cannot be changed; create another pool instead
               rule: self.backends == oldSelf.backends
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               clientEndpoint:
@@ -2783,7 +3474,7 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               phase:
@@ -3235,11 +3926,9 @@ webhooks:
     objectSelector:
       matchLabels:
         kvcache-operator.io/inject: "true"
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","kvcache-system"]
+    matchConditions:
+      - name: engine-namespace
+        expression: "!(request.namespace in [\"kube-system\",\"kvcache-system\"])"
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -3291,6 +3980,25 @@ webhooks:
         operations: [UPDATE]
         resources: ["kvcachebackends","kvcachepools","kvcachepoolbindings","kvcachebackends/scale"]
         scope: "*"
+  - name: validate-delete.kvcache-operator.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: kvcache-operator-webhook
+        namespace: "kvcache-system"
+        path: /validate
+    matchConditions:
+      - name: in-the-foreground
+        expression: "has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Foreground'"
+    rules:
+      - apiGroups: [kvcache-operator.io]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [kvcachebackends]
+        scope: Cluster
   # This one only warns, so it fails open and soon. The condition keeps other workloads from waiting for it.
   - name: workloads.kvcache-operator.io
     admissionReviewVersions: [v1]
@@ -3302,12 +4010,9 @@ webhooks:
         name: kvcache-operator-webhook
         namespace: "kvcache-system"
         path: /workloads
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","kvcache-system"]
     matchConditions:
+      - name: engine-namespace
+        expression: "!(request.namespace in [\"kube-system\",\"kvcache-system\"])"
       - name: asks-for-injection
         expression: >-
           [object, has(object.spec.jobTemplate) ? object.spec.jobTemplate : object,

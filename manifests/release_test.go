@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
@@ -18,6 +19,12 @@ import (
 
 func TestAReleaseUpgradesItsCRDsAndLeavesThemWhenUninstalled(t *testing.T) {
 	t.Parallel()
+	for _, program := range []string{"helm", "helm3"} {
+		t.Run(program, func(t *testing.T) { requireReleaseCycle(t, program) })
+	}
+}
+
+func requireReleaseCycle(t *testing.T, program string) {
 	plane, err := controlplane.Start(t.TempDir(), "nobody")
 	harness.Must(t, err)
 	t.Cleanup(plane.Stop)
@@ -25,7 +32,7 @@ func TestAReleaseUpgradesItsCRDsAndLeavesThemWhenUninstalled(t *testing.T) {
 	helm := func(verb string, args ...string) {
 		t.Helper()
 		common := []string{verb, harness.OperatorName, "--kubeconfig=" + plane.Kubeconfig, "--namespace=" + harness.Namespace}
-		_, err := run(t, "helm", append(common, args...)...)
+		_, err := run(t, program, append(common, args...)...)
 		harness.Must(t, err)
 	}
 	storedCRD := func() []byte {
@@ -39,6 +46,7 @@ func TestAReleaseUpgradesItsCRDsAndLeavesThemWhenUninstalled(t *testing.T) {
 	helm("install", "chart", "--create-namespace")
 	requireOperatorPodIsRestricted(t, kube)
 
+	rewriteSelectors(t, kube)
 	helm("upgrade", chartWithShortName(t, "nextpool"))
 	if !bytes.Contains(storedCRD(), []byte("nextpool")) {
 		t.Error("helm upgrade left the old CRD")
@@ -59,6 +67,19 @@ func TestAReleaseUpgradesItsCRDsAndLeavesThemWhenUninstalled(t *testing.T) {
 	helm("install", "chart")
 	if bytes.Contains(storedCRD(), []byte("nextpool")) {
 		t.Error("a new release did not take over the CRD that the last one left")
+	}
+}
+
+// rewriteSelectors stands in for AKS's admissions enforcer, which takes over each webhook's namespaceSelector.
+func rewriteSelectors(t *testing.T, kube kubernetes.Interface) {
+	t.Helper()
+	patch := []byte(`[{"op": "add", "path": "/webhooks/2/namespaceSelector",
+		"value": {"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]}}]`)
+	configurations := kube.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	patched, err := configurations.Patch(t.Context(), harness.OperatorName, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "admissionsenforcer"})
+	harness.Must(t, err)
+	if name := patched.Webhooks[2].Name; name != "inject.kvcache-operator.io" {
+		t.Fatalf("the patch went to %s", name)
 	}
 }
 

@@ -36,6 +36,11 @@ type Config struct {
 	MonitoringNamespaces []string
 	// ClusterDomain ends Service addresses. Empty, they end in ".svc" and rely on the search path.
 	ClusterDomain string
+	// PlatformAssignsUser leaves the user and group ids out of store Pods, for the cluster's admission to fill in.
+	PlatformAssignsUser bool
+
+	// leaderRevision is the template revision that a running leader keeps. Zero stands for the latest.
+	leaderRevision int32
 }
 
 // DefaultConfig describes an installation that sets no flag.

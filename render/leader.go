@@ -28,6 +28,8 @@ func LeaderRestarts(cfg Config, before, after *v1alpha1.KVCacheBackend) bool {
 	if before.Managed() == nil || after.Managed() == nil {
 		return false
 	}
+	// A later revision can hide an edit, by a default that equals the new value.
+	cfg.leaderRevision = 1
 	return leaderTemplateHash(cfg, before) != leaderTemplateHash(cfg, after)
 }
 
@@ -98,6 +100,7 @@ func LeaderDeployment(cfg Config, backend *v1alpha1.KVCacheBackend) *appsv1.Depl
 		},
 	}
 	deployment.Annotations[annotationLeaderTemplate] = leaderTemplateHash(cfg, backend)
+	recordTemplateRevision(&deployment.ObjectMeta, cfg.leaderTemplateRevision())
 	leader := backend.Leader()
 	if leader.Election() != v1alpha1.ElectionNone {
 		deployment.Spec.Replicas = new(leader.ReplicaCount())

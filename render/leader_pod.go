@@ -50,7 +50,7 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 		Spec: corev1.PodSpec{
 			Containers:                   []corev1.Container{leaderContainer(cfg, backend, leader)},
 			ImagePullSecrets:             slices.Clone(backend.Spec.ImagePullSecrets),
-			SecurityContext:              RestrictedPod(),
+			SecurityContext:              cfg.podSecurity(),
 			AutomountServiceAccountToken: new(elected),
 			// Left out, this would keep an elected template's value, through its deprecated alias.
 			ServiceAccountName:            "default",
@@ -66,6 +66,7 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 	}
 	template.Labels[LabelElection] = string(leader.Election())
 	pod := &template.Spec
+	mergeSecurity(pod.Containers[0].SecurityContext, leader.SecurityContext)
 	mountInLeader(pod, leaderScratch("tmp"), "/tmp", false)
 	if elected {
 		pod.ServiceAccountName = LeaderName(backend.Name)
@@ -80,6 +81,9 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 		supervise(cfg, backend, &template)
 	case leader.MultiTenancyEnabled():
 		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
+	}
+	for _, upgrade := range leaderUpgrades[:cfg.leaderTemplateRevision()-1] {
+		upgrade(&template)
 	}
 	return template
 }

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -50,7 +51,7 @@ func supervise(cfg Config, backend *v1alpha1.KVCacheBackend, template *corev1.Po
 		VolumeMounts: []corev1.VolumeMount{{Name: volume.Name, MountPath: supervisorDir}},
 		// The same resources cost the Pod nothing more, keep its QoS class, and satisfy the same quota.
 		Resources:                *leader.Resources.DeepCopy(),
-		SecurityContext:          RestrictedContainer(),
+		SecurityContext:          leader.SecurityContext.DeepCopy(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}}
 	for _, name := range cfg.SupervisorPullSecrets {
@@ -73,16 +74,26 @@ func recordSupervisor(cfg Config, deployment *appsv1.Deployment) {
 	}
 }
 
-// KeepSupervisor returns cfg with the supervisor that a live Deployment was rendered with, unless its
-// template has to change anyway. So a new operator image restarts no leader.
+// KeepSupervisor returns cfg with the supervisor and the template revision that a live Deployment was
+// rendered with, unless its template has to change anyway. So a new operator restarts no leader.
 func KeepSupervisor(cfg Config, backend *v1alpha1.KVCacheBackend, live *appsv1.Deployment) Config {
-	image := live.Annotations[annotationSupervisorImage]
-	if image == "" || live.Annotations[annotationLeaderTemplate] != leaderTemplateHash(cfg, backend) {
-		return cfg
+	kept, _ := KeepLeader(cfg, backend, live)
+	return kept
+}
+
+// KeepLeader is KeepSupervisor for a Deployment or for one of its ReplicaSets, which has the annotations
+// that the Deployment had when it was current. It also reports whether the spec still renders to that workload.
+func KeepLeader(cfg Config, backend *v1alpha1.KVCacheBackend, workload metav1.Object) (_ Config, unchanged bool) {
+	kept, annotations := cfg, workload.GetAnnotations()
+	kept.leaderRevision = min(max(TemplateRevisionOf(workload), 1), LatestTemplateRevision)
+	if annotations[annotationLeaderTemplate] != leaderTemplateHash(kept, backend) {
+		return cfg, false
 	}
-	cfg.SupervisorImage = image
-	cfg.SupervisorPullSecrets = strings.FieldsFunc(live.Annotations[annotationSupervisorSecrets], func(r rune) bool { return r == ',' })
-	return cfg
+	if image := annotations[annotationSupervisorImage]; image != "" {
+		kept.SupervisorImage = image
+		kept.SupervisorPullSecrets = strings.FieldsFunc(annotations[annotationSupervisorSecrets], func(r rune) bool { return r == ',' })
+	}
+	return kept, true
 }
 
 // SameLeaderTemplate reports whether two leader Deployments were rendered with the same Pod template.

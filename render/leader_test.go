@@ -25,13 +25,13 @@ func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	return readBackend(t, "leader/"+name+".yaml")
 }
 
-// A changed template in these files restarts every leader of every user at the next upgrade.
+// Once released, a changed template in these files restarts every leader of every user at the next upgrade.
 func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
 	cfg := render.DefaultConfig()
 	cfg.SupervisorPullSecrets = []string{"operator", "store"}
 	for _, name := range leaderCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "leader/"+name, render.Leader(cfg, leaderCase(t, name)))
+			requireGolden(t, "leader/"+name+".revision2", render.Leader(cfg, leaderCase(t, name)))
 		})
 	}
 }

@@ -19,7 +19,8 @@ func RPCTimeoutEnv() []corev1.EnvVar {
 	}
 }
 
-// Protocol returns the store's name for a transport.
+// Protocol returns the store's name for a transport. It has none of its own for ROCM, MUSA and MACA,
+// whose builds move device memory over TCP.
 func Protocol(protocol v1alpha1.Protocol) string {
 	switch protocol {
 	case v1alpha1.ProtocolRDMA:
@@ -28,6 +29,13 @@ func Protocol(protocol v1alpha1.Protocol) string {
 		return "efa"
 	case v1alpha1.ProtocolCANN:
 		return "ascend"
+	default:
+		return "tcp"
+	}
+}
+
+func revision1Protocol(protocol v1alpha1.Protocol) string {
+	switch protocol {
 	case v1alpha1.ProtocolROCM:
 		return "hip"
 	case v1alpha1.ProtocolMUSA:
@@ -35,7 +43,7 @@ func Protocol(protocol v1alpha1.Protocol) string {
 	case v1alpha1.ProtocolMACA:
 		return "maca"
 	default:
-		return "tcp"
+		return Protocol(protocol)
 	}
 }
 
@@ -81,7 +89,7 @@ func memberEnv(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.Mem
 		{Name: envMemberMaster, Value: memberLeaderAddress(cfg, backend)},
 		FieldEnv(envMemberHostname, "status.podIP"),
 		{Name: envMemberMetadata, Value: "P2PHANDSHAKE"},
-		{Name: envMemberProtocol, Value: Protocol(backend.TransportOf(group).Protocol)},
+		{Name: envMemberProtocol, Value: revision1Protocol(backend.TransportOf(group).Protocol)},
 		numberEnv(envMemberSegmentSize, group.CapacityPerMember.Value()),
 		numberEnv(envMemberBufferSize, group.LocalBufferSize.Value()),
 		// The service retries by itself and heeds SIGTERM between its tries, but not between these.

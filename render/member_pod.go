@@ -35,8 +35,9 @@ func memberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha
 			ImagePullSecrets:              backend.Spec.ImagePullSecrets,
 			NodeSelector:                  group.NodeSelector,
 			Tolerations:                   group.Tolerations,
+			Affinity:                      group.Affinity,
 			PriorityClassName:             group.PriorityClassName,
-			SecurityContext:               RestrictedPod(),
+			SecurityContext:               cfg.podSecurity(),
 			TerminationGracePeriodSeconds: new(int64(memberStopSeconds)),
 		},
 	}
@@ -50,7 +51,7 @@ func memberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha
 	if OnHostNetwork(backend.TransportOf(group).Protocol) {
 		addFabric(pod, group.Port)
 	}
-	mergeMemberSecurity(pod.Containers[0].SecurityContext, group.SecurityContext)
+	mergeSecurity(pod.Containers[0].SecurityContext, group.SecurityContext)
 	if group.Disk() != nil {
 		addDiskTier(pod, backend, group)
 	}

@@ -37,18 +37,28 @@ func (r Revision) Changes(earlier Revision) []string {
 
 // RestartedGroups names the groups whose members an edit would restart.
 func RestartedGroups(cfg Config, old, edited *v1alpha1.KVCacheBackend) []string {
-	before := map[string]Revision{}
-	for _, set := range MemberDaemonSets(cfg, old) {
-		before[set.Labels[v1alpha1.LabelGroup]] = RevisionOf(set.Spec.Template.Annotations)
-	}
+	before, after := firstRevisions(cfg, old), firstRevisions(cfg, edited)
 	var groups []string
-	for _, set := range MemberDaemonSets(cfg, edited) {
-		group := set.Labels[v1alpha1.LabelGroup]
-		if revision, existed := before[group]; existed && revision != RevisionOf(set.Spec.Template.Annotations) {
-			groups = append(groups, group)
+	for _, group := range edited.Groups() {
+		name := group.GroupName()
+		if revision, existed := before[name]; existed && revision != after[name] {
+			groups = append(groups, name)
 		}
 	}
 	return groups
+}
+
+// firstRevisions returns each group's Revision at template revision 1. A later one can hide an edit,
+// by a default that equals the new value.
+func firstRevisions(cfg Config, backend *v1alpha1.KVCacheBackend) map[string]Revision {
+	backend = backend.Defaulted()
+	revisions := map[string]Revision{}
+	for _, group := range backend.Groups() {
+		template := memberTemplate(cfg, backend, &group)
+		stampRevision(&template)
+		revisions[group.Name] = RevisionOf(template.Annotations)
+	}
+	return revisions
 }
 
 func stampRevision(template *corev1.PodTemplateSpec) {
@@ -66,7 +76,7 @@ func stampRevision(template *corev1.PodTemplateSpec) {
 	for i := range rest.InitContainers {
 		rest.InitContainers[i].Image, rest.InitContainers[i].Resources = "", corev1.ResourceRequirements{}
 	}
-	rest.NodeSelector, rest.Tolerations = nil, nil
+	rest.NodeSelector, rest.Tolerations, rest.Affinity = nil, nil, nil
 	parts = append(parts, "settings="+Hash(rest)[:hashLength])
 	template.Annotations[AnnotationRevision] = strings.Join(parts, ",")
 }

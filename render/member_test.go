@@ -44,6 +44,7 @@ func TestOnlyATemplateChangeRestartsAGroup(t *testing.T) {
 	}{
 		"selector":       {edit: func(b *backend) { first(b).NodeSelector = map[string]string{"a": "b"} }},
 		"tolerations":    {edit: func(b *backend) { first(b).Tolerations = []corev1.Toleration{{Key: "a"}} }},
+		"affinity":       {edit: func(b *backend) { first(b).Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}} }},
 		"pace":           {edit: func(b *backend) { first(b).MaxUnavailable = new(intstr.FromInt32(3)) }},
 		"order":          {edit: func(b *backend) { slices.Reverse(b.Groups()) }},
 		"removed group":  {edit: func(b *backend) { b.Managed().Members = b.Groups()[:1] }},

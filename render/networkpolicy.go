@@ -44,6 +44,8 @@ func NetworkPolicies(cfg Config, backend *v1alpha1.KVCacheBackend, boundNamespac
 			Ports: []networkingv1.NetworkPolicyPort{portRange(handoverPort, handoverPort)},
 		})
 	}
+	// A network plugin that ignores endPort opens only the first port of a range.
+	rules[0].Ports = append(rules[0].Ports, portRange(RPCPort, RPCPort))
 	policies := []*networkingv1.NetworkPolicy{ingressPolicy(cfg.Meta(backend, LeaderName(backend.Name), ComponentNetwork), leaders, rules...)}
 	for _, group := range backend.Defaulted().Groups() {
 		members := Selector(backend.Name, ComponentMember)

@@ -32,6 +32,13 @@ func flowBackend(name string, mode v1alpha1.NetworkPolicyMode) *v1alpha1.KVCache
 	}
 }
 
+func TestTheLeaderStaysReachableWhereEndPortIsIgnored(t *testing.T) {
+	ports := render.NetworkPolicies(render.DefaultConfig(), flowBackend("dram", ""), nil)[0].Spec.Ingress[0].Ports
+	if !slices.ContainsFunc(ports, func(p networkingv1.NetworkPolicyPort) bool { return p.Port.IntVal == render.RPCPort }) {
+		t.Errorf("no entry of %v starts at the RPC port", ports)
+	}
+}
+
 func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 	cfg := render.DefaultConfig()
 	cfg.MonitoringNamespaces = []string{"monitoring"}

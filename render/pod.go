@@ -11,9 +11,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// StoreUser is the uid and gid of store processes.
-const StoreUser int64 = 65532
-
 // PodMeta returns a Pod template's metadata. The operator's own keys win over the user's.
 func PodMeta(backend string, component Component, extra *v1alpha1.PodMetadata) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Labels: map[string]string{}, Annotations: map[string]string{}}
@@ -24,26 +21,6 @@ func PodMeta(backend string, component Component, extra *v1alpha1.PodMetadata) m
 	maps.Copy(meta.Labels, Labels(backend, component))
 	meta.Annotations[v1alpha1.AnnotationBackend] = backend
 	return meta
-}
-
-// RestrictedPod returns the Pod-level settings that Pod Security "restricted" asks for.
-func RestrictedPod() *corev1.PodSecurityContext {
-	return &corev1.PodSecurityContext{
-		RunAsNonRoot:   new(true),
-		RunAsUser:      new(StoreUser),
-		RunAsGroup:     new(StoreUser),
-		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-	}
-}
-
-// RestrictedContainer returns the container-level settings that Pod Security "restricted" asks
-// for, and a read-only root.
-func RestrictedContainer() *corev1.SecurityContext {
-	return &corev1.SecurityContext{
-		AllowPrivilegeEscalation: new(false),
-		ReadOnlyRootFilesystem:   new(true),
-		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-	}
 }
 
 // MergeResources lays the user's resources over the derived ones. A derived request yields to a

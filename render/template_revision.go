@@ -1,7 +1,7 @@
 package render
 
 import (
-	_ "embed"
+	"cmp"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +14,14 @@ import (
 // its own until its Pods are replaced anyway, so a released revision never changes.
 const LatestTemplateRevision int32 = 2
 
-// memberUpgrades[i] turns a member's template of revision i+1 into the next. Leaders have had no change.
-var memberUpgrades = [LatestTemplateRevision - 1]func(*corev1.PodTemplateSpec, *v1alpha1.MemberGroup){
-	restartHungMember,
+// Element i of these turns a template of revision i+1 into the next.
+var (
+	leaderUpgrades = [LatestTemplateRevision - 1]func(*corev1.PodTemplateSpec){resistConsolidation}
+	memberUpgrades = [LatestTemplateRevision - 1]func(*corev1.PodTemplateSpec, *v1alpha1.MemberGroup, v1alpha1.Protocol){memberRevision2}
+)
+
+func (c Config) leaderTemplateRevision() int32 {
+	return cmp.Or(c.leaderRevision, LatestTemplateRevision)
 }
 
 // annotationTemplateRevision records a workload's revision. One without it has revision 1.
@@ -46,23 +51,6 @@ func keptMemberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1a
 			return template, revision
 		}
 		delete(template.Annotations, AnnotationRevision)
-		memberUpgrades[revision-1](&template, group)
-	}
-}
-
-//go:embed member_alive.py
-var memberAliveScript string
-
-// restartHungMember has the kubelet kill a member that has been silent for longer than the leader's
-// client_ttl, by when its keys are lost in any case. Its clients are then refused at once. Otherwise each
-// waits for a minute, and its transfers may still land afterwards, in memory that it has put to other use.
-func restartHungMember(template *corev1.PodTemplateSpec, group *v1alpha1.MemberGroup) {
-	template.Spec.Containers[0].LivenessProbe = &corev1.Probe{
-		// The REST server has no route that succeeds without the leader, which rules out httpGet.
-		ProbeHandler:                  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: pythonCommand(memberAliveScript, strconv.Itoa(int(group.Port)))}},
-		PeriodSeconds:                 5,
-		TimeoutSeconds:                5,
-		FailureThreshold:              3,
-		TerminationGracePeriodSeconds: new(int64(1)),
+		memberUpgrades[revision-1](&template, group, backend.TransportOf(group).Protocol)
 	}
 }

@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"testing"
@@ -8,8 +9,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -63,5 +66,46 @@ func TestOnlyAGroupThatRestartsAnywayTakesTheLatestTemplate(t *testing.T) {
 	backend = memberCase(t, "disks")
 	if got := revisions(); !slices.Equal(got, []int32{1, 1, 1}) {
 		t.Errorf("with the edit undone under old Pods the groups have revisions %v, so those would restart", got)
+	}
+}
+
+func TestARunningLeaderKeepsTemplateRevision1UntilItRestartsAnyway(t *testing.T) {
+	cfg := render.DefaultConfig()
+	cfg.SupervisorPullSecrets = []string{"operator", "store"}
+	for _, name := range leaderCases {
+		released, err := os.ReadFile("testdata/leader/" + name + ".golden.yaml")
+		var objects []metav1.PartialObjectMetadata
+		if err := errors.Join(err, yaml.Unmarshal(released, &objects)); err != nil {
+			t.Fatal(err)
+		}
+		backend, live := leaderCase(t, name), &appsv1.Deployment{ObjectMeta: objects[len(objects)-1].ObjectMeta}
+		got, _ := yaml.Marshal(render.Leader(render.KeepSupervisor(cfg, backend, live), backend))
+		if diff := cmp.Diff(string(released), string(got)); diff != "" {
+			t.Errorf("%s (-released +now):\n%s", name, diff)
+		}
+		backend.Spec.Image = "other"
+		if next := render.LeaderDeployment(render.KeepSupervisor(cfg, backend, live), backend); render.TemplateRevisionOf(next) != render.LatestTemplateRevision {
+			t.Errorf("%s: an edit leaves it at revision %d", name, render.TemplateRevisionOf(next))
+		}
+	}
+}
+
+func TestAutoscalersAreAskedToLeaveStorePodsAloneUnlessTheUserSaysOtherwise(t *testing.T) {
+	const key = "karpenter.sh/do-not-disrupt"
+	cfg, before := render.DefaultConfig(), memberCase(t, "minimal").Defaulted()
+	for given, want := range map[string]string{"": "true", "true": "true", "false": "false"} {
+		backend := before.DeepCopy()
+		if given != "" {
+			backend.Leader().PodMetadata = &v1alpha1.PodMetadata{Annotations: map[string]string{key: given}}
+			backend.Groups()[0].PodMetadata = backend.Leader().PodMetadata
+		}
+		leader, member := render.LeaderDeployment(cfg, backend).Spec.Template, render.MemberDaemonSets(cfg, backend)[0].Spec.Template
+		if leader.Annotations[key] != want || member.Annotations[key] != want {
+			t.Errorf("given %q, the leader has %v and a member %v", given, leader.Annotations, member.Annotations)
+		}
+		// Spelling the default out restarts Pods of revision 1.
+		if edited := given != ""; render.LeaderRestarts(cfg, before, backend) != edited || (len(render.RestartedGroups(cfg, before, backend)) > 0) != edited {
+			t.Errorf("given %q, the restarts are misjudged", given)
+		}
 	}
 }

@@ -34,15 +34,17 @@ func (v *view) Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod {
 }
 
 // Nodes reads page by page, since a node is large.
-func (v *view) Nodes(selector map[string]string) (sets.Set[string], bool) {
+func (v *view) Nodes(group *v1alpha1.MemberGroup) (sets.Set[string], bool) {
 	names := sets.New[string]()
-	for options := (metav1.ListOptions{LabelSelector: labels.Set(selector).String(), Limit: 200}); ; {
+	for options := (metav1.ListOptions{LabelSelector: labels.Set(group.NodeSelector).String(), Limit: 200}); ; {
 		page, err := v.kube.CoreV1().Nodes().List(v.ctx, options)
 		if err != nil {
 			return nil, false
 		}
 		for i := range page.Items {
-			names.Insert(page.Items[i].Name)
+			if render.SelectsNode(group, &page.Items[i]) {
+				names.Insert(page.Items[i].Name)
+			}
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
 			return names, true

@@ -17,6 +17,9 @@ import (
 func (a *admitter) validate(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	switch request.Kind.Kind {
 	case v1alpha1.KindBackend:
+		if request.Operation == admissionv1.Delete {
+			return verdict{}, a.guardForegroundDeletion(ctx, request)
+		}
 		return validateObject(ctx, a, request, rules.Rules.Backend)
 	case v1alpha1.KindPool:
 		return validateObject(ctx, a, request, rules.Rules.Pool)

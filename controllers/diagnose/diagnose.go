@@ -84,7 +84,8 @@ func Ready(pod *corev1.Pod) bool {
 func containerProblem(pod *corev1.Pod, container corev1.ContainerStatus) (Problem, bool) {
 	if waiting := container.State.Waiting; waiting != nil {
 		switch waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
+			"ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
 			return problem(ReasonImagePullFailed, pod, "cannot pull "+container.Image, waiting.Message), true
 		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 			return problem(ReasonCannotStart, pod, "cannot start container "+container.Name, waiting.Message), true

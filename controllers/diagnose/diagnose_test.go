@@ -45,6 +45,10 @@ func TestAPodsProblemIsGivenInItsOwnWords(t *testing.T) {
 			status: container(0, waiting("ImagePullBackOff", "not found"), none),
 			reason: ReasonImagePullFailed, message: "Pod p cannot pull img: not found",
 		},
+		"short image name": {
+			status: container(0, waiting("ImageInspectError", "short name mode is enforcing"), none),
+			reason: ReasonImagePullFailed, message: "Pod p cannot pull img: short name mode is enforcing",
+		},
 		"crash loop": {
 			status: container(2, waiting("CrashLoopBackOff", ""), ended("Error", 1, "1\n2\n3\n4\n")),
 			reason: ReasonCrashing, message: "Pod p exits with code 1: 2 | 3 | 4",

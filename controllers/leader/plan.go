@@ -48,10 +48,16 @@ func (h *handler) editedByHand(p plan) bool {
 	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && h.Children.Deployments.Differs(p.desired)
 }
 
-// renderConfig keeps the live supervisor, unless it has never started: then the operator's flags may have been corrected.
+// renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
+// Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
 func (h *handler) renderConfig(v view) render.Config {
 	if v.deployment == nil {
 		return h.Config
+	}
+	if serving := v.servingSet(); serving != nil && serving != v.currentSet() {
+		if kept, unchanged := render.KeepLeader(h.Config, v.backend, serving); unchanged {
+			return kept
+		}
 	}
 	stuck := v.find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && v.current(pod) }) != nil
 	if stuck && v.find(func(pod *corev1.Pod) bool { return v.current(pod) && running(pod) }) == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
+	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // tenure is the period in which one master process has served, as status.leader is to show it. The
@@ -52,6 +53,10 @@ func (v view) tenure() tenure {
 		Replicas:    v.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
 		Standbys:    v.count(v.standsBy),
 	}, handover: v.backend.Status.Handover}
+	if v.deployment != nil {
+		t.TemplateRevision = render.TemplateRevisionOf(v.deployment)
+		t.TemplateBehind = t.TemplateRevision < render.LatestTemplateRevision
+	}
 	if v.ownsLease() {
 		t.Transitions = max(t.Transitions, election.Transitions(v.lease))
 	}

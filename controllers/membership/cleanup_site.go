@@ -63,7 +63,7 @@ func sitesOf(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, sele
 	var sites []site
 	for i := range selected {
 		node := &selected[i]
-		if listed[node.Name] || tolerates(group, node) {
+		if listed[node.Name] || render.SelectsNode(group, node) && tolerates(group, node) {
 			cleaner := cleaners[render.DiskCleanerName(backend.Name, group.Name, node.Name)]
 			sites = append(sites, site{group: group, node: node, member: members[node.Name], cleaner: cleaner})
 		}

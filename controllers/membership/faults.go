@@ -70,7 +70,7 @@ func (f *fleet) groupFault(g *group) (diagnose.Problem, bool) {
 	}
 	if g.observed() && g.desired() == 0 {
 		return diagnose.Problem{Reason: reasonNoMatchingNodes, Message: fmt.Sprintf(
-			"group %s selects no node: none matches nodeSelector {%s} without a taint that the group does not tolerate; label a node, or change nodeSelector or tolerations",
+			"group %s selects no node: none matches nodeSelector {%s} and the affinity without a taint that the group does not tolerate; label a node, or change nodeSelector, affinity or tolerations",
 			g.spec.Name, labels.Set(g.spec.NodeSelector))}, true
 	}
 	return diagnose.Problem{}, false

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -36,8 +37,16 @@ func heldSets(backend *v1alpha1.KVCacheBackend, rendered, live []*appsv1.DaemonS
 
 func disturbs(wanted, live *appsv1.DaemonSet, ready map[render.Revision]bool) bool {
 	revision := render.RevisionOf(wanted.Spec.Template.Annotations)
-	onlyWidens := labels.SelectorFromSet(wanted.Spec.Template.Spec.NodeSelector).Matches(labels.Set(live.Spec.Template.Spec.NodeSelector))
-	return !onlyWidens || revision != render.RevisionOf(live.Spec.Template.Annotations) && !ready[revision]
+	restarts := revision != render.RevisionOf(live.Spec.Template.Annotations) && !ready[revision]
+	return restarts || mayDeselect(&wanted.Spec.Template.Spec, &live.Spec.Template.Spec)
+}
+
+// mayDeselect reports whether a new template could rule out a node that the live one allows.
+func mayDeselect(wanted, live *corev1.PodSpec) bool {
+	if required := render.RequiredNodes(wanted.Affinity); required != nil && !equality.Semantic.DeepEqual(required, render.RequiredNodes(live.Affinity)) {
+		return true
+	}
+	return !labels.SelectorFromSet(wanted.NodeSelector).Matches(labels.Set(live.NodeSelector))
 }
 
 // heldUpdate says which groups wait, until when, and what it will cost. It is empty if none does.

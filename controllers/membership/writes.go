@@ -60,7 +60,7 @@ func (f *fleet) poolWrites(history *writeHistory) metav1.Condition {
 	case history.firstFailure.IsZero(), history.lastFailure.Sub(history.firstFailure) < failingFor:
 	case history.revoked:
 		return status.False(kind, reasonTransfersFailing,
-			"puts are given room, but their bytes never arrive; check that clients reach the members' addresses and use their transport")
+			"puts are given room, but their bytes never arrive; check that clients reach the members' addresses and use their transport; if the network plugin ignores endPort, set networkPolicy: None")
 	default:
 		return status.False(kind, reasonWritesRefused,
 			"the leader refuses every put; unless clients only repeat keys that exist, check that their domain has a Binding with a quota granted and that members are mounted")

@@ -95,6 +95,10 @@ func (k kind) schema(defs definitions) (*schema, error) {
 	} {
 		root.Properties[name] = schema{Type: "string", Description: description, MaxLength: new(int64(scalarMaxLength))}
 	}
+	// Without an observedGeneration, kstatus calls an object ready before the operator has seen it.
+	status := root.Properties["status"]
+	status.Default = &apiextensionsv1.JSON{Raw: []byte(`{"observedGeneration":-1}`)}
+	root.Properties["status"] = status
 	for _, r := range rules[k.name] {
 		if err := r.addTo(&root, r.path); err != nil {
 			return nil, err

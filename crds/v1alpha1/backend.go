@@ -101,11 +101,11 @@ const (
 	ProtocolEFA Protocol = "EFA"
 	// ProtocolCANN uses Huawei Ascend's transport.
 	ProtocolCANN Protocol = "CANN"
-	// ProtocolROCM uses AMD's transport.
+	// ProtocolROCM is TCP, since the store has no transport of AMD's.
 	ProtocolROCM Protocol = "ROCM"
-	// ProtocolMUSA uses Moore Threads' transport.
+	// ProtocolMUSA is TCP, since the store has no transport of Moore Threads'.
 	ProtocolMUSA Protocol = "MUSA"
-	// ProtocolMACA uses MetaX's transport.
+	// ProtocolMACA is TCP, since the store has no transport of MetaX's.
 	ProtocolMACA Protocol = "MACA"
 )
 

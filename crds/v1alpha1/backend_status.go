@@ -81,6 +81,13 @@ type LeaderStatus struct {
 	// Updated is true if the serving leader runs the template that the spec asks for.
 	// +optional
 	Updated bool `json:"updated,omitempty"`
+	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
+	// +optional
+	TemplateRevision int32 `json:"templateRevision,omitempty"`
+	// TemplateBehind is true if the operator has a later edition. The leader takes it with the next
+	// edit that restarts it anyway.
+	// +optional
+	TemplateBehind bool `json:"templateBehind,omitempty"`
 }
 
 // Capacity is a store's pooled memory.

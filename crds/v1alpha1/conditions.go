@@ -21,7 +21,7 @@ const (
 
 // CommonStatus is the part of the status that all three kinds have.
 type CommonStatus struct {
-	// ObservedGeneration is the generation that phase and the Ready condition describe.
+	// ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Phase sums up the conditions in one word.

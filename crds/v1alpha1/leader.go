@@ -76,4 +76,7 @@ type Leader struct {
 	// Affinity places the leader Pods. Left out, replicas prefer different nodes.
 	// +optional
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+	// SecurityContext is merged over that of each container in a leader Pod, as to set runAsUser.
+	// +optional
+	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
 }

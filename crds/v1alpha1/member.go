@@ -64,6 +64,10 @@ type MemberGroup struct {
 
 	PodSettings `json:",inline"`
 
+	// Affinity narrows the nodes further than nodeSelector does. Changing it restarts no member, but
+	// stops those whose nodes it no longer allows.
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 	// SecurityContext is merged over the member container's. Added capabilities join those that the
 	// transport needs.
 	// +optional

@@ -602,6 +602,11 @@ func (in *Leader) DeepCopyInto(out *Leader) {
 		*out = new(v1.Affinity)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.SecurityContext != nil {
+		in, out := &in.SecurityContext, &out.SecurityContext
+		*out = new(v1.SecurityContext)
+		(*in).DeepCopyInto(*out)
+	}
 	return
 }
 
@@ -760,6 +765,11 @@ func (in *MemberGroup) DeepCopyInto(out *MemberGroup) {
 		**out = **in
 	}
 	in.PodSettings.DeepCopyInto(&out.PodSettings)
+	if in.Affinity != nil {
+		in, out := &in.Affinity, &out.Affinity
+		*out = new(v1.Affinity)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.SecurityContext != nil {
 		in, out := &in.SecurityContext, &out.SecurityContext
 		*out = new(v1.SecurityContext)

@@ -42,6 +42,12 @@ resources:
   limits:
     memory: 256Mi
 
+# The operator's own user id. Stores take theirs from each backend's securityContext.
+runAsUser: 65532
+# Leaves the user id out of the operator's and the stores' Pods, for a cluster that assigns one,
+# as OpenShift does. Changing it restarts every store.
+platformAssignsUser: false
+
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

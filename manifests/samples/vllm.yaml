@@ -19,7 +19,7 @@ spec:
     spec:
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.29.0
+          image: docker.io/vllm/vllm-openai:v0.29.0
           args: [Qwen/Qwen2.5-72B-Instruct, --tensor-parallel-size=4]
           resources:
             limits: {nvidia.com/gpu: 4}

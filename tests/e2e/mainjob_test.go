@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
@@ -19,6 +20,14 @@ func TestMainJobStoresAValueUnderABindingsDomain(t *testing.T) {
 	for name, leader := range map[string]harness.BackendOption{
 		"by default":       func(b *v1alpha1.KVCacheBackend) { b.Managed().Leader = nil },
 		"with no election": harness.Election(v1alpha1.ElectionNone, 1),
+		"under an assigned user id": func(b *v1alpha1.KVCacheBackend) {
+			harness.KeepCache(1)(b)
+			b.Leader().SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(1000700001))}
+			b.Groups()[0].SecurityContext = b.Leader().SecurityContext
+		},
+		"with a vendor's transport": func(b *v1alpha1.KVCacheBackend) {
+			b.Spec.Transport = &v1alpha1.Transport{Protocol: v1alpha1.ProtocolROCM}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

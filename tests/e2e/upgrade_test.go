@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
@@ -60,6 +61,16 @@ func TestUpgrade(t *testing.T) {
 		t.Fatalf("the leader's tenure has changed, or the workloads are\n%s\nand they were\n%s", now, templates)
 	}
 
+	t.Log("an edit that stops at a standby is undone, and the leader returns to its revision")
+	image, leader := stores[0].Get(t).Spec.Image, stores[0].WaitServing(t)
+	stores[0].Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image + "-typo" })
+	stores[0].WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "ImagePullFailed")
+	stores[0].Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image })
+	stores[0].WaitReady(t)
+	stores[0].Wait(t, "its old template revision", upgradeRevision(1))
+	env.RequireUndisturbed(t, append(stores[0].MemberPods(t), leader)...)
+	stores[0].client.RequireKeys(t, upgradeKeys)
+
 	t.Log("an edit that restarts Pods takes the newest templates, and the release's disk tier opens under them")
 	for _, s := range stores {
 		s.Edit(t, func(b *v1alpha1.KVCacheBackend) {
@@ -76,8 +87,8 @@ func TestUpgrade(t *testing.T) {
 
 func upgradeRevision(want int32) func(*v1alpha1.KVCacheBackend) error {
 	return func(b *v1alpha1.KVCacheBackend) error {
-		if b.Status.Groups[0].TemplateRevision != want {
-			return fmt.Errorf("the groups are %+v", b.Status.Groups)
+		if b.Status.Groups[0].TemplateRevision != want || b.Status.Leader.TemplateRevision != want {
+			return fmt.Errorf("the leader is %+v, and the groups are %+v", b.Status.Leader, b.Status.Groups)
 		}
 		return nil
 	}

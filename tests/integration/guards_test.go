@@ -14,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -150,7 +151,22 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 		t.Errorf("the way back warns %q", got)
 	}
 	env.Backends(t).AwaitReady(name)
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].NodeSelector = map[string]string{"pool": "mistyped"} }); !strings.Contains(got, "matches 0 nodes, and stops 3 of its 3 members") {
+	members := membersLiving(t, name)
+	avoided := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpNotIn, Values: []string{env.Pods(t, name, "member")[0].Spec.NodeName}}
+	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) {
+		b.Groups()[0].Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{avoided}}},
+		}}}
+	}); !strings.Contains(got, "stops 1 of its 3 members") || strings.Contains(got, "restarts") {
+		t.Errorf("an affinity that rules out one node warns %q", got)
+	}
+	harness.Eventually(t, "one member to stop", func() error {
+		if left := len(env.Pods(t, name, "member")); left != 2 {
+			return fmt.Errorf("%d are left", left)
+		}
+		return membersKept(t, name, members, 2)()
+	})
+	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].NodeSelector = map[string]string{"pool": "mistyped"} }); !strings.Contains(got, "matches 0 nodes, and stops 2 of its 2 members") {
 		t.Errorf("a mistyped selector warns %q", got)
 	}
 }

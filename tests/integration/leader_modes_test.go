@@ -171,7 +171,7 @@ func TestLeaderUnelectedWaitsForItsPredecessor(t *testing.T) {
 			f.awaitTerminating(old.Pod)
 			f.awaitFalse(v1alpha1.ConditionRolloutComplete, v1alpha1.ReasonReplicasPending)
 			release()
-			if image := f.pods().Get(f.settle(old.Pod).Pod).Spec.Containers[0].Image; image != v1alpha1.DefaultStoreImage {
+			if image := f.pods().Get(f.settle(old.Pod).Pod).Spec.Containers[0].Image; image != "docker.io/"+v1alpha1.DefaultStoreImage {
 				t.Errorf("the new leader runs %s", image)
 			}
 		})

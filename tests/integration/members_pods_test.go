@@ -32,8 +32,13 @@ func TestTheAPIServerAcceptsEveryGoldenBackendAndItsMemberPods(t *testing.T) {
 			backend := &v1alpha1.KVCacheBackend{}
 			harness.Must(t, yaml.UnmarshalStrict(text, backend))
 			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-			backend, err = env.KV.KVCacheV1alpha1().KVCacheBackends().Create(t.Context(), backend, dryRun)
-			harness.Must(t, err)
+			// Admission takes one transport at a time.
+			for _, group := range backend.Groups() {
+				single := backend.DeepCopy()
+				single.Managed().Members = []v1alpha1.MemberGroup{group}
+				_, err = env.KV.KVCacheV1alpha1().KVCacheBackends().Create(t.Context(), single, dryRun)
+				harness.Must(t, err)
+			}
 
 			config := render.DefaultConfig()
 			config.StoreNamespace = env.CreateNamespace(t)

@@ -85,11 +85,19 @@ func TestTeardownEndsThoughANodeNeverConfirms(t *testing.T) {
 	})
 }
 
-func TestDeletingInTheForegroundEnds(t *testing.T) {
+func TestDeletingInTheForegroundIsRefusedUntilThePoolsHaveGone(t *testing.T) {
 	t.Parallel()
 	name := teardownBackend(t)
-	harness.Must(t, env.KV.KVCacheV1alpha1().KVCacheBackends().Delete(t.Context(), name,
-		metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+	pool := env.Pools(t).Create(harness.NewPool(name, name, "1Gi"))
+	prune := func() error {
+		return env.KV.KVCacheV1alpha1().KVCacheBackends().Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
+	}
+	if err := prune(); err == nil || !strings.Contains(err.Error(), "KVCachePool "+pool.Name) {
+		t.Fatalf("under a pool the deletion gives %v", err)
+	}
+	env.Pools(t).Delete(pool.Name)
+	env.Pools(t).AwaitGone(pool.Name)
+	harness.Must(t, prune())
 	env.Backends(t).AwaitGone(name)
 	teardownDeployments(t).AwaitGone(render.LeaderName(name))
 }

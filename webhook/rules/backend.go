@@ -26,6 +26,7 @@ func (rules Rules) Backend(backend, old *v1alpha1.KVCacheBackend) Result {
 		group := &backend.Groups()[i]
 		r.add(judgeGroup(membersPath.Index(i), group, groupNamed(old, group.Name)))
 	}
+	rules.checkOneTransport(&r, backend, old)
 	if old == nil {
 		rules.warnOfSurplusBindings(&r, backend)
 		return r
@@ -60,6 +61,7 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		checkLeader(r, backend.Leader())
 		rules.checkImages(r, backend)
 		checkFabrics(r, backend)
+		rules.warnOfHardware(r, backend)
 		checkSurvival(r, backend)
 		checkUpdates(r, backend.Managed().Updates)
 		if backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && !backend.MultiTenancyEnabled() {

@@ -25,11 +25,11 @@ func TestOrdinaryBackendsPassWithoutAWord(t *testing.T) {
 		leader("replicas: 5"), leader("replicas: 3, electionBackend: Supervisor"), leader("electionBackend: None"),
 		leader("extraArgs: [--client-ttl=20, -nopromotion_on_hit, -nof_eviction_ratio=0.1, -v=1, '-metrics_host=::', -rpc_thread_num=$(N)]"),
 		group("extraEnv: [{name: MC_RPC_TIMEOUT_MS, value: '9000'}], extraArgs: [-device_name=mlx5_0], maxUnavailable: 2"),
-		group("medium: VRAM, extraEnv: [{name: NVIDIA_VISIBLE_DEVICES, value: all}], resources: {limits: {memory: 1Gi}}"),
+		group("medium: VRAM, image: m-cuda, extraEnv: [{name: NVIDIA_VISIBLE_DEVICES, value: all}], resources: {limits: {memory: 1Gi}}"),
 		group(disk(`/mnt/kv "$cache"`) + ", hostPaths: [{path: /mnt/kv}, {path: /mnt/kv2, mountPath: /driver}]"),
 		group("tolerations: [{operator: Exists}], podMetadata: {labels: {team: a}}"),
 		managed("", sized+", name: a, nodeSelector: {rack: a}, "+disk("/kv"), sized+", name: b, nodeSelector: {rack: b}, "+disk("/kv")),
-		managed("", sized+", name: a", sized+", name: b, "+rdma),
+		rdma + ", " + managed("", sized+", name: a", sized+", name: b, port: 8081, "+rdma),
 		"transport: {protocol: EFA}, " + leader(""),
 		"image: 'localhost:5000/team/mooncake:latest@sha256:abc123', " + leader(""),
 		"image: 'kvcacheai/mooncake:0.3.11', " + leader("electionBackend: Supervisor, multiTenancy: false"),
@@ -120,6 +120,8 @@ func TestAFindingNamesTheFieldTheValueAndTheRemedy(t *testing.T) {
 		group("localDisks: [{path: /kv, eviction: {watermark: {high: 50, low: 50}}}]"):  "refuse watermark.low",
 		group("localDisks: [{path: /kv, keyLimit: 5}]"):                                 "warn eviction.enabled: false",
 
+		group("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: In}]}]}}}"): "refuse members[0].affinity...values",
+
 		"image: 'm:0.3.11.post1', " + leader(""):                                       "warn set leader.multiTenancy: false or use 0.3.12 or later",
 		"image: 'm:v0.3.10', " + leader("multiTenancy: false"):                         "warn no Lease support...Supervisor or None",
 		"image: 'docker.io/kvcacheai/mooncake:0.3.13', " + leader(""):                  "warn no Lease support...Supervisor or None",
@@ -158,7 +160,7 @@ func TestAnUpdateIsJudgedByWhatItChanges(t *testing.T) {
 		"an old warning is not repeated": {"image: 'm:0.3.11', " + leader(""), "image: 'm:0.3.11', " + leader("replicas: 2"), nil},
 		"None under three replicas":      {leader("replicas: 3"), leader("replicas: 3, electionBackend: None"), []string{"refuse replicas"}},
 		"the connection is fixed":        {leader(""), external("a:1", "a:2"), []string{`refuse spec.connection...from "managed"`}},
-		"the medium is fixed":            {leader(""), group("medium: VRAM"), []string{"refuse medium...cannot be changed"}},
+		"the medium is fixed":            {leader(""), group("medium: VRAM, image: m"), []string{"refuse medium...cannot be changed"}},
 		"the disk path is fixed":         {group(disk("/a")), group(disk("/b")), []string{"refuse localDisks[0].path...cannot be changed"}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, alone.Backend(backend(t, c.next), backend(t, c.old)), c.want...) })
@@ -185,6 +187,15 @@ func TestScalingOutNeedsAnElection(t *testing.T) {
 	expect(t, rules.Scale(backend(t, leader("")), 3))
 	expect(t, rules.Scale(backend(t, leader("electionBackend: None")), 3), "refuse electionBackend None")
 	expect(t, rules.Scale(backend(t, leader("electionBackend: None, replicas: 3")), 1))
+}
+
+func TestOnlyANewBackendGetsTheQualifiedDefaultImage(t *testing.T) {
+	for old, want := range map[*v1alpha1.KVCacheBackend]string{nil: "docker.io/" + v1alpha1.DefaultStoreImage, backend(t, leader("")): v1alpha1.DefaultStoreImage} {
+		next := backend(t, leader(""))
+		if rules.DefaultBackend(render.DefaultConfig(), next, old); next.Spec.Image != want {
+			t.Errorf("got image %q, want %q", next.Spec.Image, want)
+		}
+	}
 }
 
 func TestTheImageIsWrittenOnceAndThenKept(t *testing.T) {

@@ -16,6 +16,9 @@ func DefaultBackend(cfg render.Config, backend, old *v1alpha1.KVCacheBackend) {
 	}
 	if old != nil {
 		backend.Spec.Image = cmp.Or(backend.Spec.Image, old.Spec.Image)
+	} else if cfg.DefaultStoreImage == v1alpha1.DefaultStoreImage {
+		// CRI-O refuses a short name. Stored backends keep theirs, since another spelling would restart them.
+		cfg.DefaultStoreImage = "docker.io/" + cfg.DefaultStoreImage
 	}
 	backend.Spec.Image = cfg.Image(backend)
 }

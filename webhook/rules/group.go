@@ -40,6 +40,7 @@ func checkGroup(r *Result, path *field.Path, group *v1alpha1.MemberGroup) {
 		return render.ReservedMemberEnv(group.Medium, name)
 	})
 	checkPodSettings(r, path, &group.PodSettings)
+	checkAffinity(r, path.Child("affinity"), group.Affinity)
 	checkObjectName(r, path.Child("runtimeClassName"), group.RuntimeClassName)
 	checkPaths(r, path, group)
 	if disk := group.Disk(); disk != nil {

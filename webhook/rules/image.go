@@ -14,15 +14,17 @@ import (
 
 // Lines of Mooncake, by the x of 0.3.x.
 const (
-	oldestKnownLine = 10
-	leaseSince      = 11
-	tenantsSince    = 12
-	diskTierSince   = 12
+	oldestKnownLine   = 10
+	leaseSince        = 11
+	tenantsSince      = 12
+	diskTierSince     = 12
+	efaDiscoverySince = 13
 )
 
 var (
 	// imageReference is lenient: it catches slips such as a space or a scheme, and leaves the rest to the registry.
 	imageReference = regexp.MustCompile(`^((?:[\w.\-\[\]:]+/)?[\w.\-]+(?:/[\w.\-]+)*)(?::([\w.\-]+))?(?:@[\w+.\-]+:[0-9a-fA-F]+)?$`)
+	cpuOnlyImage   = regexp.MustCompile(`[-_:](cpu|non-cuda)\b`)
 	registryHost   = regexp.MustCompile(`^[^/]*/`)
 	versionTag     = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})(?:\D|$)`)
 )

@@ -10,6 +10,7 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -98,14 +99,17 @@ func isResourceName(name string) bool {
 	return len(validation.IsQualifiedName(name)) == 0 && (standard || strings.Contains(name, "/"))
 }
 
-// checkAffinity refuses a requirement that no node can meet for lack of terms.
+// checkAffinity refuses a node requirement that no node can meet, for lack of terms or for a malformed one.
 func checkAffinity(r *Result, path *field.Path, affinity *corev1.Affinity) {
-	if affinity == nil || affinity.NodeAffinity == nil {
+	required := render.RequiredNodes(affinity)
+	if required == nil {
 		return
 	}
-	if required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil && len(required.NodeSelectorTerms) == 0 {
-		r.refuse(field.Required(path.Child("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
-			"give at least one term, or remove the requirement"))
+	path = path.Child("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+	if len(required.NodeSelectorTerms) == 0 {
+		r.refuse(field.Required(path.Child("nodeSelectorTerms"), "give at least one term, or remove the requirement"))
+	} else if _, err := nodeaffinity.NewNodeSelector(required); err != nil {
+		r.refuse(field.Invalid(path, field.OmitValueType{}, err.Error()))
 	}
 }
 

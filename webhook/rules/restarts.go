@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -20,8 +21,8 @@ type Running interface {
 	Leader(backend *v1alpha1.KVCacheBackend) (*appsv1.Deployment, *appsv1.ReplicaSet)
 	// Members returns the member Pods that are up, and so may hold keys.
 	Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod
-	// Nodes returns the names of the nodes that a selector matches, and false if they cannot be read.
-	Nodes(selector map[string]string) (sets.Set[string], bool)
+	// Nodes returns the names of the nodes that a group selects, and false if they cannot be read.
+	Nodes(group *v1alpha1.MemberGroup) (sets.Set[string], bool)
 }
 
 // warnOfRestarts says what an edit will cost, if anything.
@@ -45,10 +46,14 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 		switch after := groupNamed(backend, before.Name); {
 		case after == nil && (rules.Running == nil || len(rules.membersOf(old, before.Name)) > 0):
 			r.warn(membersPath, "removing or renaming group %s stops its members: %s", before.Name, render.ShareLost)
-		case after != nil && rules.Running != nil && !maps.Equal(before.NodeSelector, after.NodeSelector):
+		case after != nil && rules.Running != nil && !selectAlike(&before, after):
 			rules.warnOfDeselected(r, rules.membersOf(old, before.Name), after)
 		}
 	}
+}
+
+func selectAlike(a, b *v1alpha1.MemberGroup) bool {
+	return maps.Equal(a.NodeSelector, b.NodeSelector) && equality.Semantic.DeepEqual(render.RequiredNodes(a.Affinity), render.RequiredNodes(b.Affinity))
 }
 
 // replacedLeader returns the template of the leader that an edit replaces. It replaces none if none
@@ -61,9 +66,8 @@ func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (_ *cor
 	if deployment == nil || serving == nil {
 		return nil, false
 	}
-	desired := render.LeaderDeployment(render.KeepSupervisor(rules.Config, backend, deployment), backend)
-	// A ReplicaSet has the annotations that its Deployment had when it was current.
-	return &serving.Spec.Template, !render.SameLeaderTemplate(desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	_, unchanged := render.KeepLeader(rules.Config, backend, serving)
+	return &serving.Spec.Template, !unchanged
 }
 
 func (rules Rules) restartedGroups(backend, old *v1alpha1.KVCacheBackend) []string {
@@ -96,14 +100,14 @@ func (rules Rules) warnOfDeselected(r *Result, members []*corev1.Pod, group *v1a
 	if len(members) == 0 {
 		return
 	}
-	selected, known := rules.Running.Nodes(group.NodeSelector)
+	selected, known := rules.Running.Nodes(group)
 	if !known {
-		r.warn(membersPath, "the nodes cannot be read, so the new nodeSelector may stop any of group %s's %d members", group.Name, len(members))
+		r.warn(membersPath, "the nodes cannot be read, so the new nodeSelector or affinity may stop any of group %s's %d members", group.Name, len(members))
 		return
 	}
 	all := len(members)
 	if stopped := len(slices.DeleteFunc(members, func(pod *corev1.Pod) bool { return selected.Has(pod.Spec.NodeName) })); stopped > 0 {
-		r.warn(membersPath, "the new nodeSelector of group %s matches %d nodes, and stops %d of its %d members at once: %s",
+		r.warn(membersPath, "the new nodeSelector or affinity of group %s matches %d nodes, and stops %d of its %d members at once: %s",
 			group.Name, len(selected), stopped, all, render.ShareLost)
 	}
 }

@@ -19,6 +19,8 @@ type Rules struct {
 	Running Running
 	// Namespaces may be nil. No Binding is then checked against a pool's allowedNamespaces.
 	Namespaces Namespaces
+	// Stored says that objects without a former version are in a cluster already, and not about to be created.
+	Stored bool
 }
 
 // Result is all that the rules found. An object without faults is admitted.

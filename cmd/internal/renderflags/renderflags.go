@@ -20,6 +20,7 @@ func Add(flags *pflag.FlagSet, c *render.Config) {
 	flags.StringSliceVar(&c.SupervisorPullSecrets, "supervisor-pull-secrets", c.SupervisorPullSecrets, "Secrets in the store namespace that can pull the supervisor's image")
 	flags.StringSliceVar(&c.MonitoringNamespaces, "monitoring-namespaces", c.MonitoringNamespaces, "namespaces that may reach a leader's admin port")
 	flags.StringVar(&c.ClusterDomain, "cluster-domain", c.ClusterDomain, "DNS domain that ends Service addresses; changing it restarts every member")
+	flags.BoolVar(&c.PlatformAssignsUser, "platform-assigns-user", c.PlatformAssignsUser, "leave the user id of store Pods to the cluster, as OpenShift needs; changing it restarts every store")
 }
 
 // Validate refuses settings from which no valid child could be rendered.

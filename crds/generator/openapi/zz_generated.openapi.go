@@ -455,7 +455,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendStatus(ref co
 				Properties: map[string]spec.Schema{
 					"observedGeneration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ObservedGeneration is the generation that phase and the Ready condition describe.",
+							Description: "ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -701,7 +701,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BindingStatus(ref co
 				Properties: map[string]spec.Schema{
 					"observedGeneration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ObservedGeneration is the generation that phase and the Ready condition describe.",
+							Description: "ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -871,7 +871,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_CommonStatus(ref com
 				Properties: map[string]spec.Schema{
 					"observedGeneration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ObservedGeneration is the generation that phase and the Ready condition describe.",
+							Description: "ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -1785,11 +1785,17 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Leader(ref common.Re
 							Ref:         ref(v1.Affinity{}.OpenAPIModelName()),
 						},
 					},
+					"securityContext": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SecurityContext is merged over that of each container in a leader Pod, as to set runAsUser.",
+							Ref:         ref(v1.SecurityContext{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PodMetadata", v1.Affinity{}.OpenAPIModelName(), v1.EnvVar{}.OpenAPIModelName(), v1.ResourceRequirements{}.OpenAPIModelName(), v1.Toleration{}.OpenAPIModelName()},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PodMetadata", v1.Affinity{}.OpenAPIModelName(), v1.EnvVar{}.OpenAPIModelName(), v1.ResourceRequirements{}.OpenAPIModelName(), v1.SecurityContext{}.OpenAPIModelName(), v1.Toleration{}.OpenAPIModelName()},
 	}
 }
 
@@ -1849,6 +1855,20 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_LeaderStatus(ref com
 					"updated": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Updated is true if the serving leader runs the template that the spec asks for.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"templateRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TemplateRevision numbers the edition of the operator's Pod template that the leader has.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"templateBehind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TemplateBehind is true if the operator has a later edition. The leader takes it with the next edit that restarts it anyway.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -2299,6 +2319,12 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_MemberGroup(ref comm
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PodMetadata"),
 						},
 					},
+					"affinity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Affinity narrows the nodes further than nodeSelector does. Changing it restarts no member, but stops those whose nodes it no longer allows.",
+							Ref:         ref(v1.Affinity{}.OpenAPIModelName()),
+						},
+					},
 					"securityContext": {
 						SchemaProps: spec.SchemaProps{
 							Description: "SecurityContext is merged over the member container's. Added capabilities join those that the transport needs.",
@@ -2356,7 +2382,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_MemberGroup(ref comm
 			},
 		},
 		Dependencies: []string{
-			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HostPath", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LocalDisk", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PodMetadata", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Transport", v1.EnvVar{}.OpenAPIModelName(), v1.ResourceRequirements{}.OpenAPIModelName(), v1.SecurityContext{}.OpenAPIModelName(), v1.Toleration{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
+			"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.HostPath", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.LocalDisk", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.PodMetadata", "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Transport", v1.Affinity{}.OpenAPIModelName(), v1.EnvVar{}.OpenAPIModelName(), v1.ResourceRequirements{}.OpenAPIModelName(), v1.SecurityContext{}.OpenAPIModelName(), v1.Toleration{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), intstr.IntOrString{}.OpenAPIModelName()},
 	}
 }
 
@@ -2718,7 +2744,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_PoolStatus(ref commo
 				Properties: map[string]spec.Schema{
 					"observedGeneration": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ObservedGeneration is the generation that phase and the Ready condition describe.",
+							Description: "ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.",
 							Type:        []string{"integer"},
 							Format:      "int64",
 						},
@@ -2922,7 +2948,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_Transport(ref common
 				Properties: map[string]spec.Schema{
 					"protocol": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Protocol is the transport.\n\nPossible enum values:\n - `\"Auto\"` is TCP.\n - `\"CANN\"` uses Huawei Ascend's transport.\n - `\"EFA\"` uses the AWS Elastic Fabric Adapter on the host network.\n - `\"MACA\"` uses MetaX's transport.\n - `\"MUSA\"` uses Moore Threads' transport.\n - `\"RDMA\"` uses InfiniBand or RoCE on the host network.\n - `\"ROCM\"` uses AMD's transport.\n - `\"TCP\"` uses the Pod network.",
+							Description: "Protocol is the transport.\n\nPossible enum values:\n - `\"Auto\"` is TCP.\n - `\"CANN\"` uses Huawei Ascend's transport.\n - `\"EFA\"` uses the AWS Elastic Fabric Adapter on the host network.\n - `\"MACA\"` is TCP, since the store has no transport of MetaX's.\n - `\"MUSA\"` is TCP, since the store has no transport of Moore Threads'.\n - `\"RDMA\"` uses InfiniBand or RoCE on the host network.\n - `\"ROCM\"` is TCP, since the store has no transport of AMD's.\n - `\"TCP\"` uses the Pod network.",
 							Default:     "Auto",
 							Type:        []string{"string"},
 							Format:      "",

@@ -42,13 +42,13 @@ clientConfig:
     path: {{ .path }}
 {{- end }}
 
-{{/* The namespaces in which Pods are injected. */}}
+{{/*
+The match condition for the namespaces in which Pods are injected. It is no namespaceSelector, because
+AKS rewrites that field, and Helm 4 then fails each upgrade with a conflict.
+*/}}
 {{- define "kvcache.engineNamespaces" -}}
-namespaceSelector:
-  matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+- name: engine-namespace
+  expression: {{ printf "!(request.namespace in %s)" (list "kube-system" .Release.Namespace | uniq | toJson) | quote }}
 {{- end }}
 
 {{/*

@@ -30,8 +30,10 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
+        {{- if not .Values.platformAssignsUser }}
+        runAsUser: {{ .Values.runAsUser | default 65532 | int64 }}
         runAsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: operator
@@ -53,6 +55,9 @@ spec:
             {{- end }}
             {{- with .Values.clusterDomain }}
             - --cluster-domain={{ . }}
+            {{- end }}
+            {{- if .Values.platformAssignsUser }}
+            - --platform-assigns-user
             {{- end }}
             - --webhook-address=:{{ .Values.webhook.port }}
             - --log-level={{ .Values.logLevel }}

@@ -13,7 +13,8 @@ webhooks:
     objectSelector:
       matchLabels:
         kvcache-operator.io/inject: "true"
-    {{- include "kvcache.engineNamespaces" . | nindent 4 }}
+    matchConditions:
+      {{- include "kvcache.engineNamespaces" . | nindent 6 }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -29,11 +30,22 @@ metadata:
     {{- include "kvcache.labels" . | nindent 4 }}
 webhooks:
   {{- include "kvcache.specWebhooks" (dict "root" . "name" "validate" "resources" (append $resources "kvcachebackends/scale")) | trim | nindent 2 }}
+  - name: validate-delete.kvcache-operator.io
+    {{- include "kvcache.webhook" (dict "root" . "path" "/validate") | nindent 4 }}
+    matchConditions:
+      - name: in-the-foreground
+        expression: "has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Foreground'"
+    rules:
+      - apiGroups: [kvcache-operator.io]
+        apiVersions: [v1alpha1]
+        operations: [DELETE]
+        resources: [kvcachebackends]
+        scope: Cluster
   # This one only warns, so it fails open and soon. The condition keeps other workloads from waiting for it.
   - name: workloads.kvcache-operator.io
     {{- include "kvcache.webhook" (dict "root" . "path" "/workloads" "failurePolicy" "Ignore" "timeoutSeconds" 2) | nindent 4 }}
-    {{- include "kvcache.engineNamespaces" . | nindent 4 }}
     matchConditions:
+      {{- include "kvcache.engineNamespaces" . | nindent 6 }}
       - name: asks-for-injection
         expression: >-
           [object, has(object.spec.jobTemplate) ? object.spec.jobTemplate : object,

@@ -30,8 +30,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=4747ae9f7b,settings=1d19f42713
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=1d19f42713
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -171,8 +173,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=e313bf0068,resources=7ecc6fb0de,metadata=5d7904f071,settings=cbda632571
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=cbda632571
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -200,7 +204,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: hip
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE
@@ -298,8 +302,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=b29fe2fb02,resources=7ecc6fb0de,metadata=3695b44c72,settings=0ed90fb8f5
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=0ed90fb8f5
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -327,7 +333,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: musa
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE
@@ -423,8 +429,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=514ef58d31,resources=bbe7474c19,metadata=327aebbf3f,settings=cea92a93be
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=cea92a93be
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -452,7 +460,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: maca
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE

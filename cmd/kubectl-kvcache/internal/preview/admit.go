@@ -24,7 +24,7 @@ var kinds = []string{v1alpha1.KindBackend, v1alpha1.KindPool, v1alpha1.KindBindi
 
 // admission collects the objects of a set of files, and all that is wrong with them.
 type admission struct {
-	config    render.Config
+	rules     rules.Rules
 	namespace string
 	checker   *schema.Checker
 
@@ -37,11 +37,15 @@ type admission struct {
 // Admit defaults and validates the documents of the three kinds, and skips the rest. The error
 // names every fault. A Binding without a namespace gets the given one.
 func Admit(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) (rules.Objects, []string, error) {
+	return admitAll(ctx, rules.Rules{Config: config}, namespace, documents)
+}
+
+func admitAll(ctx context.Context, with rules.Rules, namespace string, documents []manifest.Document) (rules.Objects, []string, error) {
 	checker, err := schema.NewChecker()
 	if err != nil {
 		return rules.Objects{}, nil, err
 	}
-	a := &admission{config: config, namespace: namespace, checker: checker, places: map[string]string{}}
+	a := &admission{rules: with, namespace: namespace, checker: checker, places: map[string]string{}}
 	// Backends come first and Bindings last, so that the order of a file makes no difference.
 	documents = slices.SortedStableFunc(slices.Values(documents), func(x, y manifest.Document) int {
 		return cmp.Compare(slices.Index(kinds, x.Kind), slices.Index(kinds, y.Kind))
@@ -112,12 +116,13 @@ func (a *admission) admit(ctx context.Context, document manifest.Document) {
 
 // judge applies the rules to one object, beside those before it, and then keeps it.
 func (a *admission) judge(kind, namespace string, document []byte) (rules.Result, error) {
-	judge := rules.Rules{Config: a.config, View: a.objects}
+	judge := a.rules
+	judge.View = a.objects
 	switch kind {
 	case v1alpha1.KindBackend:
 		return keep(&a.objects.Backends, document, func(backend *v1alpha1.KVCacheBackend) rules.Result {
 			backend.UID = ""
-			rules.DefaultBackend(a.config, backend, nil)
+			rules.DefaultBackend(judge.Config, backend, nil)
 			return judge.Backend(backend, nil)
 		})
 	case v1alpha1.KindPool:

@@ -19,7 +19,7 @@ import (
 // Inject returns all the documents, with each labelled Pod and Pod template injected from the backends,
 // pools and Bindings among them. The error names every fault.
 func Inject(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error) {
-	objects, warnings, err := Admit(ctx, config, namespace, documents)
+	objects, warnings, err := admitAll(ctx, rules.Rules{Config: config, Stored: true}, namespace, documents)
 	if err != nil {
 		return nil, warnings, err
 	}

@@ -51,6 +51,9 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 	if !b.External && b.Leader != nil && b.Election != v1alpha1.ElectionNone {
 		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
 	}
+	if b.Leader != nil && b.Leader.TemplateBehind {
+		facts = append(facts, []string{"Template", fmt.Sprintf("the leader is on the earlier revision %d until an edit restarts it", b.Leader.TemplateRevision)})
+	}
 	if b.Handover != nil {
 		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})
 	}

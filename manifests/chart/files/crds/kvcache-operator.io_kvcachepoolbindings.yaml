@@ -161,6 +161,8 @@ spec:
             - quota
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               conditions:
@@ -232,7 +234,7 @@ spec:
                 type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               overQuota:

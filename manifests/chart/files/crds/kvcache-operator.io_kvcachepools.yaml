@@ -132,6 +132,8 @@ spec:
               message: cannot be changed; create another pool instead
               rule: self.backends == oldSelf.backends
           status:
+            default:
+              observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
               clientEndpoint:
@@ -207,7 +209,7 @@ spec:
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
-                  Ready condition describe.
+                  Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
               phase:

@@ -3,9 +3,8 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
-
 	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	v1 "k8s.io/api/core/v1"
 )
 
 // BackendSpecApplyConfiguration represents a declarative configuration of the BackendSpec type for use

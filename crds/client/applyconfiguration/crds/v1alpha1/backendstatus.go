@@ -3,9 +3,8 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
-
 	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
 // BackendStatusApplyConfiguration represents a declarative configuration of the BackendStatus type for use

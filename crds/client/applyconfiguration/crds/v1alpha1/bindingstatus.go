@@ -3,10 +3,9 @@
 package v1alpha1
 
 import (
+	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	resource "k8s.io/apimachinery/pkg/api/resource"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
-
-	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // BindingStatusApplyConfiguration represents a declarative configuration of the BindingStatus type for use

@@ -12,7 +12,7 @@ import (
 //
 // CommonStatus is the part of the status that all three kinds have.
 type CommonStatusApplyConfiguration struct {
-	// ObservedGeneration is the generation that phase and the Ready condition describe.
+	// ObservedGeneration is the generation that phase and the Ready condition describe. It is -1 until they exist.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
 	// Phase sums up the conditions in one word.
 	Phase *crdsv1alpha1.Phase `json:"phase,omitempty"`

@@ -3,9 +3,8 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
-
 	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	v1 "k8s.io/api/core/v1"
 )
 
 // LeaderApplyConfiguration represents a declarative configuration of the Leader type for use
@@ -34,6 +33,8 @@ type LeaderApplyConfiguration struct {
 	PodSettingsApplyConfiguration `json:""`
 	// Affinity places the leader Pods. Left out, replicas prefer different nodes.
 	Affinity *v1.Affinity `json:"affinity,omitempty"`
+	// SecurityContext is merged over that of each container in a leader Pod, as to set runAsUser.
+	SecurityContext *v1.SecurityContext `json:"securityContext,omitempty"`
 }
 
 // LeaderApplyConfiguration constructs a declarative configuration of the Leader type for use with
@@ -163,5 +164,13 @@ func (b *LeaderApplyConfiguration) WithPodMetadata(value *PodMetadataApplyConfig
 // If called multiple times, the Affinity field is set to the value of the last call.
 func (b *LeaderApplyConfiguration) WithAffinity(value v1.Affinity) *LeaderApplyConfiguration {
 	b.Affinity = &value
+	return b
+}
+
+// WithSecurityContext sets the SecurityContext field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SecurityContext field is set to the value of the last call.
+func (b *LeaderApplyConfiguration) WithSecurityContext(value v1.SecurityContext) *LeaderApplyConfiguration {
+	b.SecurityContext = &value
 	return b
 }

@@ -25,6 +25,11 @@ type LeaderStatusApplyConfiguration struct {
 	Standbys *int32 `json:"standbys,omitempty"`
 	// Updated is true if the serving leader runs the template that the spec asks for.
 	Updated *bool `json:"updated,omitempty"`
+	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
+	TemplateRevision *int32 `json:"templateRevision,omitempty"`
+	// TemplateBehind is true if the operator has a later edition. The leader takes it with the next
+	// edit that restarts it anyway.
+	TemplateBehind *bool `json:"templateBehind,omitempty"`
 }
 
 // LeaderStatusApplyConfiguration constructs a declarative configuration of the LeaderStatus type for use with
@@ -86,5 +91,21 @@ func (b *LeaderStatusApplyConfiguration) WithStandbys(value int32) *LeaderStatus
 // If called multiple times, the Updated field is set to the value of the last call.
 func (b *LeaderStatusApplyConfiguration) WithUpdated(value bool) *LeaderStatusApplyConfiguration {
 	b.Updated = &value
+	return b
+}
+
+// WithTemplateRevision sets the TemplateRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TemplateRevision field is set to the value of the last call.
+func (b *LeaderStatusApplyConfiguration) WithTemplateRevision(value int32) *LeaderStatusApplyConfiguration {
+	b.TemplateRevision = &value
+	return b
+}
+
+// WithTemplateBehind sets the TemplateBehind field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TemplateBehind field is set to the value of the last call.
+func (b *LeaderStatusApplyConfiguration) WithTemplateBehind(value bool) *LeaderStatusApplyConfiguration {
+	b.TemplateBehind = &value
 	return b
 }

@@ -35,6 +35,9 @@ type MemberGroupApplyConfiguration struct {
 	// FabricInterfaceCount is how many of transport.deviceResource each member requests.
 	FabricInterfaceCount          *int32 `json:"fabricInterfaceCount,omitempty"`
 	PodSettingsApplyConfiguration `json:""`
+	// Affinity narrows the nodes further than nodeSelector does. Changing it restarts no member, but
+	// stops those whose nodes it no longer allows.
+	Affinity *v1.Affinity `json:"affinity,omitempty"`
 	// SecurityContext is merged over the member container's. Added capabilities join those that the
 	// transport needs.
 	SecurityContext *v1.SecurityContext `json:"securityContext,omitempty"`
@@ -190,6 +193,14 @@ func (b *MemberGroupApplyConfiguration) WithPriorityClassName(value string) *Mem
 // If called multiple times, the PodMetadata field is set to the value of the last call.
 func (b *MemberGroupApplyConfiguration) WithPodMetadata(value *PodMetadataApplyConfiguration) *MemberGroupApplyConfiguration {
 	b.PodSettingsApplyConfiguration.PodMetadata = value
+	return b
+}
+
+// WithAffinity sets the Affinity field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Affinity field is set to the value of the last call.
+func (b *MemberGroupApplyConfiguration) WithAffinity(value v1.Affinity) *MemberGroupApplyConfiguration {
+	b.Affinity = &value
 	return b
 }
 

@@ -6,30 +6,42 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// OnHostNetwork reports whether members of that transport use their node's network.
-func OnHostNetwork(protocol v1alpha1.Protocol) bool {
-	return protocol == v1alpha1.ProtocolRDMA || protocol == v1alpha1.ProtocolEFA
+// StoreUser is the uid and gid of store processes.
+const StoreUser int64 = 65532
+
+// RestrictedPod returns the Pod-level settings that Pod Security "restricted" asks for.
+func RestrictedPod() *corev1.PodSecurityContext {
+	return &corev1.PodSecurityContext{
+		RunAsNonRoot:   new(true),
+		RunAsUser:      new(StoreUser),
+		RunAsGroup:     new(StoreUser),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
 }
 
-// addFabric lets a member pin memory and reach its node's fabric. The device itself comes from a
-// device plugin. The member runs as root, since no other user keeps an added capability.
-func addFabric(pod *corev1.PodSpec, port int32) {
-	pod.HostNetwork = true
-	pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
-	member := &pod.Containers[0]
-	// Declaring the port has the scheduler report a clash with another Pod on the node.
-	member.Ports = []corev1.ContainerPort{{Name: "rest", ContainerPort: port, HostPort: port, Protocol: corev1.ProtocolTCP}}
-	member.SecurityContext.RunAsUser = new(int64(0))
-	member.SecurityContext.Capabilities.Add = []corev1.Capability{"IPC_LOCK", "SYS_RESOURCE"}
+// RestrictedContainer returns the container-level settings that Pod Security "restricted" asks
+// for, and a read-only root.
+func RestrictedContainer() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
 }
 
-// mergeMemberSecurity lays the user's settings over the derived ones, then drops those derived
+func (c Config) podSecurity() *corev1.PodSecurityContext {
+	security := RestrictedPod()
+	if c.PlatformAssignsUser {
+		security.RunAsUser, security.RunAsGroup = nil, nil
+	}
+	return security
+}
+
+// mergeSecurity lays the user's settings over the derived ones, then drops those derived
 // settings that the API server or the kubelet would find to contradict them.
-func mergeMemberSecurity(merged, user *corev1.SecurityContext) {
+func mergeSecurity(merged, user *corev1.SecurityContext) {
 	user = cmp.Or(user, &corev1.SecurityContext{})
 	derived := *merged
 	*merged = *user.DeepCopy()

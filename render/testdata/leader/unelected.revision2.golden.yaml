@@ -1,0 +1,126 @@
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: dram
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: dram
+      kvcache-operator.io/component: leader
+    name: dram-leader
+    namespace: kvcache-store
+  spec:
+    ports:
+    - name: rpc
+      port: 50051
+      protocol: TCP
+      targetPort: 50051
+    - name: admin
+      port: 9003
+      protocol: TCP
+      targetPort: 9003
+    selector:
+      kvcache-operator.io/backend: dram
+      kvcache-operator.io/component: leader
+    type: ClusterIP
+  status:
+    loadBalancer: {}
+- metadata:
+    annotations:
+      kvcache-operator.io/backend: dram
+      kvcache-operator.io/template-hash: 030893275e22c4f0
+      kvcache-operator.io/template-revision: "2"
+    labels:
+      app.kubernetes.io/managed-by: kvcache-operator
+      app.kubernetes.io/name: mooncake
+      kvcache-operator.io/backend: dram
+      kvcache-operator.io/component: leader
+    name: dram-leader
+    namespace: kvcache-store
+  spec:
+    progressDeadlineSeconds: 2147483647
+    replicas: 1
+    revisionHistoryLimit: 2
+    selector:
+      matchLabels:
+        kvcache-operator.io/backend: dram
+        kvcache-operator.io/component: leader
+    strategy:
+      type: Recreate
+    template:
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
+          kvcache-operator.io/backend: dram
+        labels:
+          app.kubernetes.io/managed-by: kvcache-operator
+          app.kubernetes.io/name: mooncake
+          kvcache-operator.io/backend: dram
+          kvcache-operator.io/component: leader
+          kvcache-operator.io/election: None
+      spec:
+        automountServiceAccountToken: false
+        containers:
+        - args:
+          - -rpc_port=50051
+          - -metrics_port=9003
+          - -allocation_strategy=free_ratio_first
+          command:
+          - sh
+          - -c
+          - if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli
+            import main'; then real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1;
+            [ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"
+          - sh
+          - mooncake_master
+          image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            failureThreshold: 6
+            httpGet:
+              path: /health
+              port: 9003
+            periodSeconds: 10
+            timeoutSeconds: 5
+          name: leader
+          ports:
+          - containerPort: 50051
+            name: rpc
+            protocol: TCP
+          - containerPort: 9003
+            name: admin
+            protocol: TCP
+          readinessProbe:
+            failureThreshold: 3
+            httpGet:
+              path: /get_all_segments
+              port: 9003
+            periodSeconds: 1
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /tmp
+            name: tmp
+        enableServiceLinks: false
+        securityContext:
+          runAsGroup: 65532
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile:
+            type: RuntimeDefault
+        serviceAccountName: default
+        shareProcessNamespace: true
+        terminationGracePeriodSeconds: 10
+        volumes:
+        - emptyDir: {}
+          name: tmp
+  status: {}
