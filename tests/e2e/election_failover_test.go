@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"regexp"
@@ -86,6 +87,13 @@ func (f failoverFleet) loseLeaders(t *testing.T) []lostLeader {
 
 func aboutToLose(t *testing.T, w *harness.Workload) lostLeader {
 	t.Helper()
+	// Until a node that was cut off learns that its leader is deleted, that one campaigns, and may win for a moment.
+	harness.Eventually(t, "the deposed leaders of "+w.Name+" to go", func() error {
+		if slices.ContainsFunc(w.Masters(t), func(m harness.Master) bool { return m.Pod.DeletionTimestamp != nil }) {
+			return errors.New("one still answers")
+		}
+		return nil
+	})
 	lost := lostLeader{Workload: w, pod: w.WaitSettled(t), key: harness.UniqueName("doomed")}
 	w.Client.Put(t, lost.key, []byte(lost.key))
 	w.Writer.Reset(t)
