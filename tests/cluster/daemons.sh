@@ -33,6 +33,8 @@ run_node() {
 	await 120 "base images" import_into_this_node "$STATE"/images/*.tar
 	keep kubelet kubelet --config "$dir/kubelet.yaml" --kubeconfig "$PKI/node$1.conf" --node-ip "$(node_ip "$1")"
 	keep kube-proxy kube-proxy --config "$dir/kube-proxy.yaml"
+	keep kube-router "$ROUTER/kube-router" --kubeconfig "$PKI/admin.conf" --hostname-override "node$1" --health-port 0 \
+		--run-firewall --run-router=false --run-service-proxy=false --service-cluster-ip-range "$SERVICES"
 }
 
 import_into_this_node() {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what the namespace cluster runs, from conda-forge and Debian, under ${KVCACHE_CACHE:-.cache}.
+# Installs what the namespace cluster runs, from conda-forge, Debian and the Go module proxy, under ${KVCACHE_CACHE:-.cache}.
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/shell.sh"
@@ -10,7 +10,11 @@ mkdir -p "$CACHE"
 exec 9>"$K8S.lock"
 flock 9
 
-need_packages iptables iproute2 conntrack openssl procps
+need_packages iptables iproute2 conntrack ipset openssl procps
+if [[ ! -x $ROUTER/kube-router ]]; then
+	say "building kube-router $KUBE_ROUTER_VERSION, which enforces NetworkPolicies"
+	GOBIN=$ROUTER CGO_ENABLED=0 go install "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router@v$KUBE_ROUTER_VERSION"
+fi
 [[ ! -e $K8S/installed ]] || exit 0
 
 if [[ ! -x $K8S/bin/kubelet ]]; then

@@ -3,8 +3,8 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=$(realpath -m "${KVCACHE_CACHE:-$ROOT/.cache}")
-KUBERNETES_VERSION=1.34.3
-export K8S=$CACHE/cluster-$KUBERNETES_VERSION
+KUBERNETES_VERSION=1.34.3 KUBE_ROUTER_VERSION=2.1.0
+export K8S=$CACHE/cluster-$KUBERNETES_VERSION ROUTER=$CACHE/kube-router-$KUBE_ROUTER_VERSION
 
 say() { printf '[%3ss] %s\n' "$SECONDS" "$*" >&2; }
 die() { say "error: $*"; exit 1; }

@@ -56,7 +56,7 @@ func lifecycleStoresOutliveTheOperator(t *testing.T) {
 	}
 
 	env.InstallOperator(t, env.Images.NextOperator)
-	lifecycleAwaitAPass(t, backends, v1alpha1.NetworkPolicyNone)
+	lifecycleAwaitAPass(t, backends, v1alpha1.NetworkPolicyBoundNamespaces)
 	requireUntouched("an upgrade")
 
 	lifecycleUninstall(t)

@@ -101,23 +101,6 @@ sweep() {
 	drive exec kubectl delete namespaces,kvcachepools,kvcachebackends -l $selector --wait=false >/dev/null
 }
 
-# kind enforces NetworkPolicies, and there the tests reach store Pods through the API server's proxy. The policy
-# that admits it isolates every store Pod, so it also opens what a backend with `networkPolicy: None` needs.
-admit_api_server() {
-	local address
-	address=$(drive exec kubectl get nodes -l node-role.kubernetes.io/control-plane -o 'jsonpath={..addresses[?(@.type=="InternalIP")].address}')
-	drive exec kubectl apply -f - >/dev/null <<-E
-		apiVersion: networking.k8s.io/v1
-		kind: NetworkPolicy
-		metadata: {name: e2e-api-server, namespace: kvcache-store}
-		spec:
-		  podSelector: {}
-		  ingress:
-		    - from: [{ipBlock: {cidr: $address/32}}, {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kvcache-system}}}]
-		    - ports: [{port: 9005, endPort: 65535}]
-	E
-}
-
 choose_driver
 build
 if [[ $suite != install && -z ${E2E_KEEP:-} ]] && ! drive running; then trap 'drive down' EXIT; fi
@@ -129,7 +112,6 @@ E2E_STABLE_NODE=$(drive exec kubectl get nodes -l '!node-role.kubernetes.io/cont
 export E2E_STABLE_NODE E2E_ROOT=$ROOT
 say "installing $E2E_OPERATOR_IMAGE"
 drive exec "$ROOT/tests/e2e/install.sh" "$E2E_OPERATOR_IMAGE" "$E2E_STABLE_NODE"
-[[ $E2E_CLUSTER != kind ]] || admit_api_server
 sweep
 [[ $suite != install ]] || exit 0
 

@@ -79,6 +79,9 @@ func (e *Env) NewBackend(t testing.TB, prefix string, options ...BackendOption) 
 		}
 	}
 	backend := e.Backend(object.Name)
+	if managed := object.Managed(); managed != nil && managed.NetworkPolicy != v1alpha1.NetworkPolicyNone {
+		backend.admitTests(t)
+	}
 	backend.create(t, object)
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -1,0 +1,43 @@
+package harness
+
+import (
+	"context"
+	"net/netip"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// admitTests opens a backend's ports to the API server's address, and to no other. The tests' requests
+// come from there, whether they run on its network or go through its proxy.
+func (b *Backend) admitTests(t testing.TB) {
+	t.Helper()
+	servers, err := b.env.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(t.Context(), "kubernetes", metav1.GetOptions{})
+	check(t, "finding the API server", err)
+	var rule networkingv1.NetworkPolicyIngressRule
+	for _, server := range servers.Endpoints {
+		address := netip.MustParseAddr(server.Addresses[0])
+		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: netip.PrefixFrom(address, address.BitLen()).String()}})
+	}
+	b.Isolate(t, map[string]string{v1alpha1.LabelBackend: render.BackendLabel(b.Name)}, rule)
+}
+
+// Isolate gives the store Pods with those labels an ingress policy until the test ends.
+func (b *Backend) Isolate(t testing.TB, pods map[string]string, rule networkingv1.NetworkPolicyIngressRule) {
+	t.Helper()
+	policies := b.env.Kube.NetworkingV1().NetworkPolicies(StoreNamespace)
+	policy, err := policies.Create(t.Context(), &networkingv1.NetworkPolicy{
+		ObjectMeta: suiteMeta(StoreNamespace, UniqueName("tests")),
+		Spec:       networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: pods}, Ingress: []networkingv1.NetworkPolicyIngressRule{rule}},
+	}, metav1.CreateOptions{})
+	check(t, "creating a NetworkPolicy", err)
+	t.Cleanup(func() {
+		if !keep(t) {
+			_ = policies.Delete(context.Background(), policy.Name, metav1.DeleteOptions{}) // The test may have removed the namespace.
+		}
+	})
+}

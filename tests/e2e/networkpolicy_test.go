@@ -1,0 +1,76 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
+)
+
+// requireReach waits until a connection from one Pod to another's port succeeds, or fails.
+func requireReach(t *testing.T, from, to corev1.Pod, port int, want bool) {
+	t.Helper()
+	const dial = `import socket, sys
+try: socket.create_connection((sys.argv[1], int(sys.argv[2])), 2); print("connected")
+except OSError as error: print(error)`
+	harness.Eventually(t, fmt.Sprintf("%s to reach %s on %d: %t", from.Name, to.Name, port, want), func() error {
+		if got := strings.TrimSpace(env.Exec(t, from, "python3", "-c", dial, to.Status.PodIP, strconv.Itoa(port))); (got == "connected") != want {
+			return fmt.Errorf("the result is: %s", got)
+		}
+		return nil
+	})
+}
+
+func TestNetworkPolicyLetsAnEngineReachTheStoreAndNotItsAdminPorts(t *testing.T) {
+	t.Parallel()
+	const handoverPort = 9004
+	backend := env.NewBackend(t, "policy", harness.KeepCache(2))
+	_, engine := backend.NewInjectedClient(t, "32Mi")
+	engine.Put(t, "block", mainJobValue)
+	leader, member := backend.WaitServing(t), backend.MemberPods(t)[0]
+	requireReach(t, engine.Pod, leader, render.AdminPort, false)
+	requireReach(t, engine.Pod, leader, handoverPort, false)
+	requireReach(t, engine.Pod, member, v1alpha1.DefaultMemberPort, false)
+	for _, replica := range backend.LeaderPods(t) {
+		requireReach(t, replica, leader, handoverPort, true)
+	}
+
+	stranger := backend.NewClient(t, "stranger")
+	requireReach(t, stranger.Pod, leader, render.RPCPort, true)
+	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces })
+	requireReach(t, stranger.Pod, leader, render.RPCPort, false)
+	requireReach(t, engine.Pod, leader, render.RPCPort, true)
+	engine.RequireValue(t, "block", mainJobValue)
+}
+
+// The default policies, with their ranges cut down to the first port, stand in for such a plugin.
+func TestNetworkPolicyWithoutEndPortIsNamedInStatus(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "endport", func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
+	guarded := backend.Get(t)
+	guarded.Managed().NetworkPolicy = v1alpha1.NetworkPolicyAdminOnly
+	for _, policy := range render.NetworkPolicies(render.DefaultConfig(), guarded, nil) {
+		for _, rule := range policy.Spec.Ingress {
+			var firstPorts networkingv1.NetworkPolicyIngressRule
+			for _, port := range rule.Ports {
+				firstPorts.Ports = append(firstPorts.Ports, networkingv1.NetworkPolicyPort{Port: port.Port})
+			}
+			backend.Isolate(t, policy.Spec.PodSelector.MatchLabels, firstPorts)
+		}
+	}
+	binding := backend.NewPool(t, "32Mi").NewBinding(t, "chat", "32Mi")
+	binding.WaitReady(t)
+	binding.NewClient(t).StartWriter(t)
+	condition := backend.WaitCondition(t, v1alpha1.ConditionPoolWrites, metav1.ConditionFalse, "TransfersFailing")
+	requireMentions(t, "PoolWrites", condition.Message, "endPort", "networkPolicy: None")
+}
