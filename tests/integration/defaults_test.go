@@ -76,7 +76,7 @@ func TestDefaultsOfTheSchemaTheWebhookAndTheAccessorsAgree(t *testing.T) {
 		byWebhook := bare.DeepCopy()
 		rules.DefaultBackend(render.DefaultConfig(), byWebhook, nil)
 		schemaAndImage := bySchema[i].Spec
-		schemaAndImage.Image = byWebhook.Spec.Image
+		schemaAndImage.Image, bare.Spec.Image = byWebhook.Spec.Image, byWebhook.Spec.Image
 		for what, diff := range map[string]string{
 			"the schema and the webhook's code":      cmp.Diff(schemaAndImage, byWebhook.Spec),
 			"the running webhook and its code":       cmp.Diff(admitted[i].Spec, byWebhook.Spec),

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/yaml"
 
@@ -50,52 +51,45 @@ func luaValue(vm *lua.LState, value any) lua.LValue {
 	}
 }
 
-func TestGitOpsToolsCallNothingReadyTooEarly(t *testing.T) {
-	name, namespace := harness.Name("gitops"), env.CreateNamespace(t)
-	verdicts := func(want string) func() error {
-		return func() error {
-			for kind, namespace := range map[string]string{v1alpha1.ResourceBackends: "", v1alpha1.ResourcePools: "", v1alpha1.ResourceBindings: namespace} {
-				object, err := env.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(kind)).Namespace(namespace).Get(t.Context(), name, metav1.GetOptions{})
-				harness.Must(t, err)
-				result, err := status.Compute(object)
-				harness.Must(t, err)
-				if got := fmt.Sprint(result.Status, " and ", argoHealth(t, object)); got != want {
-					return fmt.Errorf("the %s is %s, want %s", object.GetKind(), got, want)
-				}
-			}
-			return nil
-		}
+// gitOpsVerdicts checks what kstatus and Argo CD make of an object.
+func gitOpsVerdicts(t *testing.T, typed runtime.Object, want string) error {
+	t.Helper()
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	harness.Must(t, err)
+	object := &unstructured.Unstructured{Object: content}
+	object.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(reflect.TypeOf(typed).Elem().Name()))
+	result, err := status.Compute(object)
+	harness.Must(t, err)
+	if got := fmt.Sprint(result.Status, " and ", argoHealth(t, object)); got != want {
+		return fmt.Errorf("the %s is %s, want %s", object.GetKind(), got, want)
 	}
-	const waiting, ready = "InProgress and Progressing", "Current and Healthy"
-	unseen := func(change func()) {
-		env.WithoutWebhooks(t, func() {
-			env.Operator.Stop(t)
-			change()
-			harness.Must(t, verdicts(waiting)())
-			env.Operator.Start(t)
+	return nil
+}
+
+func TestGitOpsToolsCallNothingReadyTooEarly(t *testing.T) {
+	t.Parallel()
+	name := harness.Name("gitops")
+	backends, pools, bindings := env.Backends(t), env.Pools(t), env.Bindings(t, env.CreateNamespace(t))
+	// The answer to a write shows an object as it is before the operator has seen it.
+	waitsAndTurnsReady := func(written ...runtime.Object) {
+		for _, object := range written {
+			harness.Must(t, gitOpsVerdicts(t, object, "InProgress and Progressing"))
+		}
+		harness.Eventually(t, "all three to be ready", func() error {
+			const ready = "Current and Healthy"
+			return errors.Join(gitOpsVerdicts(t, backends.Get(name), ready), gitOpsVerdicts(t, pools.Get(name), ready), gitOpsVerdicts(t, bindings.Get(name), ready))
 		})
 	}
-
-	unseen(func() {
-		env.Backends(t).Create(harness.NewBackend(name))
-		env.Pools(t).Create(harness.NewPool(name, name, "1Gi"))
-		env.Bindings(t, namespace).Create(harness.NewBinding(namespace, name, name, "1Gi"))
-	})
-	harness.Eventually(t, "all three to be ready", verdicts(ready))
-	unseen(func() {
-		env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Leader().Replicas = new(int32(2)) })
-		env.Pools(t).Update(name, func(p *v1alpha1.KVCachePool) { p.Spec.Quota.Total = resource.MustParse("2Gi") })
-		env.Bindings(t, namespace).Update(name, func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Quota.Ceiling = resource.MustParse("2Gi") })
-	})
-	harness.Eventually(t, "the edits to be ready", verdicts(ready))
+	waitsAndTurnsReady(
+		backends.Create(harness.NewBackend(name)),
+		pools.Create(harness.NewPool(name, name, "1Gi")),
+		bindings.Create(harness.NewBinding("", name, name, "1Gi")))
+	waitsAndTurnsReady(
+		backends.Update(name, func(b *v1alpha1.KVCacheBackend) { b.Leader().Replicas = new(int32(2)) }),
+		pools.Update(name, func(p *v1alpha1.KVCachePool) { p.Spec.Quota.Total = resource.MustParse("2Gi") }),
+		bindings.Update(name, func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Quota.Ceiling = resource.MustParse("2Gi") }))
 
 	env.Kubelet.Inject(t, name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))
-	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" })
-	harness.Eventually(t, "a stuck rollout to show", func() error {
-		object, err := env.Dynamic.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceBackends)).Get(t.Context(), name, metav1.GetOptions{})
-		if err == nil && argoHealth(t, object) != "Degraded" {
-			err = errors.New("the backend is not Degraded")
-		}
-		return err
-	})
+	backends.Update(name, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" })
+	backends.Await(name, "a stuck rollout to show", func(b *v1alpha1.KVCacheBackend) error { return gitOpsVerdicts(t, b, "InProgress and Degraded") })
 }
