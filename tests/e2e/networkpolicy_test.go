@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -70,7 +72,14 @@ func TestNetworkPolicyWithoutEndPortIsNamedInStatus(t *testing.T) {
 	}
 	binding := backend.NewPool(t, "32Mi").NewBinding(t, "chat", "32Mi")
 	binding.WaitReady(t)
-	binding.NewClient(t).StartWriter(t)
+	client := binding.NewClient(t)
+	backend.Wait(t, "the puts to count as failing", func(b *v1alpha1.KVCacheBackend) error {
+		client.TryPut(t, harness.UniqueName("block"), []byte("value"))
+		if !meta.IsStatusConditionFalse(b.Status.Conditions, v1alpha1.ConditionPoolWrites) {
+			return errors.New("PoolWrites is not False")
+		}
+		return nil
+	})
 	condition := backend.WaitCondition(t, v1alpha1.ConditionPoolWrites, metav1.ConditionFalse, "TransfersFailing")
 	requireMentions(t, "PoolWrites", condition.Message, "endPort", "networkPolicy: None")
 }
