@@ -115,6 +115,9 @@ func TestARefusalExitsOneNamesTheFieldAndPrintsNoChild(t *testing.T) {
 		"apiVersion: Unsupported value":       strings.Replace(backendYAML, "v1alpha1", "v1", 1),
 		"stdin:1: kind: Required":             strings.Replace(backendYAML, "kind:", "Kind:", 1),
 		"not a Kubernetes object":             "some notes\n",
+		"line 1 is a Markdown fence":          "```yaml\na: b\n```\n",
+		"line 2 is indented with a tab":       "a:\n\tb: c\n",
+		"line 1 has a non-breaking space":     "a:\u00a0b\nc: d\n",
 		"line 2":                              "a: b\nc: d: e\n",
 	} {
 		if stdout, stderr, code := plugin(t, file, "render", "-f", "-"); code != 1 || stdout != "" || !strings.Contains(stderr, want) {

@@ -79,7 +79,7 @@ func splitYAML(name string, text []byte) ([]Document, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, withLikelyCause(err, text)
 		}
 		root := node.Content[0]
 		if err := spent.spend(root, 0); err != nil {
