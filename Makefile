@@ -48,6 +48,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlin
 	tests/apidiff.sh
 
 test: ## Run the unit and integration tests; needs neither root nor Docker
+	@RACE='$(RACE)' tests/needs.sh test
 	@tests/tools.sh control-plane helm helm3 promtool >/dev/null
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -timeout 20m -run "$$RUN" ./...
 

@@ -113,6 +113,7 @@ choose_driver
 case ${1:-} in
 down) drive down ;;
 "")
+	"$ROOT/tests/needs.sh" "$E2E_CLUSTER"
 	start_cluster
 	install_operator
 	say "applying a backend with three supervised leader replicas, a pool and a Binding"

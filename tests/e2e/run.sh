@@ -102,6 +102,7 @@ sweep() {
 }
 
 choose_driver
+"$ROOT/tests/needs.sh" "$E2E_CLUSTER"
 build
 if [[ $suite != install && -z ${E2E_KEEP:-} ]] && ! drive running; then trap 'drive down' EXIT; fi
 drive ensure
