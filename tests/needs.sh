@@ -11,6 +11,7 @@ need() { have "$1" || missing+=("$1: $2"); }
 
 need_for_images() {
 	local supported='import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 13))'
+	need jq "install jq"
 	need dpkg-query "the store's test image is assembled on Debian or Ubuntu"
 	/usr/bin/python3 -c "$supported" 2>/dev/null || missing+=("/usr/bin/python3, from 3.10 to 3.13: Mooncake has wheels for no other")
 	((EUID != 0)) || return 0
@@ -22,7 +23,6 @@ need_for_images() {
 }
 
 need go "install Go 1.26"
-need git "install git"
 need flock "install util-linux"
 have micromamba || need curl "install curl, or micromamba"
 case ${1:-} in
@@ -33,10 +33,7 @@ namespace)
 	((EUID == 0)) || missing+=("root: the namespace cluster needs it; with a Docker engine, kind is used instead")
 	grep -q '^[0-9]*:memory:' /proc/self/cgroup || missing+=("cgroup v1: the namespace cluster needs it; with a Docker engine, kind is used instead")
 	;;
-kind | existing)
-	need_for_images
-	need jq "install jq"
-	;;
+kind | existing) need_for_images ;;
 *)
 	echo "usage: $0 test|namespace|kind|existing" >&2
 	exit 2
