@@ -10,6 +10,7 @@
 #   cluster.sh stop-node N | start-node N     power off (no FIN or RST escapes) and on
 #   cluster.sh cut-node N | heal-node N       unplug the cable; the node keeps running
 #   cluster.sh stall-api SECONDS      freeze the API server for that long
+#   cluster.sh enforce-policies on|off        whether NetworkPolicies take effect; off at first
 #   cluster.sh node-exec N CMD...     run CMD inside node N (ctr, iptables-save, kill)
 #
 # N is a node's number or name. $STATE (default .cache/cluster) holds the cluster; each value is a

@@ -33,7 +33,12 @@ run_node() {
 	await 120 "base images" import_into_this_node "$STATE"/images/*.tar
 	keep kubelet kubelet --config "$dir/kubelet.yaml" --kubeconfig "$PKI/node$1.conf" --node-ip "$(node_ip "$1")"
 	keep kube-proxy kube-proxy --config "$dir/kube-proxy.yaml"
-	keep kube-router "$ROUTER/kube-router" --kubeconfig "$PKI/admin.conf" --hostname-override "node$1" --health-port 0 \
+	keep kube-router run_policy_agent "$1"
+}
+
+run_policy_agent() { # NODE
+	until [[ -e $STATE/enforcing ]]; do sleep 0.5; done
+	exec "$ROUTER/kube-router" --kubeconfig "$PKI/admin.conf" --hostname-override "node$1" --health-port 0 \
 		--run-firewall --run-router=false --run-service-proxy=false --service-cluster-ip-range "$SERVICES"
 }
 

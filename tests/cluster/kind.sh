@@ -2,7 +2,7 @@
 # The commands of cluster.sh, on kind. It needs a Docker engine, and fetches kind, kubectl and Helm.
 #
 #   kind.sh ensure | running | down | env | exec CMD... | load-image TAR...
-#   kind.sh cut-node NODE | heal-node NODE | node-exec NODE CMD... | stall-api SECONDS
+#   kind.sh cut-node NODE | heal-node NODE | node-exec NODE CMD... | stall-api SECONDS | enforce-policies on|off
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/shell.sh"
@@ -15,6 +15,7 @@ cmd_running() { kind get clusters 2>/dev/null | grep -qx "$NAME"; }
 cmd_down() { kind delete cluster --name "$NAME" && rm -f "$KUBECONFIG"; }
 cmd_env() { printf 'export KUBECONFIG=%q PATH=%q:"%s"\n' "$KUBECONFIG" "$CACHE/bin" "\$PATH"; }
 cmd_exec() { exec "$@"; }
+cmd_enforce-policies() { :; } # kind's network plugin always does.
 cmd_node-exec() { docker exec "$@"; }
 
 cmd_ensure() {

@@ -38,3 +38,22 @@ cmd_stall-api() { # SECONDS
 	pid=$(inside cp cat /run/apiserver.pid)
 	inside cp setsid -w sh -c "kill -STOP $pid && sleep $1; kill -CONT $pid"
 }
+
+# kube-router rewrites all its rules at each change of a Pod, which on two cores nearly doubles the time of parallel tests.
+cmd_enforce-policies() { # on|off
+	local n
+	case ${1:-} in
+	on)
+		touch "$STATE/enforcing"
+		for n in $(node_list); do await 60 "node$n to enforce policies" inside "node$n" iptables -S KUBE-ROUTER-FORWARD; done
+		;;
+	off)
+		rm -f "$STATE/enforcing"
+		for n in $(node_list); do
+			inside "node$n" sh -c 'pkill -KILL -x kube-router
+				iptables-save -t filter | grep -v -e KUBE-ROUTER -e KUBE-POD-FW -e KUBE-NWPLCY | iptables-restore --wait'
+		done
+		;;
+	*) die "usage: enforce-policies on|off" ;;
+	esac
+}

@@ -33,12 +33,18 @@ except OSError as error: print(error)`
 	})
 }
 
-func TestNetworkPolicyLetsAnEngineReachTheStoreAndNotItsAdminPorts(t *testing.T) {
+func TestNetworkPolicies(t *testing.T) {
+	env.EnforcePolicies(t)
+	t.Run("let an engine reach the store and not its admin ports", policiesGuardTheAdminPorts)
+	t.Run("are named in status where endPort is ignored", policiesWithoutEndPortAreNamed)
+}
+
+func policiesGuardTheAdminPorts(t *testing.T) {
 	t.Parallel()
 	const handoverPort = 9004
 	backend := env.NewBackend(t, "policy", harness.KeepCache(2))
 	_, engine := backend.NewInjectedClient(t, "32Mi")
-	engine.Put(t, "block", mainJobValue)
+	engine.Fill(t, handedKeys)
 	leader, member := backend.WaitServing(t), backend.MemberPods(t)[0]
 	requireReach(t, engine.Pod, leader, render.AdminPort, false)
 	requireReach(t, engine.Pod, leader, handoverPort, false)
@@ -52,11 +58,12 @@ func TestNetworkPolicyLetsAnEngineReachTheStoreAndNotItsAdminPorts(t *testing.T)
 	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces })
 	requireReach(t, stranger.Pod, leader, render.RPCPort, false)
 	requireReach(t, engine.Pod, leader, render.RPCPort, true)
-	engine.RequireValue(t, "block", mainJobValue)
+	backend.HandOver(t, backend.DeleteLeader(t))
+	engine.RequireKeys(t, handedKeys)
 }
 
 // The default policies, with their ranges cut down to the first port, stand in for such a plugin.
-func TestNetworkPolicyWithoutEndPortIsNamedInStatus(t *testing.T) {
+func policiesWithoutEndPortAreNamed(t *testing.T) {
 	t.Parallel()
 	backend := env.NewBackend(t, "endport", func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
 	guarded := backend.Get(t)

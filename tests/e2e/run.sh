@@ -7,6 +7,7 @@
 #   RUN=regexp          only the tests that match
 #   E2E_KEEP=1          keep the cluster, and the objects of failed tests; a running cluster is always reused and kept
 #   E2E_CLUSTER=namespace|kind|existing   by default kind where a Docker engine runs, else namespace
+#   E2E_ENFORCE_POLICIES=1   enforce NetworkPolicies in every test, and not only in their own
 #   E2E_PARALLEL=6      how many tests run at once
 #   E2E_LEASE_IMAGE     a Lease-capable Mooncake to use in place of the stand-in; E2E_LEASE_ARCHIVE loads it from a file
 #
@@ -116,6 +117,7 @@ drive exec "$ROOT/tests/e2e/install.sh" "$E2E_OPERATOR_IMAGE" "$E2E_STABLE_NODE"
 sweep
 [[ $suite != install ]] || exit 0
 
+if [[ -n ${E2E_ENFORCE_POLICIES:-} ]]; then drive enforce-policies on; elif [[ $E2E_CLUSTER == namespace ]]; then drive enforce-policies off; fi
 say "running $package"
 cd "$ROOT/$package"
 drive exec "$binary" -test.v -test.run "${RUN:-}" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}"

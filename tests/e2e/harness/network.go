@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"net/netip"
+	"os"
 	"testing"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,6 +12,20 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
+
+// EnforcePolicies has NetworkPolicies take effect until the test ends, unless they do for the whole run. The test must not be parallel.
+func (e *Env) EnforcePolicies(t testing.TB) {
+	t.Helper()
+	if os.Getenv("E2E_ENFORCE_POLICIES") != "" {
+		return
+	}
+	turn := func(state string) {
+		_, err := e.drive("enforce-policies", state)
+		check(t, "turning NetworkPolicies "+state, err)
+	}
+	t.Cleanup(func() { turn("off") })
+	turn("on")
+}
 
 // admitTests opens a backend's ports to the API server's address, and to no other. The tests' requests
 // come from there, whether they run on its network or go through its proxy.
