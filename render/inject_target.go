@@ -1,8 +1,6 @@
 package render
 
 import (
-	"slices"
-
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
@@ -41,11 +39,8 @@ func (c Config) EngineTarget(backend *v1alpha1.KVCacheBackend, binding *v1alpha1
 
 // engineProtocol is the members' transport if they agree on one, and otherwise the backend's.
 func engineProtocol(backend *v1alpha1.KVCacheBackend) (protocol string, mixed bool) {
-	var protocols []string
-	for _, group := range backend.Groups() {
-		protocols = append(protocols, Protocol(backend.TransportOf(&group).Protocol))
-	}
-	if protocols = slices.Compact(protocols); len(protocols) == 1 {
+	protocols := Protocols(backend)
+	if len(protocols) == 1 {
 		return protocols[0], false
 	}
 	return Protocol(backend.TransportOf(nil).Protocol), len(protocols) > 1

@@ -17,10 +17,15 @@ func Leader(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
 		return nil
 	}
 	var objects []Object
-	if backend.Leader().Election() != v1alpha1.ElectionNone {
-		objects = append(objects, LeaderLease(cfg, backend), LeaderAccount(cfg, backend), LeaderRole(cfg, backend), LeaderRoleBinding(cfg, backend))
+	if backend.Leader().Mode().Elected {
+		objects = append([]Object{LeaderLease(cfg, backend)}, LeaderRBAC(cfg, backend)...)
 	}
 	return append(objects, LeaderService(cfg, backend), LeaderDeployment(cfg, backend))
+}
+
+// LeaderRBAC returns the ServiceAccount, Role and RoleBinding of an elected leader, in the order in which they are made.
+func LeaderRBAC(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
+	return []Object{LeaderAccount(cfg, backend), LeaderRole(cfg, backend), LeaderRoleBinding(cfg, backend)}
 }
 
 // LeaderRestarts reports whether an edit changes the leader's Pod template, and so replaces its Pods.
@@ -102,11 +107,11 @@ func LeaderDeployment(cfg Config, backend *v1alpha1.KVCacheBackend) *appsv1.Depl
 	deployment.Annotations[annotationLeaderTemplate] = leaderTemplateHash(cfg, backend)
 	recordTemplateRevision(&deployment.ObjectMeta, cfg.leaderTemplateRevision())
 	leader := backend.Leader()
-	if leader.Election() != v1alpha1.ElectionNone {
+	if leader.Mode().Elected {
 		deployment.Spec.Replicas = new(leader.ReplicaCount())
 		deployment.Spec.Strategy = LeaderRollingUpdate(leader.ReplicaCount() - 1)
 	}
-	if leader.Election() == v1alpha1.ElectionSupervisor {
+	if leader.Mode().Supervised {
 		recordSupervisor(cfg, deployment)
 	}
 	return deployment

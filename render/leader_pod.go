@@ -20,6 +20,11 @@ const (
 	LabelElection = v1alpha1.GroupName + "/election"
 )
 
+// ElectionOf returns the electionBackend that the labels of a leader Pod or template record.
+func ElectionOf(labels map[string]string) v1alpha1.ElectionBackend {
+	return v1alpha1.ElectionBackend(labels[LabelElection])
+}
+
 // The master replaces its policy file by rename, so it is given a link in a writable directory to
 // the mounted ConfigMap. The link is made before each start, which an init container cannot do.
 const (
@@ -44,7 +49,7 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 	if leader == nil {
 		leader = &v1alpha1.Leader{}
 	}
-	elected := leader.Election() != v1alpha1.ElectionNone
+	elected := leader.Mode().Elected
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: PodMeta(backend.Name, ComponentLeader, leader.PodMetadata),
 		Spec: corev1.PodSpec{
@@ -77,7 +82,7 @@ func leaderTemplate(cfg Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemp
 		mountInLeader(pod, leaderScratch("policy-link"), policyLinkDir, false)
 	}
 	switch {
-	case leader.Election() == v1alpha1.ElectionSupervisor:
+	case leader.Mode().Supervised:
 		supervise(cfg, backend, &template)
 	case leader.MultiTenancyEnabled():
 		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
@@ -92,7 +97,7 @@ func masterCommand(script string) []string { return []string{"sh", "-c", script,
 
 func leaderContainer(cfg Config, backend *v1alpha1.KVCacheBackend, leader *v1alpha1.Leader) corev1.Container {
 	var env []corev1.EnvVar
-	if leader.Election() != v1alpha1.ElectionNone {
+	if leader.Mode().Elected {
 		env = append(env, FieldEnv("POD_IP", "status.podIP"))
 	}
 	return corev1.Container{
@@ -129,7 +134,7 @@ func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
 		allocation = "random"
 	}
 	flags := []string{fmt.Sprint("-rpc_port=", RPCPort), fmt.Sprint("-metrics_port=", AdminPort), "-allocation_strategy=" + allocation}
-	if leader.Election() == v1alpha1.ElectionKubernetes {
+	if leader.Mode().Native {
 		// The address is the replica's identity. Replicas that share the default one all serve.
 		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
 	}

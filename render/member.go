@@ -17,12 +17,17 @@ func Members(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
 	}
 	objects := []Object{MemberAccount(cfg, backend)}
 	if MembersReadLease(backend) {
-		objects = append(objects, MemberRole(cfg, backend), MemberRoleBinding(cfg, backend))
+		objects = append(objects, MemberRBAC(cfg, backend)...)
 	}
 	for _, set := range MemberDaemonSets(cfg, backend) {
 		objects = append(objects, set)
 	}
 	return objects
+}
+
+// MemberRBAC returns the Role and RoleBinding of members that read the Lease.
+func MemberRBAC(cfg Config, backend *v1alpha1.KVCacheBackend) []Object {
+	return []Object{MemberRole(cfg, backend), MemberRoleBinding(cfg, backend)}
 }
 
 // MembersReadLease reports whether members find the leader through its Lease.

@@ -147,8 +147,8 @@ func addDiskTier(pod *corev1.PodSpec, backend *v1alpha1.KVCacheBackend, group *v
 func clientTTLSeconds(leader *v1alpha1.Leader) int {
 	ttl := defaultClientTTLSeconds
 	for _, arg := range leader.ExtraArgs {
-		key, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-		if seconds, err := strconv.Atoi(value); err == nil && strings.ReplaceAll(key, "-", "_") == "client_ttl" {
+		flag, _ := ParseFlag(arg) // An entry that is no flag has no name.
+		if seconds, err := strconv.Atoi(flag.Value); err == nil && flag.Name == "client_ttl" {
 			ttl = max(seconds, 0)
 		}
 	}

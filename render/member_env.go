@@ -34,6 +34,17 @@ func Protocol(protocol v1alpha1.Protocol) string {
 	}
 }
 
+// Protocols returns the store's names for the transports of a backend's groups, sorted and each once.
+func Protocols(backend *v1alpha1.KVCacheBackend) []string {
+	var names []string
+	for _, group := range backend.Groups() {
+		names = append(names, Protocol(backend.TransportOf(&group).Protocol))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// revision1Protocol is Protocol as template revision 1 has it.
 func revision1Protocol(protocol v1alpha1.Protocol) string {
 	switch protocol {
 	case v1alpha1.ProtocolROCM:

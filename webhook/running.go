@@ -15,15 +15,14 @@ import (
 
 // The methods in this file make a view a rules.Running.
 
-func (v *view) Leader(backend *v1alpha1.KVCacheBackend) (deployment *appsv1.Deployment, serving *appsv1.ReplicaSet) {
-	deployment, _ = v.caches.Deployments.Get(render.LeaderName(backend.Name))
+func (v *view) ServingLeader(backend *v1alpha1.KVCacheBackend) (serving *appsv1.ReplicaSet) {
 	if backend.Status.Leader == nil {
-		return deployment, nil
+		return nil
 	}
 	if pod, found := v.caches.Pods.Get(backend.Status.Leader.Pod); found && v.caches.OwnsLeaderPod(backend, pod) {
 		serving, _ = v.caches.ReplicaSets.Get(metav1.GetControllerOfNoCopy(pod).Name)
 	}
-	return deployment, serving
+	return serving
 }
 
 func (v *view) Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod {
@@ -62,7 +61,7 @@ func (a *admitter) adoptedImage(backend *v1alpha1.KVCacheBackend) string {
 	candidate := backend.Defaulted()
 	for _, container := range live.Spec.Template.Spec.Containers {
 		candidate.Spec.Image = container.Image
-		if render.SameLeaderTemplate(live, render.LeaderDeployment(render.KeepSupervisor(a.config, candidate, live), candidate)) {
+		if _, unchanged := render.KeepLeader(a.config, candidate, live); unchanged {
 			return container.Image
 		}
 	}

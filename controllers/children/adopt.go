@@ -49,11 +49,11 @@ func (c *Children) Adopt(ctx context.Context, backend *v1alpha1.KVCacheBackend, 
 	if backend.DeletionTimestamp != nil || backend.Managed() == nil {
 		return nil
 	}
-	a := adoption{c, backend, component}
-	return errors.Join(
-		c.ConfigMaps.adopt(ctx, a), c.ServiceAccounts.adopt(ctx, a), c.Roles.adopt(ctx, a), c.RoleBindings.adopt(ctx, a),
-		c.NetworkPolicies.adopt(ctx, a), c.Services.adopt(ctx, a), c.Deployments.adopt(ctx, a), c.DaemonSets.adopt(ctx, a),
-	)
+	var errs []error
+	for _, kind := range c.applied() {
+		errs = append(errs, kind.adopt(ctx, adoption{c, backend, component}))
+	}
+	return errors.Join(errs...)
 }
 
 type adoption struct {

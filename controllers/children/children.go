@@ -3,7 +3,6 @@
 package children
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -63,40 +62,6 @@ func New(kube kubernetes.Interface, caches *informers.Caches, config render.Conf
 		NetworkPolicies: newKind(networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), kube.NetworkingV1().NetworkPolicies(ns), caches.NetworkPolicies),
 		Leases:          newKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.CoordinationV1().Leases(ns), caches.Leases),
 	}
-}
-
-// Ensure ensures objects of any applied kind in order, and stops at the first error.
-func (c *Children) Ensure(ctx context.Context, objects ...render.Object) error {
-	for _, object := range objects {
-		if err := c.ensure(ctx, object); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Children) ensure(ctx context.Context, object render.Object) (err error) {
-	switch typed := object.(type) {
-	case *appsv1.Deployment:
-		_, err = c.Deployments.Ensure(ctx, typed)
-	case *appsv1.DaemonSet:
-		_, err = c.DaemonSets.Ensure(ctx, typed)
-	case *corev1.Service:
-		_, err = c.Services.Ensure(ctx, typed)
-	case *corev1.ConfigMap:
-		_, err = c.ConfigMaps.Ensure(ctx, typed)
-	case *corev1.ServiceAccount:
-		_, err = c.ServiceAccounts.Ensure(ctx, typed)
-	case *rbacv1.Role:
-		_, err = c.Roles.Ensure(ctx, typed)
-	case *rbacv1.RoleBinding:
-		_, err = c.RoleBindings.Ensure(ctx, typed)
-	case *networkingv1.NetworkPolicy:
-		_, err = c.NetworkPolicies.Ensure(ctx, typed)
-	default:
-		err = fmt.Errorf("a %T is not applied", object)
-	}
-	return err
 }
 
 // Reasons for a condition that a child's fault has made False.

@@ -69,6 +69,12 @@ func (k *Kind[T]) Create(ctx context.Context, object T) (T, error) {
 	return created, nil
 }
 
+// Owned reports, from the cache alone, whether a backend controls the object of that name.
+func (k *Kind[T]) Owned(backend *v1alpha1.KVCacheBackend, name string) bool {
+	cached, found := k.cache.Get(name)
+	return found && metav1.IsControlledBy(cached, backend)
+}
+
 // Remove deletes a backend's child, if it exists and the backend owns it.
 func (k *Kind[T]) Remove(ctx context.Context, backend *v1alpha1.KVCacheBackend, name string) error {
 	if cached, ok := k.cache.Get(name); !ok || !metav1.IsControlledBy(cached, backend) || cached.GetDeletionTimestamp() != nil {

@@ -2,13 +2,15 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // Reasons for a condition that a Pod's fault has made False.
@@ -77,8 +79,15 @@ func DaemonSet(set *appsv1.DaemonSet, warnings []*corev1.Event) (Problem, bool) 
 }
 
 // Ready reports whether a Pod passes its readiness probe.
-func Ready(pod *corev1.Pod) bool {
-	return condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+func Ready(pod *corev1.Pod) bool { return informers.PodReady(pod) }
+
+// tokenLifetime is how long the kubelet may leave a Pod with a token before it fetches another.
+const tokenLifetime = time.Hour
+
+// TokenVoided reports whether a Pod's token, if it has one, died with an earlier ServiceAccount than the
+// one that was made at accountMade, and may not have been replaced yet.
+func TokenVoided(pod *corev1.Pod, accountMade, now time.Time) bool {
+	return pod.CreationTimestamp.Time.Before(accountMade) && now.Sub(accountMade) <= tokenLifetime
 }
 
 func containerProblem(pod *corev1.Pod, container corev1.ContainerStatus) (Problem, bool) {
@@ -91,7 +100,7 @@ func containerProblem(pod *corev1.Pod, container corev1.ContainerStatus) (Proble
 			return problem(ReasonCannotStart, pod, "cannot start container "+container.Name, waiting.Message), true
 		}
 	}
-	exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+	exit := informers.LastExit(container)
 	if exit == nil || container.Ready {
 		return Problem{}, false
 	}

@@ -46,7 +46,7 @@ type observation struct {
 func (o observation) conditions() []metav1.Condition {
 	available := o.available()
 	conditions := []metav1.Condition{available, o.rolloutComplete()}
-	if rollout.Elected(o.backend.Leader().Election()) {
+	if o.backend.Leader().Mode().Elected {
 		conditions = append(conditions, o.electionObserved(available))
 	}
 	if o.backend.Leader().KeepsCache() {
@@ -128,7 +128,7 @@ func (o observation) progress() (reason, message string) {
 }
 
 func (o observation) wantedReplicas() int32 {
-	if leader := o.backend.Leader(); rollout.Elected(leader.Election()) {
+	if leader := o.backend.Leader(); leader.Mode().Elected {
 		return leader.ReplicaCount()
 	}
 	return 1

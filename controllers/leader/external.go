@@ -14,9 +14,9 @@ import (
 
 // reportExternal says nothing until the address in the spec has been polled, so an operator restart changes no status.
 func (h *handler) reportExternal(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	snapshot, _ := h.Store.Snapshot(backend.Name)
+	snapshot, _ := h.Store.SnapshotOf(backend)
 	admin := v1alpha1.Address(h.Config.Endpoints(backend), v1alpha1.EndpointAdmin)
-	if snapshot.BackendUID != backend.UID || len(snapshot.Masters) != 1 || snapshot.Masters[0].Address != admin {
+	if len(snapshot.Masters) != 1 || snapshot.Masters[0].Address != admin {
 		return nil
 	}
 	waited := unavailableFor(backend, h.Clock.Now())

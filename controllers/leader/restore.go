@@ -6,8 +6,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -19,7 +17,7 @@ func (v view) mayRestore(deleted *coordinationv1.Lease) bool {
 	}
 	v.lease = deleted
 	pod := v.incumbent()
-	return v.ownsLease() && pod != nil && !terminating(pod) && election.Mode(pod.Labels) == v1alpha1.ElectionKubernetes
+	return v.ownsLease() && pod != nil && !terminating(pod) && render.ElectionOf(pod.Labels).Mode().Native
 }
 
 // restoreLease puts a deleted Lease back as it was. Its holder would do so within a second, but

@@ -10,15 +10,15 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 func running(pod *corev1.Pod) bool { return election.Master(pod).State.Running != nil }
 
 func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
-func elected(pod *corev1.Pod) bool { return rollout.Elected(election.Mode(pod.Labels)) }
+func elected(pod *corev1.Pod) bool { return render.ElectionOf(pod.Labels).Mode().Elected }
 
 // started returns when a Pod's running master started.
 func started(pod *corev1.Pod) time.Time { return election.Master(pod).State.Running.StartedAt.Time }

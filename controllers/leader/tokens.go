@@ -5,19 +5,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-// tokenLifetime is how long the kubelet may leave a Pod with a token before it fetches another.
-const tokenLifetime = time.Hour
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+)
 
 // lockedOut returns a Pod whose token died with an earlier ServiceAccount, so that it can never win.
 // One that still serves is left to its term, in case the kubelet has renewed its token.
 func (v view) lockedOut(accountMade, now time.Time) *corev1.Pod {
-	if now.Sub(accountMade) > tokenLifetime {
-		return nil
-	}
 	return v.find(func(pod *corev1.Pod) bool {
-		return elected(pod) && !terminating(pod) && !v.inService(pod) && pod.CreationTimestamp.Time.Before(accountMade)
+		return elected(pod) && !terminating(pod) && !v.inService(pod) && diagnose.TokenVoided(pod, accountMade, now)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -39,9 +40,7 @@ func (h *handler) cached(backend *v1alpha1.KVCacheBackend) view {
 	}
 	v.pods = slices.DeleteFunc(h.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
 	v.lease, _ = h.Caches.Leases.Get(v.name())
-	if snapshot, polled := h.Store.Snapshot(backend.Name); polled && snapshot.BackendUID == backend.UID {
-		v.snapshot = snapshot
-	}
+	v.snapshot, _ = h.Store.SnapshotOf(backend)
 	return v
 }
 
@@ -63,17 +62,9 @@ func (h *handler) live(ctx context.Context, v view) (view, error) {
 	if err != nil {
 		return v, fmt.Errorf("listing the leader's Pods: %w", err)
 	}
-	v.deployment, v.sets, v.pods = deployment, pointers(sets.Items), slices.DeleteFunc(pointers(pods.Items), election.Finished)
+	v.deployment, v.sets, v.pods = deployment, informers.Pointers(sets.Items), slices.DeleteFunc(informers.Pointers(pods.Items), election.Finished)
 	v.lease, _, err = h.Children.Leases.Live(ctx, v.name())
 	return v, err
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }
 
 func (v view) name() string { return render.LeaderName(v.backend.Name) }

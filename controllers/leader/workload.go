@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -62,15 +60,16 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 		return err
 	}
 	if p.Rights == rollout.Withdraw && !p.Postponed {
-		return h.withdrawRights(ctx, v)
+		return h.Children.Remove(ctx, v.backend, h.electionChildren(v)...)
 	}
 	return nil
 }
 
 func (h *handler) callsForWrite(v view, p plan) bool {
-	return !p.Postponed && h.Children.Deployments.Differs(p.desired) ||
-		p.Rights == rollout.Grant && v.mayCreateLease() ||
-		p.Rights == rollout.Withdraw && h.hasRights(v)
+	changesDeployment := !p.Postponed && h.Children.Deployments.Differs(p.desired)
+	createsLease := p.Rights == rollout.Grant && v.mayCreateLease()
+	removesRBAC := p.Rights == rollout.Withdraw && h.Children.OwnsAny(v.backend, h.electionChildren(v)...)
+	return changesDeployment || createsLease || removesRBAC
 }
 
 // wouldRestartForAScale reports whether a write that is to change only the count would change the template,
@@ -129,7 +128,7 @@ func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
 
 // lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
 func (h *handler) lacksPolicy(v view) bool {
-	return v.backend.MultiTenancyEnabled() && !owns(h.Caches.ConfigMaps, v, render.PolicyName(v.backend.Name))
+	return v.backend.MultiTenancyEnabled() && !h.Children.ConfigMaps.Owned(v.backend, render.PolicyName(v.backend.Name))
 }
 
 func (h *handler) justCreated(v view) bool {
@@ -150,28 +149,13 @@ func (h *handler) awaitPolicy(ctx context.Context, v view) error {
 }
 
 func (h *handler) grantRights(ctx context.Context, v view) error {
-	cfg, backend := h.Config, v.backend
 	if err := h.ensureLease(ctx, v); err != nil {
 		return err
 	}
-	return h.Children.Ensure(ctx, render.LeaderAccount(cfg, backend), render.LeaderRole(cfg, backend), render.LeaderRoleBinding(cfg, backend))
+	return h.Children.Ensure(ctx, render.LeaderRBAC(h.Config, v.backend)...)
 }
 
-func (h *handler) hasRights(v view) bool {
-	name := v.name()
-	return owns(h.Caches.RoleBindings, v, name) || owns(h.Caches.Roles, v, name) || owns(h.Caches.ServiceAccounts, v, name) || owns(h.Caches.Leases, v, name)
-}
-
-func (h *handler) withdrawRights(ctx context.Context, v view) error {
-	return errors.Join(
-		h.Children.RoleBindings.Remove(ctx, v.backend, v.name()),
-		h.Children.Roles.Remove(ctx, v.backend, v.name()),
-		h.Children.ServiceAccounts.Remove(ctx, v.backend, v.name()),
-		h.Children.Leases.Remove(ctx, v.backend, v.name()),
-	)
-}
-
-func owns[T informers.Object](cache *informers.Cache[T], v view, name string) bool {
-	object, found := cache.Get(name)
-	return found && metav1.IsControlledBy(object, v.backend)
+// electionChildren returns the children that only an elected leader has.
+func (h *handler) electionChildren(v view) []render.Object {
+	return append([]render.Object{render.LeaderLease(h.Config, v.backend)}, render.LeaderRBAC(h.Config, v.backend)...)
 }

@@ -69,9 +69,7 @@ func (c liveCluster) observeBackend(w *world) {
 		return
 	}
 	w.backend, w.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
-	if snapshot, ok := c.Watcher.Snapshot(backend.Name); ok && snapshot.BackendUID == backend.UID {
-		w.store, w.polled = snapshot, true
-	}
+	w.store, w.polled = c.Watcher.SnapshotOf(backend)
 	w.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
 	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && !w.external() {
 		if w.adopting = children.Adoptable(policy, backend); w.disks || w.adopting {

@@ -77,7 +77,7 @@ func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBacken
 			return stage.component, nil
 		}
 	}
-	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.removeTheRest(ctx, backend), h.removeLedgerRecord(ctx, backend))
+	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.Children.Prune(ctx, backend, everything), h.removeLedgerRecord(ctx, backend))
 }
 
 // dismissLeader keeps a leader that hands its index over from waiting for a successor.
@@ -133,26 +133,19 @@ func (h *handler) orphaned(pod *corev1.Pod) bool {
 
 func (h *handler) warnOfAbandoned(backend *v1alpha1.KVCacheBackend) {
 	for _, pod := range h.Caches.Pods.OfBackend(backend.Name) {
-		if pod.DeletionTimestamp != nil && pod.Labels[v1alpha1.LabelComponent] != string(render.ComponentCleaner) {
+		switch {
+		case isCleaner(pod):
+		case pod.DeletionTimestamp != nil:
 			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned",
 				"Node %s did not confirm that Pod %s stopped; Kubernetes removes it when the node returns or is deleted", pod.Spec.NodeName, pod.Name)
-		} else if pod.DeletionTimestamp == nil && !h.orphaned(pod) && pod.Labels[v1alpha1.LabelComponent] != string(render.ComponentCleaner) {
+		case !h.orphaned(pod):
 			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned", "Pod %s still runs; look for a finalizer on its workload", pod.Name)
 		}
 	}
 }
 
-func (h *handler) removeTheRest(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	c := h.Children
-	var faults []error
-	for _, prune := range []pruner{
-		c.Services.Prune, c.ConfigMaps.Prune, c.Leases.Prune, c.NetworkPolicies.Prune, c.RoleBindings.Prune, c.Roles.Prune, c.ServiceAccounts.Prune,
-	} {
-		faults = append(faults, prune(ctx, backend, func(child metav1.Object) bool {
-			return child.GetLabels()[v1alpha1.LabelComponent] != string(render.ComponentCleaner)
-		}))
-	}
-	return errors.Join(faults...)
+func isCleaner(child metav1.Object) bool {
+	return child.GetLabels()[v1alpha1.LabelComponent] == string(render.ComponentCleaner)
 }
 
 // removeLedgerRecord removes the one child that has no owner.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // users returns the pools that hold a deleted backend. That there are none is confirmed by a live
@@ -24,11 +25,7 @@ func (h *handler) users(ctx context.Context, backend *v1alpha1.KVCacheBackend) (
 	if err != nil {
 		return nil, fmt.Errorf("listing pools: %w", err)
 	}
-	pools := make([]*v1alpha1.KVCachePool, len(live.Items))
-	for i := range live.Items {
-		pools[i] = &live.Items[i]
-	}
-	return poolNames(pools, backend.Name), nil
+	return poolNames(informers.Pointers(live.Items), backend.Name), nil
 }
 
 func poolNames(pools []*v1alpha1.KVCachePool, backend string) []string {

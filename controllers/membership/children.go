@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -42,7 +43,7 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 		return err
 	}
 	if render.MembersReadLease(backend) {
-		if err := h.Children.Ensure(ctx, render.MemberRole(h.Config, backend), render.MemberRoleBinding(h.Config, backend)); err != nil {
+		if err := h.Children.Ensure(ctx, render.MemberRBAC(h.Config, backend)...); err != nil {
 			return err
 		}
 	}
@@ -82,8 +83,7 @@ func (h *handler) withdrawLeaseRight(ctx context.Context, backend *v1alpha1.KVCa
 	if render.MembersReadLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, render.ComponentMember), hasToken) {
 		return nil
 	}
-	name := render.MemberAccountName(backend.Name)
-	return errors.Join(h.Children.RoleBindings.Remove(ctx, backend, name), h.Children.Roles.Remove(ctx, backend, name))
+	return h.Children.Remove(ctx, backend, render.MemberRBAC(h.Config, backend)...)
 }
 
 func hasToken(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }
@@ -95,11 +95,7 @@ func (h *handler) livePods(ctx context.Context, backend string) ([]*corev1.Pod, 
 	if err != nil {
 		return nil, err
 	}
-	pods := make([]*corev1.Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = &list.Items[i]
-	}
-	return pods, nil
+	return informers.Pointers(list.Items), nil
 }
 
 // liveBackend reads a backend again, and returns nil if it has gone.

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -11,8 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -73,12 +75,11 @@ func sitesOf(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, sele
 
 // tolerates passes over the taints by which Kubernetes marks a node's state, as those come and go.
 func tolerates(group *v1alpha1.MemberGroup, node *corev1.Node) bool {
-	return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule || strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
-			return false
-		}
-		return !slices.ContainsFunc(group.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, true) })
-	})
+	keepsPodsOff := func(taint *corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	}
+	_, untolerated := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, group.Tolerations, keepsPodsOff, true)
+	return !untolerated
 }
 
 // judge decides the site's next step. Every wait has a deadline, so that a deletion always ends.
@@ -125,7 +126,7 @@ func downSince(node *corev1.Node) (time.Time, bool) {
 }
 
 func cleanerFailure(pod *corev1.Pod) string {
-	if exit := statusOf(pod.Status.ContainerStatuses, string(render.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
+	if exit := informers.ContainerStatus(pod.Status.ContainerStatuses, string(render.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
 		output := strings.TrimSpace(exit.Message)
 		return output[strings.LastIndexByte(output, '\n')+1:]
 	}

@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -54,8 +54,8 @@ func unknownTenantRemedy(m *member) string {
 
 // diskCheck returns what the member's init container last said of its directory, or "".
 func (m *member) diskCheck() string {
-	check := statusOf(m.pod.Status.InitContainerStatuses, render.DiskCheckContainer)
-	if exit := cmp.Or(check.State.Terminated, check.LastTerminationState.Terminated); exit != nil {
+	check := informers.ContainerStatus(m.pod.Status.InitContainerStatuses, render.DiskCheckContainer)
+	if exit := informers.LastExit(check); exit != nil {
 		return strings.TrimSpace(exit.Message)
 	}
 	return ""

@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // Faults that only members have. The others are the diagnose package's.
@@ -131,5 +131,5 @@ func (m *member) lastExit() *corev1.ContainerStateTerminated {
 
 // death returns how the member's process last ended, even if another has taken its place.
 func (m *member) death() *corev1.ContainerStateTerminated {
-	return cmp.Or(m.container.State.Terminated, m.container.LastTerminationState.Terminated)
+	return informers.LastExit(m.container)
 }

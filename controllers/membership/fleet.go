@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -85,8 +87,8 @@ func survey(in inputs) *fleet {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && bySet[owner.UID] != nil {
 			g := bySet[owner.UID]
 			g.members = append(g.members, &member{
-				pod: pod, group: g, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer),
-				lostToken: hasToken(pod) && pod.CreationTimestamp.Time.Before(in.accountSince),
+				pod: pod, group: g, container: memberContainer(pod),
+				lostToken: hasToken(pod) && diagnose.TokenVoided(pod, in.accountSince, in.now),
 				requested: restartRequested(in.backend, g.set, pod),
 			})
 		}
@@ -179,13 +181,8 @@ func (m *member) outdated() bool {
 
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }
 
-func statusOf(containers []corev1.ContainerStatus, name string) corev1.ContainerStatus {
-	for _, container := range containers {
-		if container.Name == name {
-			return container
-		}
-	}
-	return corev1.ContainerStatus{}
+func memberContainer(pod *corev1.Pod) corev1.ContainerStatus {
+	return informers.ContainerStatus(pod.Status.ContainerStatuses, render.MemberContainer)
 }
 
 func later(a, b time.Time) time.Time {

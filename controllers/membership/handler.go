@@ -104,8 +104,8 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	}
 	ensureErr := h.ensureChildren(ctx, backend, sets, held)
 
-	snapshot, polled := h.Store.Snapshot(name)
-	if !polled || snapshot.BackendUID != backend.UID {
+	snapshot, polled := h.Store.SnapshotOf(backend)
+	if !polled {
 		// The first poll brings another pass. Until then the last report is the best there is.
 		return ensureErr
 	}

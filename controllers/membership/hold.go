@@ -23,7 +23,7 @@ func heldSets(backend *v1alpha1.KVCacheBackend, rendered, live []*appsv1.DaemonS
 	for _, set := range live {
 		ready := map[render.Revision]bool{}
 		for _, pod := range pods {
-			if metav1.IsControlledBy(pod, set) && (&member{pod: pod, container: statusOf(pod.Status.ContainerStatuses, render.MemberContainer)}).ready() {
+			if metav1.IsControlledBy(pod, set) && (&member{pod: pod, container: memberContainer(pod)}).ready() {
 				ready[render.RevisionOf(pod.Annotations)] = true
 			}
 		}

@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -89,8 +89,8 @@ func (f *fleet) causeOf(segment mountedSegment) string {
 	case i < 0:
 		return lossPodDeleted
 	}
-	container := statusOf(f.pods[i].Status.ContainerStatuses, render.MemberContainer)
-	exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+	container := memberContainer(f.pods[i])
+	exit := informers.LastExit(container)
 	switch {
 	case exit == nil, container.State.Running != nil && container.RestartCount == segment.restarts:
 		return lossUnreachable

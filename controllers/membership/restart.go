@@ -60,7 +60,7 @@ func (h *handler) confirm(ctx context.Context, in inputs) (*fleet, error) {
 	if in.pods, err = h.livePods(ctx, backend.Name); err != nil {
 		return nil, err
 	}
-	in.snapshot, _ = h.Store.Snapshot(backend.Name)
+	in.snapshot, _ = h.Store.SnapshotOf(backend)
 	in.now = h.Clock.Now()
 	return survey(in), nil
 }

@@ -96,7 +96,7 @@ func (l *Leader) Election() ElectionBackend {
 
 // Addressing returns how members really find the leader: by the Lease only under Mooncake's own election.
 func (l *Leader) Addressing() MemberAddressing {
-	if l != nil && l.MemberAddressing == AddressingLease && l.Election() == ElectionKubernetes {
+	if l != nil && l.MemberAddressing == AddressingLease && l.Mode().Native {
 		return AddressingLease
 	}
 	return AddressingService

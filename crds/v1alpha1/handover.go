@@ -69,7 +69,7 @@ type HandoverStatus struct {
 
 // KeepsCache reports whether a leader hands its index over. Only a supervised one can.
 func (l *Leader) KeepsCache() bool {
-	return l.Election() == ElectionSupervisor && l.Handover == HandoverKeepCache
+	return l.Mode().Supervised && l.Handover == HandoverKeepCache
 }
 
 // WritesThrough reports whether every value is copied to a disk tier.

@@ -1,13 +1,10 @@
 package store
 
 import (
-	"slices"
-
 	"go.uber.org/fx"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
@@ -76,10 +73,7 @@ type podState struct {
 
 func stateOf(pod *corev1.Pod) podState {
 	master, running := candidateOf(pod)
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	return podState{master: master, running: running, ready: ready, terminating: pod.DeletionTimestamp != nil}
+	return podState{master: master, running: running, ready: informers.PodReady(pod), terminating: pod.DeletionTimestamp != nil}
 }
 
 // election is a Lease without its renewals.
@@ -89,7 +83,7 @@ type election struct {
 }
 
 func electionOf(lease *coordinationv1.Lease) election {
-	return election{holder: holderOf(lease), transitions: ptr.Deref(lease.Spec.LeaseTransitions, 0)}
+	return election{holder: informers.LeaseHolder(lease), transitions: informers.LeaseTransitions(lease)}
 }
 
 // backendOfLease also knows a Lease that a master has recreated without labels.

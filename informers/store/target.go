@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -69,16 +70,16 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 		return t
 	}
 	if lease != nil {
-		t.holder, t.transitions = mooncake.Host(holderOf(lease)), ptr.Deref(lease.Spec.LeaseTransitions, 0)
+		t.holder, t.transitions = mooncake.Host(informers.LeaseHolder(lease)), informers.LeaseTransitions(lease)
 		t.acquired = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time
 	}
 	t.recorded, t.pods = ptr.Deref(backend.Status.Leader, v1alpha1.LeaderStatus{}), make(map[string]leaderPod, len(pods))
 	for _, pod := range pods {
-		known := leaderPod{podState: stateOf(pod), started: startOf(pod), elected: pod.Labels[render.LabelElection] != string(v1alpha1.ElectionNone)}
+		known := leaderPod{podState: stateOf(pod), started: startOf(pod), elected: render.ElectionOf(pod.Labels).Mode().Elected}
 		if !known.running {
 			continue
 		}
-		known.barred = known.elected && lease != nil && !hasAddress(pod, t.holder)
+		known.barred = known.elected && lease != nil && !slices.Contains(informers.PodHosts(pod), t.holder)
 		if t.pods[pod.Name] = known; owned(pod) {
 			t.masters = append(t.masters, known.master)
 		}
@@ -86,34 +87,20 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 	return t
 }
 
-func startOf(pod *corev1.Pod) time.Time {
-	for _, container := range pod.Status.ContainerStatuses {
-		if container.Name == render.LeaderContainer && container.State.Running != nil {
-			return container.State.Running.StartedAt.Time
-		}
-	}
-	return time.Time{}
+func masterOf(pod *corev1.Pod) corev1.ContainerStatus {
+	return informers.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
 }
 
-func hasAddress(pod *corev1.Pod, host string) bool {
-	return slices.ContainsFunc(append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...), func(ip corev1.PodIP) bool {
-		return mooncake.Host(render.HostPort(ip.IP, render.RPCPort)) == host
-	})
+func startOf(pod *corev1.Pod) time.Time {
+	return ptr.Deref(masterOf(pod).State.Running, corev1.ContainerStateRunning{}).StartedAt.Time
 }
 
 // candidateOf leaves out a Pod whose container has ended: its address may already be another Pod's.
 func candidateOf(pod *corev1.Pod) (candidate, bool) {
-	if pod.Status.PodIP == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod.Status.PodIP == "" || informers.PodFinished(pod) {
 		return candidate{}, false
 	}
-	master := candidate{pod: pod.Name, uid: pod.UID, address: render.HostPort(pod.Status.PodIP, render.AdminPort)}
-	i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == render.LeaderContainer })
-	if i < 0 {
-		return master, true
-	}
-	container := pod.Status.ContainerStatuses[i]
-	master.restarts = container.RestartCount
+	container := masterOf(pod)
+	master := candidate{pod: pod.Name, uid: pod.UID, address: render.HostPort(pod.Status.PodIP, render.AdminPort), restarts: container.RestartCount}
 	return master, container.State.Terminated == nil && container.State.Waiting == nil
 }
-
-func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

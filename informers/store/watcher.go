@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
 
@@ -38,6 +39,14 @@ func newWatcher(client *mooncake.Client, pace pace, locate func(backend string) 
 func (w *Watcher) Snapshot(backend string) (Snapshot, bool) {
 	if p := w.poller(backend); p != nil {
 		return p.snapshot()
+	}
+	return Snapshot{}, false
+}
+
+// SnapshotOf is Snapshot for this very backend. It gives none of an earlier backend of the same name.
+func (w *Watcher) SnapshotOf(backend *v1alpha1.KVCacheBackend) (Snapshot, bool) {
+	if snapshot, polled := w.Snapshot(backend.Name); polled && snapshot.BackendUID == backend.UID {
+		return snapshot, true
 	}
 	return Snapshot{}, false
 }

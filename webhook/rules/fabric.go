@@ -58,7 +58,11 @@ func checkTransport(r *Result, path *field.Path, transport v1alpha1.Transport) {
 // already stays editable, and hears of it at each edit.
 func (rules Rules) checkOneTransport(r *Result, backend, old *v1alpha1.KVCacheBackend) {
 	const why = "an engine has one transport, so each put that lands on a group with another fails"
-	now, before := transportsOf(backend), transportsOf(old)
+	now := render.Protocols(backend)
+	var before []string
+	if old != nil {
+		before = render.Protocols(old)
+	}
 	listed := strings.Join(now, " and ")
 	switch {
 	case len(now) > 1 && (len(before) > 1 || rules.Stored):
@@ -68,19 +72,6 @@ func (rules Rules) checkOneTransport(r *Result, backend, old *v1alpha1.KVCacheBa
 	case len(now) == 1 && len(before) == 1 && now[0] != before[0]:
 		r.warn(membersPath, "engines that run now keep %s, and cannot use the cache until they are restarted with %s", before[0], listed)
 	}
-}
-
-// transportsOf returns the store's names for the transports of a backend's groups. The backend may be nil.
-func transportsOf(backend *v1alpha1.KVCacheBackend) []string {
-	if backend == nil {
-		return nil
-	}
-	var names []string
-	for _, group := range backend.Groups() {
-		names = append(names, render.Protocol(backend.TransportOf(&group).Protocol))
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 // efaBytesPerDevice is what one adapter can register in pages of 4 KiB.
@@ -105,15 +96,13 @@ func (rules Rules) warnOfHardware(r *Result, backend *v1alpha1.KVCacheBackend) {
 }
 
 func warnOfEFA(r *Result, path *field.Path, group *v1alpha1.MemberGroup, image image) {
-	sets := func(name string) bool {
-		return slices.ContainsFunc(group.ExtraEnv, func(env corev1.EnvVar) bool { return env.Name == name })
-	}
-	namesDevice := sets("MOONCAKE_DEVICE") || slices.ContainsFunc(group.ExtraArgs, func(arg string) bool { return strings.Contains(arg, "device_name=") })
+	namesDevice := slices.ContainsFunc(group.ExtraEnv, func(env corev1.EnvVar) bool { return env.Name == "MOONCAKE_DEVICE" }) ||
+		slices.ContainsFunc(group.ExtraArgs, func(arg string) bool { return strings.Contains(arg, "device_name=") })
 	if image.before(efaDiscoverySince) && !namesDevice {
 		r.warn(path, "%s uses its RDMA transport on EFA devices that it finds by itself; use Mooncake 0.3.%d or later, or name them in MOONCAKE_DEVICE",
 			image.reference, efaDiscoverySince)
 	}
-	smallPages := group.Medium == v1alpha1.MediumDRAM && !sets("MC_STORE_USE_HUGEPAGE")
+	smallPages := group.Medium == v1alpha1.MediumDRAM && !render.UsesHugePages(group)
 	if smallPages && group.CapacityPerMember.CmpInt64(int64(group.FabricInterfaceCount)*efaBytesPerDevice) > 0 {
 		r.warn(path.Child("capacityPerMember"), "one EFA device registers about 88Gi in pages of 4 KiB; "+
 			"raise fabricInterfaceCount, or use huge pages with MC_STORE_USE_HUGEPAGE")

@@ -100,7 +100,7 @@ func warnOfLeaderImage(r *Result, leader *v1alpha1.Leader, image image) {
 			image.reference, tenantsSince)
 	}
 	upstream := strings.Contains("/"+image.repository, "/kvcacheai/mooncake")
-	if leader.Election() == v1alpha1.ElectionKubernetes && (upstream || image.before(leaseSince)) {
+	if leader.Mode().Native && (upstream || image.before(leaseSince)) {
 		r.warn(path, "%s has no Lease support, which electionBackend Kubernetes needs; set leader.electionBackend to Supervisor or None",
 			image.reference)
 	}

@@ -35,7 +35,7 @@ func Scale(backend *v1alpha1.KVCacheBackend, replicas int32) Result {
 }
 
 func checkReplicas(r *Result, leader *v1alpha1.Leader, replicas int32) {
-	if leader.Election() == v1alpha1.ElectionNone && replicas > 1 {
+	if !leader.Mode().Elected && replicas > 1 {
 		r.refuse(field.Invalid(leaderPath.Child("replicas"), replicas, fmt.Sprintf(
 			"with electionBackend None all %d would serve, each with its own index; keep one replica, or set electionBackend to Kubernetes or Supervisor",
 			replicas)))

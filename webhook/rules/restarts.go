@@ -17,8 +17,8 @@ import (
 
 // Running is what the rules may know of a backend's workloads.
 type Running interface {
-	// Leader returns the leader's Deployment, and the ReplicaSet of the Pod that serves. Either may be nil.
-	Leader(backend *v1alpha1.KVCacheBackend) (*appsv1.Deployment, *appsv1.ReplicaSet)
+	// ServingLeader returns the ReplicaSet of the leader Pod that serves, or nil.
+	ServingLeader(backend *v1alpha1.KVCacheBackend) *appsv1.ReplicaSet
 	// Members returns the member Pods that are up, and so may hold keys.
 	Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod
 	// Nodes returns the names of the nodes that a group selects, and false if they cannot be read.
@@ -62,8 +62,8 @@ func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (_ *cor
 	if rules.Running == nil {
 		return &render.LeaderDeployment(rules.Config, old).Spec.Template, true
 	}
-	deployment, serving := rules.Running.Leader(old)
-	if deployment == nil || serving == nil {
+	serving := rules.Running.ServingLeader(old)
+	if serving == nil {
 		return nil, false
 	}
 	_, unchanged := render.KeepLeader(rules.Config, backend, serving)

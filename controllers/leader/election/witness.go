@@ -11,7 +11,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/clock"
 
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
 
@@ -86,9 +86,9 @@ func (w *Witness) SawPod(lease string, before, pod *corev1.Pod) {
 	if exit == nil || exit.FinishedAt.IsZero() {
 		return
 	}
-	ended := end{pod: pod.UID, addresses: addresses(pod), by: exit.FinishedAt.Time}
+	ended := end{pod: pod.UID, addresses: informers.PodHosts(pod), by: exit.FinishedAt.Time}
 	if len(ended.addresses) == 0 && before != nil {
-		ended.addresses = addresses(before)
+		ended.addresses = informers.PodHosts(before)
 	}
 	if len(ended.addresses) == 0 {
 		return
@@ -107,9 +107,9 @@ func (w *Witness) SawPod(lease string, before, pod *corev1.Pod) {
 // identity; a restarted Mooncake first waits for the Lease to expire.
 func ownsLastSecond(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
 	state := Master(pod).State
-	return Mode(pod.Labels) == v1alpha1.ElectionKubernetes || Finished(pod) ||
-		state.Waiting != nil && state.Waiting.Reason == "CrashLoopBackOff" ||
-		state.Running != nil && state.Running.StartedAt.After(exit.FinishedAt.Time)
+	backingOff := state.Waiting != nil && state.Waiting.Reason == "CrashLoopBackOff"
+	restartedLater := state.Running != nil && state.Running.StartedAt.After(exit.FinishedAt.Time)
+	return Mode(pod.Labels).Mode().Native || Finished(pod) || backingOff || restartedLater
 }
 
 // Judge says whether a Lease's holder is dead. The absence of its Pod proves nothing, since a Pod can

@@ -10,9 +10,7 @@ import (
 func Children(config render.Config, objects rules.Objects) []render.Object {
 	var children []render.Object
 	for _, backend := range objects.Backends {
-		if backend.Managed() != nil {
-			children = append(children, childrenOf(config, backend, objects)...)
-		}
+		children = append(children, childrenOf(config, backend, objects)...)
 	}
 	return children
 }
@@ -26,14 +24,5 @@ func childrenOf(config render.Config, backend *v1alpha1.KVCacheBackend, objects 
 			namespaces = append(namespaces, binding.Namespace)
 		}
 	}
-	var children []render.Object
-	if backend.MultiTenancyEnabled() {
-		children = append(children, render.Policy(config, backend, ceilings))
-	}
-	children = append(children, render.Leader(config, backend)...)
-	children = append(children, render.Members(config, backend)...)
-	for _, policy := range render.NetworkPolicies(config, backend, namespaces) {
-		children = append(children, policy)
-	}
-	return children
+	return render.Children(config, backend, ceilings, namespaces)
 }

@@ -48,7 +48,7 @@ func (s Screen) Draw(report Report) string {
 func (s Screen) backend(out *strings.Builder, b Backend) {
 	fmt.Fprintf(out, "%s  %s\n", s.paint(bold, "Backend "+b.Name), s.phase(b.Phase))
 	facts := [][]string{{"Endpoint", printable(cmp.Or(b.Endpoint, "-"))}, {"Leader", printable(s.leader(b))}}
-	if !b.External && b.Leader != nil && b.Election != v1alpha1.ElectionNone {
+	if !b.External && b.Leader != nil && b.Election.Mode().Elected {
 		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
 	}
 	if b.Leader != nil && b.Leader.TemplateBehind {
