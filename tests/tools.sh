@@ -2,7 +2,7 @@
 # Installs the pinned programs that the tests and linters run, and links them into
 # ${KVCACHE_CACHE:-.cache}/bin, which it prints. Several runs may overlap.
 #
-#   tests/tools.sh control-plane|helm|helm3|kind|lint|apidiff|promtool|prometheus|cluster...
+#   tests/tools.sh control-plane|helm|helm3|jq|kind|lint|apidiff|promtool|prometheus|cluster...
 #
 # Programs come from conda-forge when micromamba is on PATH, and otherwise from their
 # makers' releases, checked against the checksums published beside them.
@@ -11,7 +11,7 @@
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 HELM=4.2.0 GOLANGCI_LINT=2.12.2 SHELLCHECK=0.11.0 PROMETHEUS=2.42.0
-readonly HELM3=3.19.0 KIND=0.31.0 ACTIONLINT=1.7.12 RUFF=0.16.9 MYPY=2.3.0 APIDIFF=0.0.0-20260410095643-746e56fc9e2f
+readonly HELM3=3.19.0 JQ=1.8.2 KIND=0.31.0 ACTIONLINT=1.7.12 RUFF=0.16.9 MYPY=2.3.0 APIDIFF=0.0.0-20260410095643-746e56fc9e2f
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 mkdir -p "${KVCACHE_CACHE:=$root/.cache}"
@@ -57,11 +57,7 @@ from_release() {
 	arch=$(architecture)
 	mkdir -p "$prefix/bin"
 	case $program in
-	kind)
-		url=https://github.com/kubernetes-sigs/kind/releases/download/v$version/kind-linux-$arch
-		download "$url" "$url.sha256sum" "$prefix"
-		install "$prefix/kind-linux-$arch" "$prefix/bin/kind"
-		;;
+	jq | kind | kubectl) die "micromamba is missing: it installs $program" ;;
 	actionlint) GOBIN=$prefix/bin go install "github.com/rhysd/actionlint/cmd/actionlint@v$version" >&2 ;;
 	kube*)
 		url=https://dl.k8s.io/release/v$version/bin/linux/$arch/$program
@@ -148,7 +144,7 @@ provide() {
 	) 9>"$prefix.lock"
 }
 
-(($#)) || die "name at least one of: control-plane helm helm3 kind lint apidiff promtool prometheus cluster"
+(($#)) || die "name at least one of: control-plane helm helm3 jq kind lint apidiff promtool prometheus cluster"
 need flock util-linux
 mkdir -p "$cache/bin" "$cache/tools"
 for group; do
@@ -159,6 +155,7 @@ for group; do
 		;;
 	helm) provide kubernetes-helm "$HELM" helm ;;
 	helm3) suffix=3 provide kubernetes-helm "$HELM3" helm ;;
+	jq) provide jq "$JQ" jq ;;
 	kind)
 		provide kubernetes-kind "$KIND" kind
 		provide kubernetes-client "$KUBERNETES" kubectl
@@ -174,7 +171,7 @@ for group; do
 	promtool) provide promtool "$PROMETHEUS" promtool ;;
 	prometheus) provide prometheus-server "$PROMETHEUS" prometheus ;;
 	cluster) KVCACHE_CACHE=$cache "$root/tests/cluster/install.sh" >&2 ;;
-	*) die "unknown group $group: choose from control-plane helm helm3 kind lint apidiff promtool prometheus cluster" ;;
+	*) die "unknown group $group: choose from control-plane helm helm3 jq kind lint apidiff promtool prometheus cluster" ;;
 	esac
 done
 echo "$cache/bin"

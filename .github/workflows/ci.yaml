@@ -29,5 +29,5 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y libibverbs1 libnuma1
+      - uses: mamba-org/setup-micromamba@v2
       - run: xargs make <<<"$TARGETS"

@@ -22,7 +22,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y libibverbs1 libnuma1
+      - uses: mamba-org/setup-micromamba@v2
       - name: Build the plugin archives, the chart and their checksums
         run: make dist
       - uses: docker/setup-buildx-action@v3

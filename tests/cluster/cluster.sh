@@ -15,6 +15,7 @@
 #
 # N is a node's number or name. $STATE (default .cache/cluster) holds the cluster; each value is a
 # cluster of its own. AUDIT=1 logs the requests of service accounts to $STATE/cp/log/audit.log.
+# IP_FAMILY=IPv6 makes a cluster without IPv4.
 set -euo pipefail
 
 # Each "machine" is one process tree in its own pid, net, mount, uts, ipc and cgroup namespaces.
@@ -33,18 +34,15 @@ AUDIT=${AUDIT:-0}
 CPU_SHARES=${CPU_SHARES:-20480}
 export PATH=$K8S/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 
-LAN=10.200.0 # .1 is the control plane, .(10+N) is node N
-PODS=10.244  # node N owns $PODS.N.0/24
-SERVICES=10.96.0.0/16
-API=https://$LAN.1:6443
 PKI=$STATE/pki
 CGROUP=nsk8s-$(printf %s "$STATE" | sha256sum | cut -c1-8)
 
-node_ip() { echo "$LAN.$((10 + $1))"; }
 node_list() { seq "$(cat "$STATE/nodes")"; }
 need_node() { [[ $1 =~ ^(node)?[1-9]$ && -d $STATE/node${1#node} ]] || die "no such node: $1"; }
 kc() { on_net cp kubectl --kubeconfig "$PKI/admin.conf" --cache-dir "$STATE/cache" "$@"; }
 
+# shellcheck source=tests/cluster/addresses.sh
+. "$HERE/addresses.sh"
 # shellcheck source=tests/images/archive.sh
 . "$ROOT/tests/images/archive.sh"
 # shellcheck source=tests/cluster/cgroups.sh

@@ -23,21 +23,21 @@ configure_control_plane() {
 	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=test-ca \
 		-keyout "$PKI/ca.key" -out "$PKI/ca.crt" 2>/dev/null
 	openssl ecparam -name prime256v1 -genkey -noout -out "$PKI/sa.key"
-	issue apiserver /CN=apiserver "IP:$LAN.1,IP:${SERVICES%.*}.1,DNS:kubernetes,DNS:kubernetes.default,DNS:kubernetes.default.svc,DNS:kubernetes.default.svc.cluster.local"
+	issue apiserver /CN=apiserver "IP:$CONTROL_PLANE,IP:$API_SERVICE,DNS:kubernetes,DNS:kubernetes.default,DNS:kubernetes.default.svc,DNS:kubernetes.default.svc.cluster.local"
 	issue admin /O=system:masters/CN=admin
 	issue kcm /CN=system:kube-controller-manager
 	issue scheduler /CN=system:kube-scheduler
 	issue proxy /CN=system:kube-proxy
 	cat >"$STATE/cp/Corefile" <<-E
-		cluster.local in-addr.arpa {
-		  bind $LAN.1
+		cluster.local in-addr.arpa ip6.arpa {
+		  bind $CONTROL_PLANE
 		  errors
-		  kubernetes cluster.local in-addr.arpa {
+		  kubernetes cluster.local in-addr.arpa ip6.arpa {
 		    kubeconfig $PKI/admin.conf c
 		  }
 		}
 		. {
-		  bind $LAN.1
+		  bind $CONTROL_PLANE
 		  template ANY ANY {
 		    rcode NXDOMAIN
 		  }
@@ -62,7 +62,7 @@ configure_node() {
 	issue "node$1" "/O=system:nodes/CN=system:node:node$1" "IP:$(node_ip "$1"),DNS:node$1"
 	cat >"$dir/cni/10-pods.conflist" <<-E
 		{"cniVersion": "0.4.0", "name": "pods", "plugins": [
-		  {"type": "ptp", "ipam": {"type": "host-local", "subnet": "$PODS.$1.0/24", "routes": [{"dst": "0.0.0.0/0"}]}},
+		  {"type": "ptp", "ipam": {"type": "host-local", "subnet": "$(pod_range "$1")", "routes": [{"dst": "$ANYWHERE"}]}},
 		  {"type": "portmap", "capabilities": {"portMappings": true}}]}
 	E
 	# Without CAP_SYS_RESOURCE nothing may lower its OOM score or raise a hard limit.
@@ -91,7 +91,7 @@ configure_node() {
 		failSwapOn: false
 		oomScoreAdj: $(</proc/self/oom_score_adj)
 		maxOpenFiles: $(ulimit -Hn)
-		clusterDNS: [$LAN.1]
+		clusterDNS: ["$CONTROL_PLANE"]
 		clusterDomain: cluster.local
 		resolvConf: ""
 		volumePluginDir: /var/lib/kubelet/volumeplugins
@@ -103,10 +103,10 @@ configure_node() {
 		apiVersion: kubeproxy.config.k8s.io/v1alpha1
 		kind: KubeProxyConfiguration
 		clientConnection: {kubeconfig: "$PKI/proxy.conf"}
-		bindAddress: $(node_ip "$1")
+		bindAddress: "$(node_ip "$1")"
 		mode: iptables
-		clusterCIDR: $PODS.0.0/16
-		nodePortAddresses: [$LAN.0/24]
+		clusterCIDR: "$PODS"
+		nodePortAddresses: ["${LAN}0/$LAN_BITS"]
 		oomScoreAdj: $(</proc/self/oom_score_adj)
 		conntrack: {maxPerCore: 0, min: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
 	E

@@ -7,7 +7,7 @@ run_control_plane() {
 	keep etcd etcd --data-dir /var/lib/etcd --unsafe-no-fsync --logger zap \
 		--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
 	# Aggregator routing sends webhook calls to a Service's endpoints, so we need no kube-proxy here.
-	keep apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$LAN.1" \
+	keep apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$CONTROL_PLANE" --bind-address "${ANYWHERE%/*}" \
 		--service-cluster-ip-range "$SERVICES" --enable-aggregator-routing --allow-privileged \
 		--authorization-mode Node,RBAC --client-ca-file "$PKI/ca.crt" \
 		--enable-admission-plugins NodeRestriction,OwnerReferencesPermissionEnforcement \

@@ -18,11 +18,9 @@ fi
 [[ ! -e $K8S/installed ]] || exit 0
 
 if [[ ! -x $K8S/bin/kubelet ]]; then
-	command -v micromamba >/dev/null || die "the namespace cluster needs micromamba on PATH; with a Docker engine, use kind"
 	say "installing Kubernetes $KUBERNETES_VERSION into $K8S"
-	micromamba create -q -y -p "$K8S" --override-channels -c conda-forge \
-		kubernetes-{server,node,client}="$KUBERNETES_VERSION" kubernetes-helm=4.2.0 \
-		etcd=3.4.16 cni-plugins=1.3.0 runc=1.4.1 coredns=1.8.4 jq=1.8.2 >&2
+	conda_create "$K8S" kubernetes-{server,node,client}="$KUBERNETES_VERSION" kubernetes-helm=4.2.0 \
+		etcd=3.4.16 cni-plugins=1.3.0 runc=1.4.1 coredns=1.8.4 jq=1.8.2
 fi
 unpack_programs containerd "$K8S/bin"
 unpack_programs busybox-static "$K8S/bin"

@@ -12,15 +12,15 @@ cmd_up() {
 	[[ $NODES =~ ^[1-9]$ ]] || die "NODES must be 1 to 9"
 	[[ ! -e $STATE ]] || die "$STATE exists; run down first"
 	"$HERE/install.sh"
-	grep -q '^[0-9]*:memory:' /proc/self/cgroup || die "needs a cgroup v1 or hybrid host; use kind on this one"
 	mkdir -p "$STATE"
 	echo "$NODES" >"$STATE/nodes"
+	echo "$IP_FAMILY" >"$STATE/family"
 	plan_cgroups
 	configure_control_plane
 	boot cp
 	on_net cp ip -batch - <<-E
 		link add lan address 02:00:00:00:01:00 type bridge
-		addr add $LAN.1/24 dev lan
+		addr add $CONTROL_PLANE/$LAN_BITS dev lan
 		link set lan up
 		route add $SERVICES via $(node_ip 1)
 	E

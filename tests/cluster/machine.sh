@@ -31,7 +31,12 @@ halt() { # MACHINE
 
 cmd__spawn() {
 	join_cgroups "$1"
-	exec unshare --pid --fork --net --mount --uts --ipc --cgroup --propagation private "$SELF" _init "$1"
+	exec unshare --cgroup "$SELF" _isolate "$1"
+}
+
+cmd__isolate() {
+	vacate_cgroup "$1"
+	exec unshare --pid --fork --net --mount --uts --ipc --propagation private "$SELF" _init "$1"
 }
 
 keep() { # NAME CMD...: restart CMD whenever it exits, as systemd would
@@ -43,28 +48,19 @@ keep() { # NAME CMD...: restart CMD whenever it exits, as systemd would
 }
 
 mount_private_files() { # MACHINE
-	local me=$1 dir=$STATE/$1 name
+	local me=$1 dir=$STATE/$1
 	mount -n -t proc proc /proc
 	mount -n -t tmpfs tmpfs /run
 	mount --bind "$dir/lib" /var/lib
 	mount --bind "$dir/log" /var/log
 	hostname "$me"
-	echo "127.0.0.1 localhost $me" >/run/hosts
-	: >/run/resolv.conf
-	printf %s "$me" | md5sum | cut -c1-32 >/run/machine-id
-	for name in hosts resolv.conf machine-id; do mount --bind "/run/$name" "/etc/$name"; done
-}
-
-# The host's /sys is unmounted outright: kubelet and runc find cgroups through mountinfo.
-mount_own_cgroups() {
-	local name
-	umount -R /sys
-	mount -t sysfs -o ro sysfs /sys
-	mount -t tmpfs tmpfs /sys/fs/cgroup
-	while read -r name _; do
-		mkdir "/sys/fs/cgroup/$name"
-		mount -t cgroup -o "${name/#systemd/none,name=systemd}" cgroup "/sys/fs/cgroup/$name"
-	done <"$STATE/cgroups"
+	# A layer over /etc, since the host may lack these files or have links in their place.
+	mkdir -p /run/etc/{upper,work}
+	mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work overlay /etc
+	rm -f /etc/{hosts,resolv.conf,machine-id}
+	echo "127.0.0.1 localhost $me" >/etc/hosts
+	: >/etc/resolv.conf
+	printf %s "$me" | md5sum | cut -c1-32 >/etc/machine-id
 }
 
 # Global sysctls are read-only; only the per-namespace net tree stays writable.
@@ -93,6 +89,7 @@ cmd__init() { # PID 1 of a machine
 
 	ip link set lo up
 	sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.{all,default}.send_redirects=0
+	if [[ $IP_FAMILY == IPv6 ]]; then sysctl -qw net.ipv6.conf.all.forwarding=1 net.ipv6.conf.{all,default}.accept_dad=0; fi
 	await 30 "the network" test -e "$dir/wired"
 	if [[ $me == cp ]]; then run_control_plane; else run_node "${me#node}"; fi
 	wait # also reaps orphans

@@ -9,14 +9,14 @@ cmd_start-node() {
 	boot "node$1"
 	on_net cp ip link add "node$1" type veth peer name eth0 address "02:00:00:00:00:$(printf %02x "$1")" netns "$(pid_of "node$1")"
 	on_net cp ip link set "node$1" master lan up
-	on_net cp ip route replace "$PODS.$1.0/24" via "$(node_ip "$1")"
+	on_net cp ip route replace "$(pod_range "$1")" via "$(node_ip "$1")"
 	{
-		echo "addr add $(node_ip "$1")/24 dev eth0"
+		echo "addr add $(node_ip "$1")/$LAN_BITS dev eth0"
 		echo "link set eth0 up"
 		echo "route add $SERVICES dev eth0" # a ClusterIP must be routable before DNAT sees it
 		# Drop packets for a deleted Pod silently. A prompt ICMP error would flatter failover times.
-		echo "route add blackhole $PODS.$1.0/24"
-		for n in $(node_list); do ((n == $1)) || echo "route add $PODS.$n.0/24 via $(node_ip "$n")"; done
+		echo "route add blackhole $(pod_range "$1")"
+		for n in $(node_list); do ((n == $1)) || echo "route add $(pod_range "$n") via $(node_ip "$n")"; done
 	} | on_net "node$1" ip -batch -
 	touch "$STATE/node$1/wired"
 }
@@ -44,6 +44,7 @@ cmd_enforce-policies() { # on|off
 	local n
 	case ${1:-} in
 	on)
+		[[ $IP_FAMILY == IPv4 ]] || die "this cluster enforces NetworkPolicies only over IPv4"
 		touch "$STATE/enforcing"
 		for n in $(node_list); do await 60 "node$n to enforce policies" inside "node$n" iptables -S KUBE-ROUTER-FORWARD; done
 		;;

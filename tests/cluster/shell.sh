@@ -20,3 +20,9 @@ await() { # SECONDS WHAT CMD...
 
 # usage prints the comment that opens a script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$1" >&2; exit 2; }
+
+conda_create() { # PREFIX PACKAGE...
+	command -v micromamba >/dev/null || die "needs micromamba on PATH, to install ${*:2}"
+	rm -rf "$1"
+	micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}

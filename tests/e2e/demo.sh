@@ -10,7 +10,7 @@ set -euo pipefail
 . "$ROOT/tests/e2e/driver.sh"
 
 export STATE=$ROOT/.cache/demo
-PATH=$PATH:$K8S/bin
+PATH=$PATH:$K8S/bin:$CACHE/bin
 build=$ROOT/tests/images/build.sh
 
 start_cluster() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Writes images in the format of `docker save`, without a daemon. Equal inputs give equal bytes.
 
-digest() { openssl sha256 -r "$1" | cut -c1-64; }
+digest() { sha256sum "$1" | cut -c1-64; }
 
 add_busybox() { # ROOTFS BUSYBOX
 	local applet

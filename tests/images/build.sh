@@ -23,8 +23,7 @@ set -euo pipefail
 
 WHEEL=0.3.13.post1
 OWN=$ROOT/.cache/images # what is built from this checkout
-PATH=$PATH:$K8S/bin
-command -v jq >/dev/null || need_packages jq
+PATH=$("$ROOT/tests/tools.sh" jq):$PATH
 
 go_build() { # DIR VERSION PACKAGE...
 	(cd "$ROOT" && CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -o "$1/" \

@@ -26,10 +26,7 @@ once() {
 	printf %s "$2" >"$part/.inputs"
 }
 
-install_python() { # PREFIX
-	command -v micromamba >/dev/null || die "the engines need micromamba on PATH, for conda-forge's torch"
-	micromamba create -q -y -p "$1" --override-channels -c conda-forge "${CONDA_PACKAGES[@]}"
-}
+install_python() { conda_create "$1" "${CONDA_PACKAGES[@]}"; }
 
 install_wheels() { # REQUIREMENTS VENV
 	"$DIR/python/bin/uv" venv -q --system-site-packages --python "$DIR/python/bin/python" "$2"
