@@ -47,6 +47,9 @@ func Inject(pod *corev1.Pod, target EngineTarget) (warnings []string, faults fie
 	for _, variable := range clientEnv(target.Protocol) {
 		in.offerEnv(variable)
 	}
+	if target.IPv6 {
+		in.offerEnv(ipv6Env())
+	}
 	in.reachStore()
 	return in.warnings, in.faults
 }

@@ -21,13 +21,15 @@ type EngineTarget struct {
 	DiskTier bool
 	// MixedProtocols is true if some members use another transport than Protocol.
 	MixedProtocols bool
+	// IPv6 is true if members are reached over IPv6.
+	IPv6 bool
 }
 
 // EngineTarget describes a Binding's cache. It reads no status, so a failover does not change it.
 func (c Config) EngineTarget(backend *v1alpha1.KVCacheBackend, binding *v1alpha1.KVCachePoolBinding) EngineTarget {
 	domain := binding.Spec.Domain
 	target := EngineTarget{
-		Address: c.ClientEndpoint(backend), DiskTier: backend.HasDiskTier(),
+		Address: c.ClientEndpoint(backend), DiskTier: backend.HasDiskTier(), IPv6: backend.Spec.IPFamily == v1alpha1.IPv6,
 		BlockSize: domain.BlockSize, DType: domain.DType, KeyScope: binding.Spec.KeyScope,
 	}
 	target.Protocol, target.MixedProtocols = engineProtocol(backend)

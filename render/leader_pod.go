@@ -138,6 +138,9 @@ func leaderFlags(cfg Config, backend *v1alpha1.KVCacheBackend) []string {
 		// The address is the replica's identity. Replicas that share the default one all serve.
 		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
 	}
+	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+		flags = append(flags, ipv6Flags(leader)...)
+	}
 	if leader.MultiTenancyEnabled() {
 		flags = append(flags, flagTenants, "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
 	}

@@ -107,6 +107,9 @@ func memberEnv(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.Mem
 		numberEnv(envMemberSetupRetries, 2),
 	}
 	env = append(env, RPCTimeoutEnv()...)
+	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+		env = append(env, ipv6Env())
+	}
 	if group.Medium == v1alpha1.MediumDRAM {
 		for _, name := range HiddenDeviceEnvNames() {
 			env = append(env, corev1.EnvVar{Name: name, Value: "void"})

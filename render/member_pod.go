@@ -47,6 +47,9 @@ func memberTemplate(cfg Config, backend *v1alpha1.KVCacheBackend, group *v1alpha
 		pod.RuntimeClassName = &group.RuntimeClassName
 	}
 	mountInMember(pod, corev1.VolumeMount{Name: "tmp", MountPath: memberScratchPath}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+		pod.Containers[0].ReadinessProbe.ProbeHandler = loopbackProbe(group.Port)
+	}
 	addHostPaths(pod, group.HostPaths)
 	if OnHostNetwork(backend.TransportOf(group).Protocol) {
 		addFabric(pod, group.Port)

@@ -127,3 +127,23 @@ func TestAnExternalMasterIsAFaultIfSilentOrAStandbyForLong(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodOfAnotherIPFamilyNamesTheFieldToSet(t *testing.T) {
+	for _, c := range []struct {
+		family        v1alpha1.IPFamily
+		address, want string
+		args          []string
+	}{
+		{"", "::1", "ipFamily: IPv6", nil},
+		{v1alpha1.IPv6, "127.0.0.1", "ipFamily: IPv4", nil},
+		{"", "::1", "", []string{"-metrics_host=::"}},
+		{"", "127.0.0.1", "", nil},
+		{v1alpha1.IPv6, "", "", nil},
+	} {
+		v := settledView()
+		v.backend.Spec.IPFamily, v.backend.Leader().ExtraArgs, v.pods[0].Status.PodIP = c.family, c.args, c.address
+		if got := ipFamilyMismatch(v.backend, v.pods[0]).Message; (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}

@@ -1,9 +1,14 @@
 package leader
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	netutils "k8s.io/utils/net"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,6 +26,7 @@ const (
 	reasonLeaseAccessDenied       = "LeaseAccessDenied"
 	reasonNotServing              = "NotServing"
 	reasonUnreachable             = "Unreachable"
+	reasonIPFamilyMismatch        = "IPFamilyMismatch"
 	reasonPaused                  = "Paused"
 )
 
@@ -74,6 +80,21 @@ func startFailure(pod *corev1.Pod) diagnose.Problem {
 	return diagnose.Problem{}
 }
 
+// ipFamilyMismatch reports a Pod whose address is of a family on which the store was not told to work.
+func ipFamilyMismatch(backend *v1alpha1.KVCacheBackend, pod *corev1.Pod) diagnose.Problem {
+	family := v1alpha1.IPv4
+	if netutils.IsIPv6String(pod.Status.PodIP) {
+		family = v1alpha1.IPv6
+	}
+	// Without ipFamily, users may have set the addresses themselves, through extraArgs and extraEnv.
+	byHand := backend.Spec.IPFamily == "" && backend.Leader() != nil &&
+		slices.ContainsFunc(backend.Leader().ExtraArgs, func(arg string) bool { return strings.Contains(arg, "metrics_host") })
+	if pod.Status.PodIP == "" || byHand || family == cmp.Or(backend.Spec.IPFamily, v1alpha1.IPv4) {
+		return diagnose.Problem{}
+	}
+	return diagnose.Problem{Reason: reasonIPFamilyMismatch, Message: fmt.Sprintf("Pod %s has an %s address: set `spec.ipFamily: %[2]s`", pod.Name, family)}
+}
+
 // podProblem returns the first fault among the Pods of the wanted template. Older ones are about to go.
 func (o observation) podProblem() diagnose.Problem {
 	set := o.currentSet()
@@ -84,7 +105,7 @@ func (o observation) podProblem() diagnose.Problem {
 		if !o.current(pod) {
 			continue
 		}
-		if failure := startFailure(pod); failure.Reason != "" {
+		if failure := cmp.Or(startFailure(pod), ipFamilyMismatch(o.backend, pod)); failure.Reason != "" {
 			return failure
 		}
 		// A standby is never Ready, so an exit that it has long recovered from would count for ever.

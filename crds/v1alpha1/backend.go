@@ -65,6 +65,10 @@ type BackendSpec struct {
 	// +optional
 	// +default={}
 	Transport *Transport `json:"transport,omitempty"`
+	// IPFamily is the family of the Pods' first address, on which members and engines reach each other.
+	// Left out, it is IPv4. IPv6 needs Mooncake 0.3.13 or later. Changing it restarts the store.
+	// +optional
+	IPFamily IPFamily `json:"ipFamily,omitempty"`
 	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
 	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
 	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
@@ -74,6 +78,17 @@ type BackendSpec struct {
 	// +required
 	Connection Connection `json:"connection"`
 }
+
+// IPFamily names a version of the Internet Protocol.
+// +enum
+type IPFamily string
+
+const (
+	// IPv4 is version 4.
+	IPv4 IPFamily = "IPv4"
+	// IPv6 is version 6.
+	IPv6 IPFamily = "IPv6"
+)
 
 // QuotaPolicy says how a backend's memory is divided.
 // +enum

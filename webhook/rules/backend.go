@@ -61,6 +61,7 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		checkLeader(r, backend.Leader())
 		rules.checkImages(r, backend)
 		checkFabrics(r, backend)
+		checkIPFamily(r, backend)
 		rules.warnOfHardware(r, backend)
 		checkSurvival(r, backend)
 		checkUpdates(r, backend.Managed().Updates)

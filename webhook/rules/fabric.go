@@ -40,6 +40,13 @@ func checkFabrics(r *Result, backend *v1alpha1.KVCacheBackend) {
 	}
 }
 
+func checkIPFamily(r *Result, backend *v1alpha1.KVCacheBackend) {
+	if backend.Spec.IPFamily == v1alpha1.IPv6 && backend.HasDiskTier() {
+		r.refuse(field.Invalid(specPath.Child("ipFamily"), v1alpha1.IPv6,
+			"a member serves its disk only over IPv4, so no engine could read those keys; remove localDisks"))
+	}
+}
+
 func checkTransport(r *Result, path *field.Path, transport v1alpha1.Transport) {
 	if slices.Contains([]v1alpha1.Protocol{v1alpha1.ProtocolROCM, v1alpha1.ProtocolMUSA, v1alpha1.ProtocolMACA}, transport.Protocol) {
 		r.warn(path.Child("protocol"), "the store has no %s transport, so members and engines use TCP; set RDMA to use a fabric", transport.Protocol)

@@ -32,3 +32,8 @@ func TestMixedTransportsAreRefusedWhenNewAndWarnedOfWhenStored(t *testing.T) {
 	expect(t, alone.Backend(backend(t, managed("", sized, sized+", name: b, transport: {protocol: TCP}")), nil))
 	expect(t, alone.Backend(backend(t, group(rdma)), backend(t, leader(""))), "warn keep tcp...restarted with rdma", "warn restarts the members")
 }
+
+func TestADiskTierIsRefusedOverIPv6(t *testing.T) {
+	expect(t, alone.Backend(backend(t, "ipFamily: IPv6, "+leader("")), nil))
+	expect(t, alone.Backend(backend(t, "ipFamily: IPv6, "+group("localDisks: [{path: /mnt/nvme/kv, capacity: 100Gi}]")), nil), "refuse ipFamily...remove localDisks")
+}

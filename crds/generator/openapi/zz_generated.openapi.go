@@ -422,6 +422,14 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_BackendSpec(ref comm
 							Ref:         ref("github.com/kvcache-operator/kvcache-operator/crds/v1alpha1.Transport"),
 						},
 					},
+					"ipFamily": {
+						SchemaProps: spec.SchemaProps{
+							Description: "IPFamily is the family of the Pods' first address, on which members and engines reach each other. Left out, it is IPv4. IPv6 needs Mooncake 0.3.13 or later. Changing it restarts the store.\n\nPossible enum values:\n - `\"IPv4\"` is version 4.\n - `\"IPv6\"` is version 6.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"IPv4", "IPv6"},
+						},
+					},
 					"quotaPolicy": {
 						SchemaProps: spec.SchemaProps{
 							Description: "QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.\n\nPossible enum values:\n - `\"Fair\"` has the operator divide the memory by guarantees and demand.\n - `\"Proportional\"` asks the store for each ceiling, and lets it shrink them all alike.",

@@ -61,6 +61,7 @@ func slightCPU() *corev1.ResourceRequirements {
 func (e *Env) NewBackend(t testing.TB, prefix string, options ...BackendOption) *Backend {
 	t.Helper()
 	object := &v1alpha1.KVCacheBackend{ObjectMeta: suiteMeta("", UniqueName(prefix))}
+	object.Spec.IPFamily = e.ipFamily(t)
 	object.Spec.Connection.Managed = &v1alpha1.Managed{
 		Leader: &v1alpha1.Leader{
 			ElectionBackend: v1alpha1.ElectionNone,

@@ -81,6 +81,9 @@ func (b *Backend) newClient(t testing.TB, namespace, tenant string, options []Cl
 		{Name: "MC_RPC_CONNECT_TIMEOUT_MS", Value: "1000"},
 		{Name: "MC_RPC_TIMEOUT_MS", Value: "2000"},
 	}
+	if b.env.ipFamily(t) == v1alpha1.IPv6 {
+		ClientEnv("MC_USE_IPV6", "1")(pod)
+	}
 	for _, option := range options {
 		option(pod)
 	}

@@ -18,10 +18,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from mooncake.store import MooncakeDistributedStore
 
+FAMILY = socket.AF_INET6 if "MC_USE_IPV6" in os.environ else socket.AF_INET
+
 
 def own_address(master):
     """The address that the route to the master leaves from. No packet is sent."""
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+    with socket.socket(FAMILY, socket.SOCK_DGRAM) as probe:
         probe.connect((master.rsplit(":", 1)[0], 1))
         return probe.getsockname()[0]
 
@@ -245,4 +247,5 @@ tenant, store = connect()
 writer = Writer()
 batches = []  # A transfer that was given up on may still write to its memory, so none is freed.
 writing = threading.Thread(target=writer.run, daemon=True)
+ThreadingHTTPServer.address_family = FAMILY
 ThreadingHTTPServer(("", 8000), Handler).serve_forever()

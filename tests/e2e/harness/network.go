@@ -56,3 +56,14 @@ func (b *Backend) Isolate(t testing.TB, pods map[string]string, rule networkingv
 		}
 	})
 }
+
+// ipFamily returns IPv6 on such a cluster, and otherwise leaves the field out as most users do.
+func (e *Env) ipFamily(t testing.TB) v1alpha1.IPFamily {
+	t.Helper()
+	service, err := e.Kube.CoreV1().Services(metav1.NamespaceDefault).Get(t.Context(), "kubernetes", metav1.GetOptions{})
+	check(t, "finding the API server", err)
+	if netip.MustParseAddr(service.Spec.ClusterIP).Is6() {
+		return v1alpha1.IPv6
+	}
+	return ""
+}

@@ -56,7 +56,7 @@ func serve(term context.Context, flags masterFlags, admin *admin) error {
 			}
 			return errors.Join(errors.New("the master ended"), err)
 		case <-poll:
-			if listening(upstream) && listening(flags.identity()) {
+			if listening(upstream) && listening(net.JoinHostPort(flags.get("rpc_address", ""), flags.get("rpc_port", "50051"))) {
 				admin.serveFrom(upstream)
 				poll = nil
 			}

@@ -2382,6 +2382,17 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              ipFamily:
+                description: |-
+                  IPFamily is the family of the Pods' first address, on which members and engines reach each other. Left out, it is IPv4. IPv6 needs Mooncake 0.3.13 or later. Changing it restarts the store.
+
+                  Possible enum values:
+                   - `"IPv4"` is version 4.
+                   - `"IPv6"` is version 6.
+                enum:
+                - IPv4
+                - IPv6
+                type: string
               quotaPolicy:
                 description: |-
                   QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.

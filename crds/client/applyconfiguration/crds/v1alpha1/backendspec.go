@@ -23,6 +23,9 @@ type BackendSpecApplyConfiguration struct {
 	ImagePullSecrets []v1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 	// Transport is how cached data travels between members and engines.
 	Transport *TransportApplyConfiguration `json:"transport,omitempty"`
+	// IPFamily is the family of the Pods' first address, on which members and engines reach each other.
+	// Left out, it is IPv4. IPv6 needs Mooncake 0.3.13 or later. Changing it restarts the store.
+	IPFamily *crdsv1alpha1.IPFamily `json:"ipFamily,omitempty"`
 	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
 	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
 	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
@@ -76,6 +79,14 @@ func (b *BackendSpecApplyConfiguration) WithImagePullSecrets(values ...v1.LocalO
 // If called multiple times, the Transport field is set to the value of the last call.
 func (b *BackendSpecApplyConfiguration) WithTransport(value *TransportApplyConfiguration) *BackendSpecApplyConfiguration {
 	b.Transport = value
+	return b
+}
+
+// WithIPFamily sets the IPFamily field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the IPFamily field is set to the value of the last call.
+func (b *BackendSpecApplyConfiguration) WithIPFamily(value crdsv1alpha1.IPFamily) *BackendSpecApplyConfiguration {
+	b.IPFamily = &value
 	return b
 }
 
