@@ -48,6 +48,17 @@ type Event[T Object] struct {
 	Deleted bool
 }
 
+// ChangesIdentity reports whether the object came, went, or was replaced by another of its name.
+func (e Event[T]) ChangesIdentity() bool {
+	var none T
+	return e.Old == none || e.Old.GetUID() != e.Object.GetUID()
+}
+
+// ChangesSpec is true for a change of identity too.
+func (e Event[T]) ChangesSpec() bool {
+	return e.ChangesIdentity() || e.Old.GetGeneration() != e.Object.GetGeneration()
+}
+
 // Get returns an object of the cache's own namespace, or a cluster-scoped one.
 func (c *Cache[T]) Get(name string) (T, bool) { return c.GetIn(c.namespace, name) }
 

@@ -49,7 +49,7 @@ func (v view) wantsNoOtherCount() bool {
 }
 
 // scaleWhileHeld changes only the count of the Deployment that runs, where that is safe.
-func (h *handler) scaleWhileHeld(ctx context.Context, v view, p plan) error {
+func (h *workloadHandler) scaleWhileHeld(ctx context.Context, v view, p plan) error {
 	state, live := p.state, *p.state.Deployment
 	live.Outdated, state.Deployment = false, &live
 	leader := v.backend.Leader()

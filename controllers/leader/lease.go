@@ -55,7 +55,7 @@ func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease 
 	return lease
 }
 
-func (h *handler) ensureLease(ctx context.Context, v view) error {
+func (h *workloadHandler) ensureLease(ctx context.Context, v view) error {
 	rendered := render.LeaderLease(h.Config, v.backend)
 	if v.mayCreateLease() {
 		rendered.Spec.LeaseTransitions = new(v.recorded().Transitions)
@@ -78,36 +78,12 @@ func (h *handler) ensureLease(ctx context.Context, v view) error {
 	return nil
 }
 
-// releaseDeadHolder spares the standbys their wait, since a master never gives its Lease up.
-func (h *handler) releaseDeadHolder(ctx context.Context, v view) error {
-	if !v.ownsLease() || h.witness.Judge(v.lease, v.pods) == election.Alive {
-		return nil
-	}
-	var err error
-	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); !v.ownsLease() {
-		return err
-	}
-	cause := h.witness.Judge(v.lease, v.pods)
-	if cause == election.Alive {
-		return nil
-	}
-	blank := v.lease.DeepCopy()
-	blank.Spec.HolderIdentity = new("")
-	if err := h.swapLease(ctx, blank); err != nil {
-		return err
-	}
-	h.metrics.releases.WithLabelValues(v.backend.Name, string(cause)).Inc()
-	why := map[election.Cause]string{election.Ended: "whose container has ended", election.Expired: "which stopped renewing it"}[cause]
-	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaseReleased, "Released the Lease of %s, %s", election.Holder(v.lease), why)
-	return nil
-}
-
 // swapLease fails with a conflict if anyone has written the Lease since it was read.
-func (h *handler) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	written, err := h.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
+func (s *shared) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	written, err := s.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
 	if err != nil {
 		return fmt.Errorf("updating Lease %s: %w", lease.Name, err)
 	}
-	h.Caches.Leases.Wrote(written)
+	s.Caches.Leases.Wrote(written)
 	return nil
 }

@@ -26,10 +26,10 @@ type plan struct {
 	hold render.Hold
 }
 
-func (h *handler) plan(v view) plan {
-	p := plan{state: v.state(), desired: render.LeaderDeployment(h.renderConfig(v), v.backend)}
+func (s *shared) plan(v view) plan {
+	p := plan{state: v.state(), desired: render.LeaderDeployment(s.renderConfig(v), v.backend)}
 	if v.deployment != nil {
-		p.state.Deployment.Outdated = !render.SameLeaderTemplate(v.deployment, p.desired) || h.editedByHand(p)
+		p.state.Deployment.Outdated = !render.SameLeaderTemplate(v.deployment, p.desired) || s.editedByHand(p)
 	}
 	leader := v.backend.Leader()
 	p.Plan = rollout.Decide(rollout.Want{Mode: leader.Election(), Replicas: leader.ReplicaCount()}, p.state)
@@ -38,32 +38,32 @@ func (h *handler) plan(v view) plan {
 	if p.Recreate {
 		p.desired.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
-	p.hold = v.holdOf(p, h.Clock.Now())
+	p.hold = v.holdOf(p, s.Clock.Now())
 	return p
 }
 
 // editedByHand spots drift in an unelected leader's template, whose repair replaces the Pod as any change does.
-func (h *handler) editedByHand(p plan) bool {
+func (s *shared) editedByHand(p plan) bool {
 	live := p.state.Deployment
-	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && h.Children.Deployments.Differs(p.desired)
+	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.desired)
 }
 
 // renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
 // Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
-func (h *handler) renderConfig(v view) render.Config {
+func (s *shared) renderConfig(v view) render.Config {
 	if v.deployment == nil {
-		return h.Config
+		return s.Config
 	}
 	if serving := v.servingSet(); serving != nil && serving != v.currentSet() {
-		if kept, unchanged := render.KeepLeader(h.Config, v.backend, serving); unchanged {
+		if kept, unchanged := render.KeepLeader(s.Config, v.backend, serving); unchanged {
 			return kept
 		}
 	}
 	stuck := v.find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && v.current(pod) }) != nil
 	if stuck && v.find(func(pod *corev1.Pod) bool { return v.current(pod) && running(pod) }) == nil {
-		return h.Config
+		return s.Config
 	}
-	return render.KeepSupervisor(h.Config, v.backend, v.deployment)
+	return render.KeepSupervisor(s.Config, v.backend, v.deployment)
 }
 
 func cannotPullSupervisor(pod *corev1.Pod) bool {

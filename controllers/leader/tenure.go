@@ -52,6 +52,8 @@ func (v view) tenure() tenure {
 		Transitions: recorded.Transitions,
 		Replicas:    v.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
 		Standbys:    v.count(v.standsBy),
+		// A Deployment that is yet to be made gets the latest.
+		TemplateRevision: render.LatestTemplateRevision,
 	}, handover: v.backend.Status.Handover}
 	if v.deployment != nil {
 		t.TemplateRevision = render.TemplateRevisionOf(v.deployment)

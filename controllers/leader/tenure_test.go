@@ -66,7 +66,7 @@ func TestAPodIsDeposedOnlyOnceItsSuccessorServes(t *testing.T) {
 	} {
 		v := settledView()
 		test.change(&v)
-		if pod, _ := v.deposed(newMemory().pastLeaders(v)); (pod != nil) != test.deposed || pod != nil && pod.Name != "a" {
+		if pod, _ := v.deposed(map[string]time.Time{"a": v.recorded().Since.Time}); (pod != nil) != test.deposed || pod != nil && pod.Name != "a" {
 			t.Errorf("%s: deposed is %v", name, pod)
 		}
 	}
@@ -93,30 +93,5 @@ func TestADeletedLeaseIsLeftToARunningMaster(t *testing.T) {
 	crash(v.pods[1], "Error", "")
 	if !v.mayCreateLease() {
 		t.Error("the Lease would not be created although no master runs")
-	}
-}
-
-func TestOnlyTheFirstStatusOfAStartingBackendMayWait(t *testing.T) {
-	for name, test := range map[string]struct {
-		reported, runs bool
-		age            time.Duration
-		want           bool
-	}{
-		"new":           {want: true},
-		"reported":      {reported: true},
-		"a master runs": {runs: true},
-		"kept waiting":  {age: firstReportWithin},
-	} {
-		v := settledView()
-		v.backend.CreationTimestamp.Time = podsStarted
-		if !test.reported {
-			v.backend.Status.Leader = nil
-		}
-		if !test.runs {
-			v.pods = nil
-		}
-		if got := v.startsUnreported(podsStarted.Add(test.age)); got != test.want {
-			t.Errorf("%s: got %t", name, got)
-		}
 	}
 }

@@ -33,20 +33,20 @@ type view struct {
 	snapshot store.Snapshot
 }
 
-func (h *handler) cached(backend *v1alpha1.KVCacheBackend) view {
-	v := view{backend: backend, sets: h.Caches.ReplicaSets.OfBackend(backend.Name)}
-	if deployment, found := h.Caches.Deployments.Get(v.name()); found && metav1.IsControlledBy(deployment, backend) {
+func (s *shared) cached(backend *v1alpha1.KVCacheBackend) view {
+	v := view{backend: backend, sets: s.Caches.ReplicaSets.OfBackend(backend.Name)}
+	if deployment, found := s.Caches.Deployments.Get(v.name()); found && metav1.IsControlledBy(deployment, backend) {
 		v.deployment = deployment
 	}
-	v.pods = slices.DeleteFunc(h.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
-	v.lease, _ = h.Caches.Leases.Get(v.name())
-	v.snapshot, _ = h.Store.SnapshotOf(backend)
+	v.pods = slices.DeleteFunc(s.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
+	v.lease, _ = s.Caches.Leases.Get(v.name())
+	v.snapshot, _ = s.Store.SnapshotOf(backend)
 	return v
 }
 
 // live reads a view's objects again from the API server, in the order that rollout.State asks for.
-func (h *handler) live(ctx context.Context, v view) (view, error) {
-	deployment, found, err := h.Children.Deployments.Live(ctx, v.name())
+func (s *shared) live(ctx context.Context, v view) (view, error) {
+	deployment, found, err := s.Children.Deployments.Live(ctx, v.name())
 	if err != nil {
 		return v, err
 	}
@@ -54,16 +54,16 @@ func (h *handler) live(ctx context.Context, v view) (view, error) {
 		return v, &children.ForeignError{Kind: "Deployment", Namespace: deployment.Namespace, Name: deployment.Name}
 	}
 	ours := metav1.ListOptions{LabelSelector: labels.FormatLabels(render.Selector(v.backend.Name, render.ComponentLeader))}
-	sets, err := h.Kube.AppsV1().ReplicaSets(h.Config.StoreNamespace).List(ctx, ours)
+	sets, err := s.Kube.AppsV1().ReplicaSets(s.Config.StoreNamespace).List(ctx, ours)
 	if err != nil {
 		return v, fmt.Errorf("listing the leader's ReplicaSets: %w", err)
 	}
-	pods, err := h.Kube.CoreV1().Pods(h.Config.StoreNamespace).List(ctx, ours)
+	pods, err := s.Kube.CoreV1().Pods(s.Config.StoreNamespace).List(ctx, ours)
 	if err != nil {
 		return v, fmt.Errorf("listing the leader's Pods: %w", err)
 	}
 	v.deployment, v.sets, v.pods = deployment, informers.Pointers(sets.Items), slices.DeleteFunc(informers.Pointers(pods.Items), election.Finished)
-	v.lease, _, err = h.Children.Leases.Live(ctx, v.name())
+	v.lease, _, err = s.Children.Leases.Live(ctx, v.name())
 	return v, err
 }
 
@@ -79,7 +79,7 @@ func (v view) recorded() v1alpha1.LeaderStatus {
 
 // isNew means that the backend has had no other spec and no Pod, so a stale cache can hide no rival.
 func (v view) isNew() bool {
-	return v.backend.Generation == 1 && v.deployment == nil && len(v.sets)+len(v.pods) == 0 && v.recorded() == v1alpha1.LeaderStatus{}
+	return v.backend.Generation == 1 && v.deployment == nil && len(v.sets)+len(v.pods) == 0 && v.recorded().Since == nil && v.recorded().Transitions == 0
 }
 
 func named(name string) func(*corev1.Pod) bool {

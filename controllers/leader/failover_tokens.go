@@ -17,7 +17,7 @@ func (v view) lockedOut(accountMade, now time.Time) *corev1.Pod {
 	})
 }
 
-func (h *handler) deleteLockedOut(ctx context.Context, v view) error {
+func (h *failoverHandler) deleteLockedOut(ctx context.Context, v view) error {
 	account, found := h.Caches.ServiceAccounts.Get(v.name())
 	if !found || v.lockedOut(account.CreationTimestamp.Time, h.Clock.Now()) == nil {
 		return nil

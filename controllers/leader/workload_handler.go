@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,18 +13,49 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// policyPatience is how long a new backend waits in silence for the ledger to make its policy.
+// policyPatience is how long a new backend waits for the ledger to make its policy before status names the wait.
 const policyPatience = 3 * time.Second
 
+// workloadHandler keeps the leader's children as the backend's spec asks, one safe step at a time.
+type workloadHandler struct {
+	*shared
+
+	queue *queue.Queue[string]
+}
+
+func newWorkloadHandler(s *shared, queues *queue.Factory) *workloadHandler {
+	h := &workloadHandler{shared: s}
+	h.queue = queue.New(queues, "leader", h.reconcile)
+	return h
+}
+
+func (h *workloadHandler) enqueue(backend string) { h.queue.Add(backend) }
+
+func (h *workloadHandler) forget(backend string) { h.workloadFaults.Forget(backend) }
+
+func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
+	backend, found := h.managedBackend(name)
+	if !found {
+		return nil
+	}
+	err := h.Children.Adopt(ctx, backend, render.ComponentLeader)
+	if err == nil {
+		err = errors.Join(h.ensureWorkload(ctx, h.cached(backend)), h.resumeRecreate(ctx, h.cached(backend)))
+	}
+	h.workloadFaults.Record(backend, err)
+	return err
+}
+
 // ensureWorkload takes the rollout's next step. The caches say only whether there is one to take.
-func (h *handler) ensureWorkload(ctx context.Context, v view) error {
+func (h *workloadHandler) ensureWorkload(ctx context.Context, v view) error {
 	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, v.backend)); err != nil {
 		return err
 	}
-	// The admin port has no authentication. The policy's own error says why it is missing.
+	// The admin port has no authentication. The network handler's fault says why the policy is missing.
 	if h.Caches.LacksNetworkPolicy(v.backend, v.name()) {
 		return nil
 	}
@@ -65,7 +97,7 @@ func (h *handler) ensureWorkload(ctx context.Context, v view) error {
 	return nil
 }
 
-func (h *handler) callsForWrite(v view, p plan) bool {
+func (h *workloadHandler) callsForWrite(v view, p plan) bool {
 	changesDeployment := !p.Postponed && h.Children.Deployments.Differs(p.desired)
 	createsLease := p.Rights == rollout.Grant && v.mayCreateLease()
 	removesRBAC := p.Rights == rollout.Withdraw && h.Children.OwnsAny(v.backend, h.electionChildren(v)...)
@@ -74,7 +106,7 @@ func (h *handler) callsForWrite(v view, p plan) bool {
 
 // wouldRestartForAScale reports whether a write that is to change only the count would change the template,
 // through a mutating webhook that was installed after the leader started.
-func (h *handler) wouldRestartForAScale(ctx context.Context, v view, p plan) (bool, error) {
+func (h *workloadHandler) wouldRestartForAScale(ctx context.Context, v view, p plan) (bool, error) {
 	if p.Step != rollout.Settled && p.Step != rollout.Scaling || !h.Children.Deployments.Differs(p.desired) {
 		return false, nil
 	}
@@ -88,7 +120,7 @@ func (h *handler) wouldRestartForAScale(ctx context.Context, v view, p plan) (bo
 }
 
 // scale uses the subresource, which such a webhook does not see.
-func (h *handler) scale(ctx context.Context, v view, replicas int32) error {
+func (h *workloadHandler) scale(ctx context.Context, v view, replicas int32) error {
 	if replicas == ptr.Deref(v.deployment.Spec.Replicas, 1) {
 		return nil
 	}
@@ -104,7 +136,7 @@ func (h *handler) scale(ctx context.Context, v view, replicas int32) error {
 	return err
 }
 
-func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
+func (h *workloadHandler) applyDeployment(ctx context.Context, v view, p plan) error {
 	if p.Postponed {
 		return nil
 	}
@@ -127,16 +159,16 @@ func (h *handler) applyDeployment(ctx context.Context, v view, p plan) error {
 }
 
 // lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
-func (h *handler) lacksPolicy(v view) bool {
-	return v.backend.MultiTenancyEnabled() && !h.Children.ConfigMaps.Owned(v.backend, render.PolicyName(v.backend.Name))
+func (s *shared) lacksPolicy(v view) bool {
+	return v.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(v.backend, render.PolicyName(v.backend.Name))
 }
 
-func (h *handler) justCreated(v view) bool {
-	return v.isNew() && h.Clock.Since(v.backend.CreationTimestamp.Time) < policyPatience
+func (s *shared) justCreated(v view) bool {
+	return v.isNew() && s.Clock.Since(v.backend.CreationTimestamp.Time) < policyPatience
 }
 
 // awaitPolicy looks for a foreign ConfigMap, which would keep the wait from ever ending.
-func (h *handler) awaitPolicy(ctx context.Context, v view) error {
+func (h *workloadHandler) awaitPolicy(ctx context.Context, v view) error {
 	h.queue.AddAfter(v.backend.Name, policyPatience)
 	if h.justCreated(v) {
 		return nil
@@ -148,7 +180,7 @@ func (h *handler) awaitPolicy(ctx context.Context, v view) error {
 	return err
 }
 
-func (h *handler) grantRights(ctx context.Context, v view) error {
+func (h *workloadHandler) grantRights(ctx context.Context, v view) error {
 	if err := h.ensureLease(ctx, v); err != nil {
 		return err
 	}
@@ -156,6 +188,6 @@ func (h *handler) grantRights(ctx context.Context, v view) error {
 }
 
 // electionChildren returns the children that only an elected leader has.
-func (h *handler) electionChildren(v view) []render.Object {
+func (h *workloadHandler) electionChildren(v view) []render.Object {
 	return append([]render.Object{render.LeaderLease(h.Config, v.backend)}, render.LeaderRBAC(h.Config, v.backend)...)
 }

@@ -6,15 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	netutils "k8s.io/utils/net"
-
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-
 	corev1 "k8s.io/api/core/v1"
+	netutils "k8s.io/utils/net"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 // Reasons of conditions that a fault has made False, beside those of diagnose and children.

@@ -18,7 +18,7 @@ const annotationFinishedPod = v1alpha1.GroupName + "/finished-pod"
 
 // resumeRecreate has the Deployment controller look again. Under Recreate it waits for the old Pod's
 // removal, and so misses the end of one that another's finalizer keeps in the API.
-func (h *handler) resumeRecreate(ctx context.Context, v view) error {
+func (h *workloadHandler) resumeRecreate(ctx context.Context, v view) error {
 	if v.deployment == nil || v.deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType || len(v.pods) > 0 {
 		return nil
 	}

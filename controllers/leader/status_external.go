@@ -13,7 +13,7 @@ import (
 )
 
 // reportExternal says nothing until the address in the spec has been polled, so an operator restart changes no status.
-func (h *handler) reportExternal(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+func (h *statusHandler) reportExternal(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
 	snapshot, _ := h.Store.SnapshotOf(backend)
 	admin := v1alpha1.Address(h.Config.Endpoints(backend), v1alpha1.EndpointAdmin)
 	if len(snapshot.Masters) != 1 || snapshot.Masters[0].Address != admin {

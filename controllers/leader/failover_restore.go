@@ -22,8 +22,8 @@ func (v view) mayRestore(deleted *coordinationv1.Lease) bool {
 
 // restoreLease puts a deleted Lease back as it was. Its holder would do so within a second, but
 // Mooncake's standbys look five times a second, and the first to find none takes over.
-func (h *handler) restoreLease(ctx context.Context, v view) error {
-	deleted := h.memory.takeDeletedLease(v.backend.Name)
+func (h *failoverHandler) restoreLease(ctx context.Context, v view) error {
+	deleted := h.deletedLeases.Delete(v.backend.Name)
 	if deleted == nil || !v.mayRestore(deleted) {
 		return nil
 	}

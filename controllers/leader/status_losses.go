@@ -2,6 +2,7 @@ package leader
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,11 +100,11 @@ func (o observation) endedTenure() (_ loss, ended bool) {
 }
 
 // announceLosses gives each loss of the cache one Event and one count, as soon as its cause is known.
-func (h *handler) announceLosses(o observation) {
-	if ended, ok := o.endedTenure(); ok {
-		h.memory.noteLoss(o.backend.Name, ended)
-	}
-	for _, l := range h.memory.unannouncedLosses(o.backend.Name) {
+func (h *statusHandler) announceLosses(o observation) {
+	for _, l := range h.noteLosses(o) {
+		if l.announced {
+			continue
+		}
 		if l.mayBeKept && o.tenure.Since != nil && o.tenure.Since.After(l.began) {
 			if l.mayBeKept, l.announced = false, o.tenure.keptCache(); l.announced {
 				continue
@@ -126,43 +127,32 @@ func (h *handler) announceLosses(o observation) {
 	}
 }
 
-// noteLoss records the end of a tenure once, however many passes see it.
-func (m *memory) noteLoss(backend string, ended loss) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var kept []*loss
-	for _, l := range m.losses[backend] {
-		if l.pod == ended.pod && l.began.Equal(ended.began) {
-			return
+// noteLosses records the tenures that have ended since the last pass, and returns all that are remembered.
+func (h *statusHandler) noteLosses(o observation) []*loss {
+	losses := h.losses.Get(o.backend.Name)
+	if ended, ok := o.endedTenure(); ok {
+		losses = withLoss(losses, ended)
+	}
+	// The operator's own deletion of a Pod must not pass for the cause of its loss.
+	for _, deposal := range h.deposals.Delete(o.backend.Name) {
+		if o.recorded().Pod == deposal.pod {
+			losses = withLoss(losses, deposal)
 		}
-		if !l.announced || ended.noticed.Sub(l.noticed) < time.Minute {
-			kept = append(kept, l)
+		for _, l := range losses {
+			if l.pod == deposal.pod {
+				l.deposed = deposal.deposed
+			}
 		}
 	}
-	m.losses[backend] = append(kept, &ended)
+	h.losses.Set(o.backend.Name, losses)
+	return losses
 }
 
-// noteDeposal keeps the operator's own deletion of a Pod from passing for the cause of its loss.
-func (m *memory) noteDeposal(v view, ended loss, cause lossCause) {
-	if v.recorded().Pod == ended.pod {
-		m.noteLoss(v.backend.Name, ended)
+// withLoss adds the end of a tenure once, however many passes see it, and drops old ones that have been announced.
+func withLoss(losses []*loss, ended loss) []*loss {
+	if slices.ContainsFunc(losses, func(l *loss) bool { return l.pod == ended.pod && l.began.Equal(ended.began) }) {
+		return losses
 	}
-	for _, l := range m.unannouncedLosses(v.backend.Name) {
-		if l.pod == ended.pod {
-			l.deposed = cause
-		}
-	}
-}
-
-// unannouncedLosses returns entries that only the backend's own pass changes.
-func (m *memory) unannouncedLosses(backend string) []*loss {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var open []*loss
-	for _, l := range m.losses[backend] {
-		if !l.announced {
-			open = append(open, l)
-		}
-	}
-	return open
+	losses = slices.DeleteFunc(losses, func(l *loss) bool { return l.announced && ended.noticed.Sub(l.noticed) >= time.Minute })
+	return append(losses, &ended)
 }

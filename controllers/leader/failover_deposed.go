@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -34,8 +36,8 @@ func (v view) exitMayShowFor(now time.Time) time.Duration {
 	return min(v.lease.Spec.AcquireTime.Add(exitPatience).Sub(now), exitPatience)
 }
 
-func (h *handler) deleteDeposed(ctx context.Context, v view) error {
-	pastLeaders := h.memory.pastLeaders(v)
+func (h *failoverHandler) deleteDeposed(ctx context.Context, v view) error {
+	pastLeaders := h.pastLeaders.Get(v.backend.Name)
 	pod, successor := v.deposed(pastLeaders)
 	if pod == nil {
 		return nil
@@ -56,11 +58,32 @@ func (h *handler) deleteDeposed(ctx context.Context, v view) error {
 		return nil
 	}
 	if since, led := pastLeaders[pod.Name]; led {
-		h.memory.noteDeposal(v, loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels)}, cause)
+		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels), deposed: cause}
+		h.deposals.Update(v.backend.Name, func(others []loss) []loss { return append(others, ended) })
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {
 		return err
 	}
 	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventDeposedDeleted, "Deleted Pod %s, which lost the Lease to Pod %s", pod.Name, successor.Name)
 	return nil
+}
+
+// notePastLeader adds the leader that the status names to pastLeaders, and drops those whose Pod has gone.
+func (h *failoverHandler) notePastLeader(event informers.Event[*v1alpha1.KVCacheBackend]) {
+	backend, leader := event.Object.Name, event.Object.Status.Leader
+	if event.Deleted || leader == nil || leader.Pod == "" || leader.Since == nil {
+		return
+	}
+	known := h.pastLeaders.Get(backend)
+	if known[leader.Pod].Equal(leader.Since.Time) {
+		return
+	}
+	leaders := map[string]time.Time{leader.Pod: leader.Since.Time}
+	for pod, since := range known {
+		if _, found := h.Caches.Pods.Get(pod); found && pod != leader.Pod {
+			leaders[pod] = since
+		}
+	}
+	h.pastLeaders.Set(backend, leaders)
+	h.enqueue(backend)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func observe(v view) observation {
-	h := &handler{dependencies: dependencies{Config: render.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
+	h := &shared{dependencies: dependencies{Config: render.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
 	return observation{view: v, plan: h.plan(v), tenure: v.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 
@@ -100,7 +100,7 @@ func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
 	v := settledView()
 	v.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
 	v.deployment.Annotations = render.LeaderDeployment(render.Config{SupervisorImage: "mistyped"}, v.backend).Annotations
-	h := &handler{dependencies: dependencies{Config: render.Config{SupervisorImage: "corrected"}}}
+	h := &shared{dependencies: dependencies{Config: render.Config{SupervisorImage: "corrected"}}}
 	for i, want := range []string{"mistyped", "corrected"} {
 		v.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
 			Name: render.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},

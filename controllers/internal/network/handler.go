@@ -1,0 +1,122 @@
+// Package network keeps the NetworkPolicies of a backend's leader and members.
+package network
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/fx"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// Module runs the handler, and provides its Faults.
+var Module = fx.Module("network", fx.Provide(func() *Faults { return new(Faults) }), fx.Invoke(register))
+
+// Faults says why a backend's policies could not be written.
+type Faults struct{ perbackend.Faults }
+
+type dependencies struct {
+	fx.In
+
+	Config   render.Config
+	Caches   *informers.Caches
+	Children *children.Children
+	Faults   *Faults
+}
+
+type handler struct {
+	dependencies
+
+	queue *queue.Queue[string]
+}
+
+func register(deps dependencies, queues *queue.Factory) {
+	h := &handler{dependencies: deps}
+	h.queue = queue.New(queues, "network", h.reconcile)
+	h.watch()
+}
+
+func (h *handler) watch() {
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
+		if event.Deleted {
+			h.Faults.Forget(event.Object.Name)
+		} else if event.ChangesSpec() || event.Old.TearingDown() != event.Object.TearingDown() {
+			h.queue.Add(event.Object.Name)
+		}
+	})
+	h.Caches.NetworkPolicies.WatchBackend(h.queue.Add)
+	h.Caches.DaemonSets.Watch(func(event informers.Event[*appsv1.DaemonSet]) {
+		if event.Deleted {
+			h.queue.Add(informers.BackendOf(event.Object))
+		}
+	})
+	// The policies name the namespaces that have a Binding, and neither kind can be pointed elsewhere.
+	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) {
+		if event.ChangesIdentity() {
+			h.queue.Add(event.Object.BackendName())
+		}
+	})
+	h.Caches.Bindings.Watch(func(event informers.Event[*v1alpha1.KVCachePoolBinding]) {
+		if !event.ChangesIdentity() {
+			return
+		}
+		name, _ := h.Caches.BackendOfBinding(event.Object)
+		if backend, found := h.Caches.Backends.Get(name); found && admitsBoundNamespaces(backend) {
+			h.queue.Add(name)
+		}
+	})
+}
+
+func (h *handler) reconcile(ctx context.Context, name string) error {
+	backend, found := h.Caches.Backends.Get(name)
+	if !found || backend.TearingDown() || backend.Managed() == nil {
+		return nil
+	}
+	err := h.Children.Adopt(ctx, backend, render.ComponentNetwork)
+	if err == nil {
+		err = h.ensurePolicies(ctx, backend)
+	}
+	h.Faults.Record(backend, err)
+	return err
+}
+
+func admitsBoundNamespaces(backend *v1alpha1.KVCacheBackend) bool {
+	return backend.Managed() != nil && backend.Managed().NetworkPolicyMode() == v1alpha1.NetworkPolicyBoundNamespaces
+}
+
+func (h *handler) ensurePolicies(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	var bound []string
+	if admitsBoundNamespaces(backend) {
+		for _, binding := range h.Caches.BindingsOf(backend.Name) {
+			bound = append(bound, binding.Namespace)
+		}
+	}
+	rendered := sets.New[string]()
+	var errs []error
+	for _, policy := range render.NetworkPolicies(h.Config, backend, bound) {
+		_, err := h.Children.NetworkPolicies.Ensure(ctx, policy)
+		errs = append(errs, err)
+		rendered.Insert(policy.Name)
+	}
+	// A removed group's policy stays for as long as its members do.
+	unwanted := func(policy metav1.Object) bool {
+		_, hasMembers := h.Caches.DaemonSets.Get(policy.GetName())
+		return !rendered.Has(policy.GetName()) && (!hasMembers || len(rendered) == 0)
+	}
+	if err := errors.Join(errs...); err != nil || !h.Children.NetworkPolicies.Unwanted(backend, unwanted) {
+		return err
+	}
+	if err := h.Children.ConfirmSpec(ctx, backend); err != nil {
+		return err
+	}
+	return h.Children.NetworkPolicies.Prune(ctx, backend, unwanted)
+}

@@ -1,0 +1,120 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/render"
+)
+
+// failoverHandler gets a new leader serving sooner than the masters would alone.
+type failoverHandler struct {
+	*shared
+
+	queue   *queue.Queue[string]
+	witness *election.Witness
+	// pastLeaders has, for each backend, when each of its Pods last began to lead. Its maps are replaced, never changed.
+	pastLeaders perbackend.Map[map[string]time.Time]
+	// deletedLeases has the last state of each backend's Lease, from its deletion until the next pass.
+	deletedLeases perbackend.Map[*coordinationv1.Lease]
+}
+
+func newFailoverHandler(s *shared, queues *queue.Factory) *failoverHandler {
+	h := &failoverHandler{shared: s}
+	h.queue = queue.New(queues, "failover", h.reconcile)
+	h.witness = election.NewWitness(clock.RealClock{}, func(lease string) {
+		if backend := s.backendOfLease.Get(lease); backend != "" {
+			h.enqueue(backend)
+		}
+	})
+	s.Caches.Backends.Watch(h.notePastLeader)
+	s.Caches.Pods.Watch(h.onPod)
+	s.Caches.Leases.Watch(h.onLease)
+	return h
+}
+
+func (h *failoverHandler) enqueue(backend string) { h.queue.Add(backend) }
+
+func (h *failoverHandler) forget(backend string) {
+	h.pastLeaders.Delete(backend)
+	h.deletedLeases.Delete(backend)
+	h.witness.Forget(render.LeaderName(backend))
+}
+
+func (h *failoverHandler) onPod(event informers.Event[*corev1.Pod]) {
+	if !isLeaderPod(event.Object) {
+		return
+	}
+	backend := informers.BackendOf(event.Object)
+	if _, found := h.Caches.Backends.Get(backend); found || !event.Deleted {
+		h.witness.SawPod(render.LeaderName(backend), event.Old, event.Object)
+		h.enqueue(backend)
+	} else {
+		h.witness.Forget(render.LeaderName(backend))
+	}
+}
+
+func (h *failoverHandler) onLease(event informers.Event[*coordinationv1.Lease]) {
+	lease, backend := event.Object, h.backendOfLease.Get(event.Object.Name)
+	if event.Deleted {
+		h.witness.Forget(lease.Name)
+	} else {
+		h.witness.SawLease(lease)
+	}
+	if backend == "" || onlyRenewed(event) {
+		return
+	}
+	if event.Deleted {
+		h.deletedLeases.Set(backend, lease)
+	} else {
+		h.deletedLeases.Delete(backend)
+	}
+	h.enqueue(backend)
+}
+
+func (h *failoverHandler) reconcile(ctx context.Context, name string) error {
+	backend, found := h.managedBackend(name)
+	if !found {
+		return nil
+	}
+	// No step's failure holds up the next.
+	return errors.Join(
+		h.restoreLease(ctx, h.cached(backend)),
+		h.releaseDeadHolder(ctx, h.cached(backend)),
+		h.deleteDeposed(ctx, h.cached(backend)),
+		h.deleteLockedOut(ctx, h.cached(backend)),
+	)
+}
+
+// releaseDeadHolder spares the standbys their wait, since a master never gives its Lease up.
+func (h *failoverHandler) releaseDeadHolder(ctx context.Context, v view) error {
+	if !v.ownsLease() || h.witness.Judge(v.lease, v.pods) == election.Alive {
+		return nil
+	}
+	var err error
+	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); !v.ownsLease() {
+		return err
+	}
+	cause := h.witness.Judge(v.lease, v.pods)
+	if cause == election.Alive {
+		return nil
+	}
+	blank := v.lease.DeepCopy()
+	blank.Spec.HolderIdentity = new("")
+	if err := h.swapLease(ctx, blank); err != nil {
+		return err
+	}
+	h.metrics.releases.WithLabelValues(v.backend.Name, string(cause)).Inc()
+	why := map[election.Cause]string{election.Ended: "whose container has ended", election.Expired: "which stopped renewing it"}[cause]
+	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaseReleased, "Released the Lease of %s, %s", election.Holder(v.lease), why)
+	return nil
+}
