@@ -48,6 +48,7 @@ func TestFootprint(t *testing.T) {
 		since, cpu := time.Now(), cpuSeconds(t, env)
 		time.Sleep(idleSpan)
 		figures.Record(t, "idle_millicores", 1000*(cpuSeconds(t, env)-cpu)/time.Since(since).Seconds())
+		figures.Record(t, "collector_cpu_ratio", collectorShare(t, env))
 		saveProfile(t, env, "heap")
 		saveProfile(t, env, "allocs")
 		largePeak = max(largePeak, restartPeak(t, env))

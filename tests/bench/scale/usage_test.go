@@ -34,6 +34,13 @@ func cpuSeconds(t *testing.T, env *harness.Env) float64 {
 	return env.Operator.Metrics(t)["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue()
 }
 
+// collectorShare is the part of the operator's CPU that has gone to Go's garbage collector, by the runtime's own count.
+// That count is of elapsed time, so on busy cores it errs on the high side.
+func collectorShare(t *testing.T, env *harness.Env) float64 {
+	t.Helper()
+	return env.Operator.Metrics(t)["go_cpu_classes_gc_total_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue() / cpuSeconds(t, env)
+}
+
 // saveProfile writes one of the operator's profiles to out/, for go tool pprof.
 func saveProfile(t *testing.T, env *harness.Env, profile string) {
 	t.Helper()

@@ -38,12 +38,3 @@ func TestABadFlagStopsTheStartAndIsNamed(t *testing.T) {
 		}
 	}
 }
-
-func TestTheMemoryLimitAlwaysLeavesRoomForGarbage(t *testing.T) {
-	const mi = 1 << 20
-	for live, want := range map[int64]int64{0: 56 * mi, 20 * mi: 56 * mi, 100 * mi: 150 * mi, 1000 * mi: 1320 * mi} {
-		if got := memoryLimit(live, 20*mi); got != want {
-			t.Errorf("with %d MiB live the limit is %d MiB, want %d", live/mi, got/mi, want/mi)
-		}
-	}
-}

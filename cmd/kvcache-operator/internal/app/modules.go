@@ -46,7 +46,6 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 			events.UseErrorLevel(slog.LevelDebug)
 			return events
 		}),
-		memoryModule,
 		clientsModule,
 		informers.Module,
 		queue.Module,
