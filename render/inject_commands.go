@@ -110,8 +110,9 @@ func (in *injection) assumeEngine() []*invocation {
 
 // checkSkipped names what the Pod and its Binding ask for that a command line left alone may not give.
 func (in *injection) checkSkipped(invocations []*invocation) {
-	isRayWorker := len(invocations) == 0 && (startsRay(in.line.Outer.Words) || in.line.Script != nil &&
-		slices.ContainsFunc(in.line.Script.Commands, func(c *cmdline.Command) bool { return startsRay(c.Words) }))
+	scriptStartsRay := in.line.Script != nil &&
+		slices.ContainsFunc(in.line.Script.Commands, func(c *cmdline.Command) bool { return startsRay(c.Words) })
+	isRayWorker := len(invocations) == 0 && (startsRay(in.line.Outer.Words) || scriptStartsRay)
 	if !isRayWorker || in.modelRevision != "" {
 		in.warnUnscoped("arguments is Skip", "give the engine a key prefix yourself, or these weights a Binding of their own")
 	}

@@ -43,13 +43,13 @@ const (
 // PolicyKey is the policy file's key in its ConfigMap.
 const PolicyKey = "policy.yaml"
 
-// LeaderName names a backend's leader Deployment, Service, Lease, account and rights.
+// LeaderName names a backend's leader Deployment, Service, Lease, account and RBAC.
 func LeaderName(backend string) string { return ChildName(backend, "leader") }
 
 // PolicyName names a backend's quota policy ConfigMap.
 func PolicyName(backend string) string { return ChildName(backend, "policy") }
 
-// MemberAccountName names the account and rights that a backend's members share.
+// MemberAccountName names the account and RBAC that a backend's members share.
 func MemberAccountName(backend string) string { return ChildName(backend, "member") }
 
 // MemberName names one group's DaemonSet.

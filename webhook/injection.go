@@ -20,7 +20,7 @@ func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionReq
 		return verdict{}, err
 	}
 	var injected *corev1.Pod
-	result, err := a.judge(ctx, func(v *view) rules.Result {
+	result, err := a.evaluate(ctx, func(v *view) rules.Result {
 		injected = pod.DeepCopy()
 		return rules.Rules{Config: a.config, View: v}.Inject(request.Namespace, injected)
 	})

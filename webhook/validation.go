@@ -38,7 +38,7 @@ func validateObject[T any](ctx context.Context, a *admitter, request *admissionv
 	if err != nil {
 		return verdict{}, err
 	}
-	result, err := a.judge(ctx, func(v *view) rules.Result {
+	result, err := a.evaluate(ctx, func(v *view) rules.Result {
 		return rule(rules.Rules{Config: a.config, View: v, Running: v, Namespaces: v}, object, old)
 	})
 	if err != nil {

@@ -23,9 +23,9 @@ type admitter struct {
 	kube   kubernetes.Interface
 }
 
-// judge decides from the caches. Before a refusal stands it decides again from live reads, since
+// evaluate decides from the caches. Before a refusal stands it decides again from live reads, since
 // one kubectl apply may raise a pool's total and a ceiling faster than the caches follow.
-func (a *admitter) judge(ctx context.Context, rule func(*view) rules.Result) (rules.Result, error) {
+func (a *admitter) evaluate(ctx context.Context, rule func(*view) rules.Result) (rules.Result, error) {
 	if !a.caches.Synced() && !a.caches.WaitSynced(ctx) {
 		return rules.Result{}, errors.New("the operator is still loading its caches")
 	}

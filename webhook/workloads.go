@@ -137,7 +137,7 @@ func misplacedLabel(object []byte, templatePath string) []string {
 // go to a controller. It never refuses: the Binding may be applied a moment later.
 func (a *admitter) checkWorkload(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	kind := schema.GroupKind{Group: request.Kind.Group, Kind: request.Kind.Kind}
-	result, err := a.judge(ctx, func(v *view) rules.Result {
+	result, err := a.evaluate(ctx, func(v *view) rules.Result {
 		_, found, _ := InjectObject(rules.Rules{Config: a.config, View: v}, kind, request.Namespace, request.Object.Raw)
 		return found.Result
 	})

@@ -39,8 +39,12 @@ func Adoptable(object metav1.Object, backend *v1alpha1.KVCacheBackend) bool {
 		return false
 	}
 	owners := object.GetOwnerReferences()
-	// No two backends have one name, so a namesake is dead.
-	return len(owners) == 0 || len(owners) == 1 && owners[0].Kind == v1alpha1.KindBackend && owners[0].Name == backend.Name && owners[0].UID != backend.UID
+	return len(owners) == 0 || len(owners) == 1 && isEarlierBackend(owners[0], backend)
+}
+
+// isEarlierBackend reports whether an owner had this backend's name. No two backends have one name, so it is gone.
+func isEarlierBackend(owner metav1.OwnerReference, backend *v1alpha1.KVCacheBackend) bool {
+	return owner.Kind == v1alpha1.KindBackend && owner.Name == backend.Name && owner.UID != backend.UID
 }
 
 // Adopt makes a backend the owner of its components' adoptable children, as after a restore. It changes

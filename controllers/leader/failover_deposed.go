@@ -15,56 +15,59 @@ import (
 // deposed returns a Pod that has led and must go now that its successor serves, and that successor.
 // On a lost node such a Pod stays in the Service for most of a minute. If its master lives on, it has
 // replaced the link to the quota policy with a file that nothing keeps current.
-func (v view) deposed(pastLeaders map[string]time.Time) (pod, successor *corev1.Pod) {
-	successor = v.find(func(pod *corev1.Pod) bool {
-		return elected(pod) && v.holds(pod) && !terminating(pod) && (v.claimsToServe(pod) || v.inService(pod))
+func (o observation) deposed(pastLeaders map[string]time.Time) (pod, successor *corev1.Pod) {
+	successor = o.find(func(pod *corev1.Pod) bool {
+		return elected(pod) && o.holds(pod) && !terminating(pod) && (o.claimsToServe(pod) || o.inService(pod))
 	})
 	if successor == nil {
 		return nil, nil
 	}
-	return v.find(func(pod *corev1.Pod) bool {
+	return o.find(func(pod *corev1.Pod) bool {
 		since, led := pastLeaders[pod.Name]
-		return pod != successor && elected(pod) && !terminating(pod) && (diagnose.Ready(pod) || led && ranAt(pod, since))
+		masterLivesOn := led && ranAt(pod, since)
+		return pod != successor && elected(pod) && !terminating(pod) && (diagnose.Ready(pod) || masterLivesOn)
 	}), successor
 }
 
-// exitMayShowFor counts from the successor's win. Its result is bounded, since that time is by another node's clock.
-func (v view) exitMayShowFor(now time.Time) time.Duration {
-	if v.lease.Spec.AcquireTime == nil {
+// exitMayShowFor is how much longer a kubelet may take to report that the last leader has exited.
+// It counts from the successor's win, and is bounded, since that time is by another node's clock.
+func (o observation) exitMayShowFor(now time.Time) time.Duration {
+	if o.lease.Spec.AcquireTime == nil {
 		return 0
 	}
-	return min(v.lease.Spec.AcquireTime.Add(exitPatience).Sub(now), exitPatience)
+	return min(o.lease.Spec.AcquireTime.Add(exitReportTimeout).Sub(now), exitReportTimeout)
 }
 
-func (h *failoverHandler) deleteDeposed(ctx context.Context, v view) error {
-	pastLeaders := h.pastLeaders.Get(v.backend.Name)
-	pod, successor := v.deposed(pastLeaders)
+func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) error {
+	pastLeaders := h.pastLeaders.Get(o.backend.Name)
+	pod, successor := o.deposed(pastLeaders)
 	if pod == nil {
 		return nil
 	}
 	// A Pod whose master has died looks deposed until its kubelet reports that, and its log should be kept.
 	cause := lossLeaseLost
-	if v.silent(pod) {
+	bothClaimToServe := o.claimsToServe(pod) && o.claimsToServe(successor)
+	if o.silent(pod) {
 		cause = lossUnreachable
-	} else if wait := v.exitMayShowFor(h.Clock.Now()); wait > 0 && (!v.claimsToServe(pod) || !v.claimsToServe(successor)) {
-		h.queue.AddAfter(v.backend.Name, wait)
+	} else if wait := o.exitMayShowFor(h.Clock.Now()); wait > 0 && !bothClaimToServe {
+		h.queue.AddAfter(o.backend.Name, wait)
 		return nil
 	}
-	v, err := h.live(ctx, v)
+	o, err := h.live(ctx, o)
 	if err != nil {
 		return err
 	}
-	if confirmed, _ := v.deposed(pastLeaders); confirmed == nil || confirmed.UID != pod.UID {
+	if confirmed, _ := o.deposed(pastLeaders); confirmed == nil || confirmed.UID != pod.UID {
 		return nil
 	}
 	if since, led := pastLeaders[pod.Name]; led {
 		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels), deposed: cause}
-		h.deposals.Update(v.backend.Name, func(others []loss) []loss { return append(others, ended) })
+		h.deposals.Update(o.backend.Name, func(others []loss) []loss { return append(others, ended) })
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {
 		return err
 	}
-	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventDeposedDeleted, "Deleted Pod %s, which lost the Lease to Pod %s", pod.Name, successor.Name)
+	h.Events.Eventf(o.backend, corev1.EventTypeNormal, eventDeposedDeleted, "Deleted Pod %s, which lost the Lease to Pod %s", pod.Name, successor.Name)
 	return nil
 }
 

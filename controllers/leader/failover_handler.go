@@ -95,26 +95,27 @@ func (h *failoverHandler) reconcile(ctx context.Context, name string) error {
 	)
 }
 
-// releaseDeadHolder spares the standbys their wait, since a master never gives its Lease up.
-func (h *failoverHandler) releaseDeadHolder(ctx context.Context, v view) error {
-	if !v.ownsLease() || h.witness.Judge(v.lease, v.pods) == election.Alive {
+// releaseDeadHolder blanks the Lease's holder once that is known to be dead. This spares the standbys
+// their wait, since a master never gives its Lease up.
+func (h *failoverHandler) releaseDeadHolder(ctx context.Context, o observation) error {
+	if !o.ownsLease() || h.witness.Judge(o.lease, o.pods) == election.Alive {
 		return nil
 	}
 	var err error
-	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); !v.ownsLease() {
+	if o.lease, _, err = h.Children.Leases.Live(ctx, o.name()); !o.ownsLease() {
 		return err
 	}
-	cause := h.witness.Judge(v.lease, v.pods)
+	cause := h.witness.Judge(o.lease, o.pods)
 	if cause == election.Alive {
 		return nil
 	}
-	blank := v.lease.DeepCopy()
+	blank := o.lease.DeepCopy()
 	blank.Spec.HolderIdentity = new("")
 	if err := h.swapLease(ctx, blank); err != nil {
 		return err
 	}
-	h.metrics.releases.WithLabelValues(v.backend.Name, string(cause)).Inc()
+	h.metrics.releases.WithLabelValues(o.backend.Name, string(cause)).Inc()
 	why := map[election.Cause]string{election.Ended: "whose container has ended", election.Expired: "which stopped renewing it"}[cause]
-	h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaseReleased, "Released the Lease of %s, %s", election.Holder(v.lease), why)
+	h.Events.Eventf(o.backend, corev1.EventTypeNormal, eventLeaseReleased, "Released the Lease of %s, %s", election.Holder(o.lease), why)
 	return nil
 }

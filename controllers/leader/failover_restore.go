@@ -11,23 +11,23 @@ import (
 
 // mayRestore reports whether a deleted Lease was the backend's, and names the master that leads.
 // Supervised standbys need no such help: they leave a missing Lease to its holder.
-func (v view) mayRestore(deleted *coordinationv1.Lease) bool {
-	if v.lease != nil || v.backend.DeletionTimestamp != nil {
+func (o observation) mayRestore(deleted *coordinationv1.Lease) bool {
+	if o.lease != nil || o.backend.DeletionTimestamp != nil {
 		return false
 	}
-	v.lease = deleted
-	pod := v.incumbent()
-	return v.ownsLease() && pod != nil && !terminating(pod) && render.ElectionOf(pod.Labels).Mode().Native
+	o.lease = deleted
+	pod := o.incumbent()
+	return o.ownsLease() && pod != nil && !terminating(pod) && render.ElectionOf(pod.Labels).Mode().Native
 }
 
 // restoreLease puts a deleted Lease back as it was. Its holder would do so within a second, but
 // Mooncake's standbys look five times a second, and the first to find none takes over.
-func (h *failoverHandler) restoreLease(ctx context.Context, v view) error {
-	deleted := h.deletedLeases.Delete(v.backend.Name)
-	if deleted == nil || !v.mayRestore(deleted) {
+func (h *failoverHandler) restoreLease(ctx context.Context, o observation) error {
+	deleted := h.deletedLeases.Delete(o.backend.Name)
+	if deleted == nil || !o.mayRestore(deleted) {
 		return nil
 	}
-	lease := render.LeaderLease(h.Config, v.backend)
+	lease := render.LeaderLease(h.Config, o.backend)
 	lease.Spec = deleted.Spec
 	if _, err := h.Children.Leases.Create(ctx, lease); !apierrors.IsAlreadyExists(err) {
 		return err

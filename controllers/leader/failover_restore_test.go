@@ -12,28 +12,30 @@ import (
 
 func TestADeletedLeaseIsRestoredOnlyForTheMasterThatLeads(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(v *view, deleted *coordinationv1.Lease)
+		change func(o *observation, deleted *coordinationv1.Lease)
 		want   bool
 	}{
-		"its holder serves":      {func(*view, *coordinationv1.Lease) {}, true},
-		"its holder has crashed": {func(v *view, _ *coordinationv1.Lease) { crash(v.pods[0], "Error", "") }, false},
-		"its holder stood down":  {func(v *view, _ *coordinationv1.Lease) { v.snapshot.Tenure.Pod = "" }, false},
-		"it names a standby":     {func(_ *view, l *coordinationv1.Lease) { l.Spec.HolderIdentity = new(identityB) }, false},
-		"it is blank":            {func(_ *view, l *coordinationv1.Lease) { l.Spec.HolderIdentity = nil }, false},
-		"it was another's": {func(_ *view, l *coordinationv1.Lease) {
+		"its holder serves":      {func(*observation, *coordinationv1.Lease) {}, true},
+		"its holder has crashed": {func(o *observation, _ *coordinationv1.Lease) { crash(o.pods[0], "Error", "") }, false},
+		"its holder stood down":  {func(o *observation, _ *coordinationv1.Lease) { o.snapshot.Tenure.Pod = "" }, false},
+		"it names a standby":     {func(_ *observation, l *coordinationv1.Lease) { l.Spec.HolderIdentity = new(identityB) }, false},
+		"it is blank":            {func(_ *observation, l *coordinationv1.Lease) { l.Spec.HolderIdentity = nil }, false},
+		"it was another's": {func(_ *observation, l *coordinationv1.Lease) {
 			l.OwnerReferences[0].UID, l.OwnerReferences[0].Name = "other", "other"
 		}, false},
-		"a master has remade it": {func(v *view, l *coordinationv1.Lease) { v.lease = l }, false},
-		"the backend is deleted": {func(v *view, _ *coordinationv1.Lease) { v.backend.DeletionTimestamp = new(metav1.NewTime(later)) }, false},
-		"a supervisor is holding": {func(v *view, _ *coordinationv1.Lease) {
-			v.pods[0].Labels[render.LabelElection] = string(v1alpha1.ElectionSupervisor)
+		"a master has remade it": {func(o *observation, l *coordinationv1.Lease) { o.lease = l }, false},
+		"the backend is deleted": {func(o *observation, _ *coordinationv1.Lease) {
+			o.backend.DeletionTimestamp = new(metav1.NewTime(later))
+		}, false},
+		"a supervisor is holding": {func(o *observation, _ *coordinationv1.Lease) {
+			o.pods[0].Labels[render.LabelElection] = string(v1alpha1.ElectionSupervisor)
 		}, false},
 	} {
-		v := settledView()
-		deleted := v.lease
-		v.lease = nil
-		test.change(&v, deleted)
-		if got := v.mayRestore(deleted); got != test.want {
+		o := settledObservation()
+		deleted := o.lease
+		o.lease = nil
+		test.change(&o, deleted)
+		if got := o.mayRestore(deleted); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -16,11 +16,11 @@ func TestOnlyAnIdlePodWithADeadTokenIsLockedOut(t *testing.T) {
 		"a new account, once it stood down": {later, later, false, "a"},
 		"the tokens have been renewed":      {later, later.Add(2 * time.Hour), false, ""},
 	} {
-		v := settledView()
-		v.pods[0].CreationTimestamp.Time, v.pods[1].CreationTimestamp.Time = podsStarted, podsStarted
-		v.serve(0, test.leaderServes)
+		o := settledObservation()
+		o.pods[0].CreationTimestamp.Time, o.pods[1].CreationTimestamp.Time = podsStarted, podsStarted
+		o.serve(0, test.leaderServes)
 		got := ""
-		if pod := v.lockedOut(test.accountMade, test.now); pod != nil {
+		if pod := o.lockedOut(test.accountMade, test.now); pod != nil {
 			got = pod.Name
 		}
 		if got != test.want {

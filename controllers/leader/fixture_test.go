@@ -24,32 +24,32 @@ var (
 	later       = podsStarted.Add(time.Hour)
 )
 
-// settledView has Pod a leading and Pod b standing by, as the status records.
-func settledView() view {
+// settledObservation has Pod a leading and Pod b standing by, as the status records.
+func settledObservation() observation {
 	cfg := render.DefaultConfig()
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "dram", UID: "backend"}}
 	backend.Spec.IPFamily = v1alpha1.IPv6
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{Leader: &v1alpha1.Leader{Replicas: new(int32(2))}}
 	backend.Status.Leader = &v1alpha1.LeaderStatus{Pod: "a", Since: new(metav1.NewTime(aElected)), Transitions: 1, Replicas: 2, Standbys: 1}
 
-	v := view{backend: backend, deployment: render.LeaderDeployment(cfg, backend), lease: render.LeaderLease(cfg, backend)}
-	v.deployment.UID = "deployment"
-	v.sets = []*appsv1.ReplicaSet{{
-		ObjectMeta: controlledBy("set", v.deployment.UID),
-		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Template: v.deployment.Spec.Template},
+	o := observation{backend: backend, deployment: render.LeaderDeployment(cfg, backend), lease: render.LeaderLease(cfg, backend)}
+	o.deployment.UID = "deployment"
+	o.sets = []*appsv1.ReplicaSet{{
+		ObjectMeta: controlledBy("set", o.deployment.UID),
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Template: o.deployment.Spec.Template},
 		Status:     appsv1.ReplicaSetStatus{Replicas: 2},
 	}}
-	v.snapshot.Taken, v.snapshot.Tenure = later, store.Tenure{Pod: "a", Began: aElected}
+	o.snapshot.Taken, o.snapshot.Tenure = later, store.Tenure{Pod: "a", Began: aElected}
 	for _, name := range []string{"a", "b"} {
 		pod := &corev1.Pod{ObjectMeta: controlledBy(name, "set"), Status: corev1.PodStatus{PodIP: "fd00::" + name}}
 		pod.Labels = map[string]string{render.LabelElection: string(v1alpha1.ElectionKubernetes)}
 		restart(pod, podsStarted)
-		v.pods = append(v.pods, pod)
-		v.snapshot.Masters = append(v.snapshot.Masters, store.Master{UID: pod.UID, Reachable: true, Health: mooncake.Health{LeaderAddress: identityA}})
+		o.pods = append(o.pods, pod)
+		o.snapshot.Masters = append(o.snapshot.Masters, store.Master{UID: pod.UID, Reachable: true, Health: mooncake.Health{LeaderAddress: identityA}})
 	}
-	v.win(identityA, aElected, 1)
-	v.serve(0, true)
-	return v
+	o.win(identityA, aElected, 1)
+	o.serve(0, true)
+	return o
 }
 
 func controlledBy(name string, owner types.UID) metav1.ObjectMeta {
@@ -71,15 +71,15 @@ func crash(pod *corev1.Pod, reason, output string) {
 	}}
 }
 
-func (v view) win(identity string, at time.Time, transitions int32) {
-	v.lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &identity, AcquireTime: new(metav1.NewMicroTime(at)), LeaseTransitions: &transitions}
+func (o observation) win(identity string, at time.Time, transitions int32) {
+	o.lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &identity, AcquireTime: new(metav1.NewMicroTime(at)), LeaseTransitions: &transitions}
 }
 
 // serve sets both what a Pod's master says and the Pod's readiness.
-func (v view) serve(pod int, serving bool) {
-	v.snapshot.Masters[pod].Serving = serving
-	v.pods[pod].Status.Conditions = nil
+func (o observation) serve(pod int, serving bool) {
+	o.snapshot.Masters[pod].Serving = serving
+	o.pods[pod].Status.Conditions = nil
 	if serving {
-		v.pods[pod].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		o.pods[pod].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
 }

@@ -17,33 +17,33 @@ import (
 const (
 	eventCacheKept = "CacheKept"
 	resultKept     = "Kept"
-	// handoverPatience is how long a snapshot can wait for a successor, after which the cache counts as lost.
-	handoverPatience = 5 * time.Minute
+	// snapshotLifetime is how long a snapshot can wait for a successor, after which the cache counts as lost.
+	snapshotLifetime = 5 * time.Minute
 )
 
 // handoverOf returns what a Pod that holds the Lease took over. reported is false while it has yet to say.
-func (v view) handoverOf(pod *corev1.Pod) (_ *v1alpha1.HandoverStatus, reported bool) {
+func (o observation) handoverOf(pod *corev1.Pod) (_ *v1alpha1.HandoverStatus, reported bool) {
 	if !render.KeepsCache(pod.Labels) {
 		return nil, true
 	}
 	var outcome v1alpha1.HandoverStatus
-	if v.lease == nil || !v.holds(pod) || json.Unmarshal([]byte(v.lease.Annotations[v1alpha1.AnnotationHandover]), &outcome) != nil {
+	if o.lease == nil || !o.holds(pod) || json.Unmarshal([]byte(o.lease.Annotations[v1alpha1.AnnotationHandover]), &outcome) != nil {
 		return nil, false
 	}
 	outcome.Message = fmt.Sprintf("%.*s", v1alpha1.MaxMessageLength, outcome.Message)
 	return &outcome, true
 }
 
-func (o observation) handoverReady(available metav1.Condition) metav1.Condition {
+func (a assessment) handoverReady(available metav1.Condition) metav1.Condition {
 	const kind = v1alpha1.ConditionHandoverReady
 	var reported metav1.Condition
-	last := meta.FindStatusCondition(o.backend.Status.Conditions, kind)
-	switch pod := o.find(named(o.tenure.Pod)); {
+	last := meta.FindStatusCondition(a.backend.Status.Conditions, kind)
+	switch pod := a.find(named(a.tenure.Pod)); {
 	case pod == nil:
 		return status.False(kind, available.Reason, available.Message)
 	case !render.KeepsCache(pod.Labels):
 		return status.False(kind, v1alpha1.ReasonRollingOut, "Pod "+pod.Name+" runs without KeepCache, so its successor starts with an empty DRAM cache")
-	case o.lease != nil && json.Unmarshal([]byte(o.lease.Annotations[v1alpha1.AnnotationHandoverReady]), &reported) == nil:
+	case a.lease != nil && json.Unmarshal([]byte(a.lease.Annotations[v1alpha1.AnnotationHandoverReady]), &reported) == nil:
 	case last != nil:
 		reported = *last
 	default:
@@ -67,7 +67,8 @@ func fate(handover *v1alpha1.HandoverStatus) string {
 }
 
 // expectsNoSuccessor means that a stopping leader would wait in vain for a standby that takes its index.
-func (v view) expectsNoSuccessor() bool {
-	keeps := v.backend.Leader().KeepsCache() || v.deployment != nil && render.KeepsCache(v.deployment.Spec.Template.Labels)
-	return !keeps && v.lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
+func (o observation) expectsNoSuccessor() bool {
+	templateKeeps := o.deployment != nil && render.KeepsCache(o.deployment.Spec.Template.Labels)
+	keeps := o.backend.Leader().KeepsCache() || templateKeeps
+	return !keeps && o.lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }

@@ -19,35 +19,38 @@ import (
 )
 
 // mayCreateLease leaves a deleted Lease for a running master to make again. A blank one would let a standby win beside it.
-func (v view) mayCreateLease() bool {
-	return v.lease == nil && v.find(func(pod *corev1.Pod) bool { return elected(pod) && running(pod) }) == nil
+func (o observation) mayCreateLease() bool {
+	return o.lease == nil && o.find(func(pod *corev1.Pod) bool { return elected(pod) && running(pod) }) == nil
 }
 
-// ownsLease also claims a Lease without an owner while the backend's masters campaign, because one of them made it.
-func (v view) ownsLease() bool {
-	if v.lease == nil {
+// ownsLease reports whether the Lease is the backend's. One without an owner counts while the backend's
+// masters campaign, because one of them made it.
+func (o observation) ownsLease() bool {
+	if o.lease == nil {
 		return false
 	}
-	if len(v.lease.OwnerReferences) > 0 && !children.Adoptable(v.lease, v.backend) {
-		return metav1.IsControlledBy(v.lease, v.backend)
+	if len(o.lease.OwnerReferences) > 0 && !children.Adoptable(o.lease, o.backend) {
+		return metav1.IsControlledBy(o.lease, o.backend)
 	}
-	return children.Adoptable(v.lease, v.backend) && v.backend.DeletionTimestamp == nil || v.find(elected) != nil || v.deployment != nil && rollout.Elected(election.Mode(v.deployment.Spec.Template.Labels))
+	adoptable := children.Adoptable(o.lease, o.backend) && o.backend.DeletionTimestamp == nil
+	templateElects := o.deployment != nil && rollout.Elected(election.Mode(o.deployment.Spec.Template.Labels))
+	return adoptable || templateElects || o.find(elected) != nil
 }
 
 // tendedLease returns the Lease with its owner, its labels and a count that has not gone back. Members
 // that read the Lease ignore a leader whose count is below one that they have seen.
-func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease {
-	lease := v.lease.DeepCopy()
+func (o observation) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease {
+	lease := o.lease.DeepCopy()
 	lease.Labels = labels.Merge(lease.Labels, rendered.Labels)
 	lease.Annotations = labels.Merge(lease.Annotations, rendered.Annotations)
-	if delete(lease.Annotations, v1alpha1.AnnotationNoSuccessor); v.expectsNoSuccessor() {
+	if delete(lease.Annotations, v1alpha1.AnnotationNoSuccessor); o.expectsNoSuccessor() {
 		lease.Annotations[v1alpha1.AnnotationNoSuccessor] = "true"
 	}
-	if !metav1.IsControlledBy(lease, v.backend) {
+	if !metav1.IsControlledBy(lease, o.backend) {
 		lease.OwnerReferences = rendered.OwnerReferences
 	}
-	if count := v.recorded().Transitions; election.Transitions(lease) < count {
-		if election.Holder(lease) != "" && v.incumbent() == nil {
+	if count := o.recorded().Transitions; election.Transitions(lease) < count {
+		if election.Holder(lease) != "" && o.incumbent() == nil {
 			count++
 		}
 		lease.Spec.LeaseTransitions = &count
@@ -55,24 +58,24 @@ func (v view) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease 
 	return lease
 }
 
-func (h *workloadHandler) ensureLease(ctx context.Context, v view) error {
-	rendered := render.LeaderLease(h.Config, v.backend)
-	if v.mayCreateLease() {
-		rendered.Spec.LeaseTransitions = new(v.recorded().Transitions)
+func (h *workloadHandler) ensureLease(ctx context.Context, o observation) error {
+	rendered := render.LeaderLease(h.Config, o.backend)
+	if o.mayCreateLease() {
+		rendered.Spec.LeaseTransitions = new(o.recorded().Transitions)
 		if _, err := h.Children.Leases.Create(ctx, rendered); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-	} else if v.lease == nil || v.ownsLease() && equality.Semantic.DeepEqual(v.lease, v.tendedLease(rendered)) {
+	} else if o.lease == nil || o.ownsLease() && equality.Semantic.DeepEqual(o.lease, o.tendedLease(rendered)) {
 		return nil
 	}
 	var err error
-	if v.lease, _, err = h.Children.Leases.Live(ctx, v.name()); v.lease == nil {
+	if o.lease, _, err = h.Children.Leases.Live(ctx, o.name()); o.lease == nil {
 		return err
 	}
-	if !v.ownsLease() {
-		return &children.ForeignError{Kind: "Lease", Namespace: v.lease.Namespace, Name: v.lease.Name}
+	if !o.ownsLease() {
+		return &children.ForeignError{Kind: "Lease", Namespace: o.lease.Namespace, Name: o.lease.Name}
 	}
-	if tended := v.tendedLease(rendered); !equality.Semantic.DeepEqual(v.lease, tended) {
+	if tended := o.tendedLease(rendered); !equality.Semantic.DeepEqual(o.lease, tended) {
 		return h.swapLease(ctx, tended)
 	}
 	return nil

@@ -26,19 +26,19 @@ type plan struct {
 	hold render.Hold
 }
 
-func (s *shared) plan(v view) plan {
-	p := plan{state: v.state(), desired: render.LeaderDeployment(s.renderConfig(v), v.backend)}
-	if v.deployment != nil {
-		p.state.Deployment.Outdated = !render.SameLeaderTemplate(v.deployment, p.desired) || s.editedByHand(p)
+func (s *shared) plan(o observation) plan {
+	p := plan{state: o.state(), desired: render.LeaderDeployment(s.renderConfig(o), o.backend)}
+	if o.deployment != nil {
+		p.state.Deployment.Outdated = !render.SameLeaderTemplate(o.deployment, p.desired) || s.editedByHand(p)
 	}
-	leader := v.backend.Leader()
+	leader := o.backend.Leader()
 	p.Plan = rollout.Decide(rollout.Want{Mode: leader.Election(), Replicas: leader.ReplicaCount()}, p.state)
 	p.desired.Spec.Replicas = new(p.Replicas)
 	p.desired.Spec.Strategy = render.LeaderRollingUpdate(p.MaxUnavailable)
 	if p.Recreate {
 		p.desired.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
-	p.hold = v.holdOf(p, s.Clock.Now())
+	p.hold = o.holdOf(p, s.Clock.Now())
 	return p
 }
 
@@ -50,20 +50,20 @@ func (s *shared) editedByHand(p plan) bool {
 
 // renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
 // Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
-func (s *shared) renderConfig(v view) render.Config {
-	if v.deployment == nil {
+func (s *shared) renderConfig(o observation) render.Config {
+	if o.deployment == nil {
 		return s.Config
 	}
-	if serving := v.servingSet(); serving != nil && serving != v.currentSet() {
-		if kept, unchanged := render.KeepLeader(s.Config, v.backend, serving); unchanged {
+	if serving := o.servingSet(); serving != nil && serving != o.currentSet() {
+		if kept, unchanged := render.KeepLeader(s.Config, o.backend, serving); unchanged {
 			return kept
 		}
 	}
-	stuck := v.find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && v.current(pod) }) != nil
-	if stuck && v.find(func(pod *corev1.Pod) bool { return v.current(pod) && running(pod) }) == nil {
+	stuck := o.find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && o.current(pod) }) != nil
+	if stuck && o.find(func(pod *corev1.Pod) bool { return o.current(pod) && running(pod) }) == nil {
 		return s.Config
 	}
-	return render.KeepSupervisor(s.Config, v.backend, v.deployment)
+	return render.KeepSupervisor(s.Config, o.backend, o.deployment)
 }
 
 func cannotPullSupervisor(pod *corev1.Pod) bool {
@@ -73,26 +73,26 @@ func cannotPullSupervisor(pod *corev1.Pod) bool {
 	})
 }
 
-// state describes a view to the rollout decision.
-func (v view) state() rollout.State {
+// state describes an observation to the rollout decision.
+func (o observation) state() rollout.State {
 	var state rollout.State
-	if d := v.deployment; d != nil {
+	if d := o.deployment; d != nil {
 		state.Deployment = &rollout.Deployment{
 			Mode: election.Mode(d.Spec.Template.Labels), Replicas: ptr.Deref(d.Spec.Replicas, 1),
 			Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType, Observed: d.Status.ObservedGeneration >= d.Generation,
 		}
 	}
-	current := v.currentSet()
-	for _, set := range v.sets {
+	current := o.currentSet()
+	for _, set := range o.sets {
 		state.ReplicaSets = append(state.ReplicaSets, rollout.ReplicaSet{
 			Name: set.Name, Mode: election.Mode(set.Spec.Template.Labels), Current: set == current,
 			Replicas: ptr.Deref(set.Spec.Replicas, 1), Pods: set.Status.Replicas, Observed: set.Status.ObservedGeneration >= set.Generation,
 		})
 	}
-	for _, pod := range v.pods {
+	for _, pod := range o.pods {
 		state.Pods = append(state.Pods, rollout.Pod{
 			Name: pod.Name, Mode: election.Mode(pod.Labels), Current: current != nil && metav1.IsControlledBy(pod, current),
-			Terminating: terminating(pod), Running: running(pod), Ready: diagnose.Ready(pod), Holder: v.holds(pod), Standby: v.standsBy(pod),
+			Terminating: terminating(pod), Running: running(pod), Ready: diagnose.Ready(pod), Holder: o.holds(pod), Standby: o.isHealthyStandby(pod),
 		})
 	}
 	return state
@@ -100,15 +100,15 @@ func (v view) state() rollout.State {
 
 // currentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
 // controller it compares the templates themselves, so a `kubectl rollout restart` counts as a change.
-func (v view) currentSet() *appsv1.ReplicaSet {
-	for _, set := range v.sets {
-		if v.deployment == nil || !metav1.IsControlledBy(set, v.deployment) {
+func (o observation) currentSet() *appsv1.ReplicaSet {
+	for _, set := range o.sets {
+		if o.deployment == nil || !metav1.IsControlledBy(set, o.deployment) {
 			continue
 		}
 		template := set.Spec.Template
 		template.Labels = maps.Clone(template.Labels)
 		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-		if equality.Semantic.DeepEqual(&template, &v.deployment.Spec.Template) {
+		if equality.Semantic.DeepEqual(&template, &o.deployment.Spec.Template) {
 			return set
 		}
 	}
@@ -116,7 +116,7 @@ func (v view) currentSet() *appsv1.ReplicaSet {
 }
 
 // current reports whether a Pod has the Deployment's template and is not on its way out.
-func (v view) current(pod *corev1.Pod) bool {
-	set := v.currentSet()
+func (o observation) current(pod *corev1.Pod) bool {
+	set := o.currentSet()
 	return set != nil && metav1.IsControlledBy(pod, set) && !terminating(pod)
 }

@@ -27,51 +27,51 @@ func started(pod *corev1.Pod) time.Time { return election.Master(pod).State.Runn
 func ranAt(pod *corev1.Pod, when time.Time) bool { return running(pod) && !started(pod).After(when) }
 
 // holds reports whether a Pod's master runs and is entitled to serve. An unelected one always is.
-func (v view) holds(pod *corev1.Pod) bool {
-	return running(pod) && (!elected(pod) || election.Names(election.Holder(v.lease), pod))
+func (o observation) holds(pod *corev1.Pod) bool {
+	return running(pod) && (!elected(pod) || election.Names(election.Holder(o.lease), pod))
 }
 
-// standsDown reports whether a Pod's master has itself said that it does not serve.
-func (v view) standsDown(pod *corev1.Pod) bool {
-	master, _ := v.snapshot.Master(pod.UID)
+// reportsNotServing reports whether a Pod's master has itself said that it does not serve.
+func (o observation) reportsNotServing(pod *corev1.Pod) bool {
+	master, _ := o.snapshot.Master(pod.UID)
 	return master.Reachable && !master.Serving
 }
 
 // silent reports whether a Pod gives no answer at all, as on a lost node. One whose master has ended refuses.
-func (v view) silent(pod *corev1.Pod) bool {
-	master, asked := v.snapshot.Master(pod.UID)
+func (o observation) silent(pod *corev1.Pod) bool {
+	master, asked := o.snapshot.Master(pod.UID)
 	return asked && !master.Reachable && !errors.Is(master.Err, syscall.ECONNREFUSED)
 }
 
 // claimsToServe reports whether a Pod's master has itself said that it serves.
-func (v view) claimsToServe(pod *corev1.Pod) bool {
-	master, _ := v.snapshot.Master(pod.UID)
+func (o observation) claimsToServe(pod *corev1.Pod) bool {
+	master, _ := o.snapshot.Master(pod.UID)
 	return master.Reachable && master.Serving
 }
 
 // inService reports whether clients are sent to a Pod, and can expect an answer.
-func (v view) inService(pod *corev1.Pod) bool {
-	return running(pod) && diagnose.Ready(pod) && !terminating(pod) && !v.standsDown(pod)
+func (o observation) inService(pod *corev1.Pod) bool {
+	return running(pod) && diagnose.Ready(pod) && !terminating(pod) && !o.reportsNotServing(pod)
 }
 
-// standsBy reports whether a Pod's master knows the present holder, which shows that it started and can read the Lease.
-func (v view) standsBy(pod *corev1.Pod) bool {
-	master, _ := v.snapshot.Master(pod.UID)
-	holder := election.Holder(v.lease)
-	return running(pod) && !terminating(pod) && v.standsDown(pod) && !v.holds(pod) &&
+// isHealthyStandby reports whether a Pod's master knows the present holder, which shows that it started and can read the Lease.
+func (o observation) isHealthyStandby(pod *corev1.Pod) bool {
+	master, _ := o.snapshot.Master(pod.UID)
+	holder := election.Holder(o.lease)
+	return running(pod) && !terminating(pod) && o.reportsNotServing(pod) && !o.holds(pod) &&
 		holder != "" && mooncake.Host(master.LeaderAddress) == mooncake.Host(holder)
 }
 
 // find returns the first Pod that matches, or nil.
-func (v view) find(matches func(*corev1.Pod) bool) *corev1.Pod {
-	if i := slices.IndexFunc(v.pods, matches); i >= 0 {
-		return v.pods[i]
+func (o observation) find(matches func(*corev1.Pod) bool) *corev1.Pod {
+	if i := slices.IndexFunc(o.pods, matches); i >= 0 {
+		return o.pods[i]
 	}
 	return nil
 }
 
-func (v view) count(matches func(*corev1.Pod) bool) (n int32) {
-	for _, pod := range v.pods {
+func (o observation) count(matches func(*corev1.Pod) bool) (n int32) {
+	for _, pod := range o.pods {
 		if matches(pod) {
 			n++
 		}

@@ -26,14 +26,14 @@ const (
 
 const (
 	keysLost = "keys held only in DRAM were lost"
-	// patience is how long masters may run with none serving before that is a fault. It is well above
+	// notServingTimeout is how long masters may run with none serving before that is a fault. It is well above
 	// the slowest ordinary failover, which is Mooncake's own with no operator to help.
-	patience = time.Minute
+	notServingTimeout = time.Minute
 )
 
-// observation is what the conditions are worked out from.
-type observation struct {
-	view
+// assessment is what the conditions are worked out from.
+type assessment struct {
+	observation
 
 	plan   plan
 	tenure tenure
@@ -43,79 +43,82 @@ type observation struct {
 	now      time.Time
 }
 
-func (o observation) conditions() []metav1.Condition {
-	available := o.available()
-	conditions := []metav1.Condition{available, o.rolloutComplete()}
-	if o.backend.Leader().Mode().Elected {
-		conditions = append(conditions, o.electionObserved(available))
+func (a assessment) conditions() []metav1.Condition {
+	available := a.available()
+	conditions := []metav1.Condition{available, a.rolloutComplete()}
+	if a.backend.Leader().Mode().Elected {
+		conditions = append(conditions, a.electionObserved(available))
 	}
-	if o.backend.Leader().KeepsCache() {
-		conditions = append(conditions, o.handoverReady(available))
+	if a.backend.Leader().KeepsCache() {
+		conditions = append(conditions, a.handoverReady(available))
 	}
 	return conditions
 }
 
-func (o observation) available() metav1.Condition {
+func (a assessment) available() metav1.Condition {
 	const kind = v1alpha1.ConditionLeaderAvailable
-	if o.tenure.serving {
-		return status.True(kind, reasonServing, "Pod "+o.tenure.Pod+" serves")
+	if a.tenure.serving {
+		return status.True(kind, reasonServing, "Pod "+a.tenure.Pod+" serves")
 	}
-	if problem := o.outage(); problem.Reason != "" {
+	if problem := a.outage(); problem.Reason != "" {
 		return status.False(kind, problem.Reason, problem.Message)
 	}
-	if o.tenure.Since == nil {
+	if a.tenure.Since == nil {
 		return status.False(kind, v1alpha1.ReasonStarting, "the leader is starting")
 	}
-	if o.tenure.handover != nil {
+	if a.tenure.handover != nil {
 		return status.False(kind, v1alpha1.ReasonFailingOver, "no new leader serves yet; it takes over the cache if the last one stops in good order")
 	}
 	return status.False(kind, v1alpha1.ReasonFailingOver, "no leader serves; the next one starts with an empty DRAM cache")
 }
 
-func (o observation) electionObserved(available metav1.Condition) metav1.Condition {
+func (a assessment) electionObserved(available metav1.Condition) metav1.Condition {
 	const kind = v1alpha1.ConditionElectionObserved
-	pod := o.find(named(o.tenure.Pod))
+	pod := a.find(named(a.tenure.Pod))
 	switch {
 	case pod == nil:
 		return status.False(kind, available.Reason, available.Message)
 	case !elected(pod):
-		return status.False(kind, cmp.Or(o.blocked.Reason, v1alpha1.ReasonReplicasPending), "the unelected Pod "+pod.Name+" has yet to be replaced")
-	case o.hasPredecessor():
-		since := o.tenure.Since.UTC().Format(time.RFC3339)
-		return status.True(kind, reasonLeaderChanged, fmt.Sprintf("Pod %s took over the Lease at %s; %s", pod.Name, since, fate(o.tenure.handover)))
+		return status.False(kind, cmp.Or(a.blocked.Reason, v1alpha1.ReasonReplicasPending), "the unelected Pod "+pod.Name+" has yet to be replaced")
+	case a.hasPredecessor():
+		since := a.tenure.Since.UTC().Format(time.RFC3339)
+		return status.True(kind, reasonLeaderChanged, fmt.Sprintf("Pod %s took over the Lease at %s; %s", pod.Name, since, fate(a.tenure.handover)))
 	}
 	return status.True(kind, reasonElected, "Pod "+pod.Name+" holds the Lease")
 }
 
-// hasPredecessor does not rest on the Lease's count alone, which a master that wins again under its own name may not raise.
-func (o observation) hasPredecessor() bool {
-	last := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionElectionObserved)
-	return o.tenure.Transitions > 1 || o.tenure.began && o.recorded().Since != nil || last != nil && last.Reason == reasonLeaderChanged
+// hasPredecessor reports whether another master served before this one. It does not rest on the
+// Lease's count alone, which a master that wins again under its own name may not raise.
+func (a assessment) hasPredecessor() bool {
+	last := meta.FindStatusCondition(a.backend.Status.Conditions, v1alpha1.ConditionElectionObserved)
+	justTookOver := a.tenure.began && a.recorded().Since != nil
+	alreadyReported := last != nil && last.Reason == reasonLeaderChanged
+	return a.tenure.Transitions > 1 || justTookOver || alreadyReported
 }
 
-func (o observation) rolloutComplete() metav1.Condition {
+func (a assessment) rolloutComplete() metav1.Condition {
 	const kind = v1alpha1.ConditionRolloutComplete
-	if problem := cmp.Or(o.blocked, o.podProblem(), o.paused(), o.heldUpdate()); problem.Reason != "" {
+	if problem := cmp.Or(a.blocked, a.podProblem(), a.paused(), a.heldUpdate()); problem.Reason != "" {
 		return status.False(kind, problem.Reason, problem.Message)
 	}
-	up := o.count(func(pod *corev1.Pod) bool { return o.current(pod) && running(pod) })
-	if o.plan.Step == rollout.Settled && up == o.plan.Replicas && o.count(func(pod *corev1.Pod) bool { return !terminating(pod) }) == up {
+	up := a.count(func(pod *corev1.Pod) bool { return a.current(pod) && running(pod) })
+	if a.plan.Step == rollout.Settled && up == a.plan.Replicas && a.count(func(pod *corev1.Pod) bool { return !terminating(pod) }) == up {
 		return status.True(kind, reasonComplete, "every leader replica runs the current template")
 	}
-	reason, message := o.progress()
-	if o.plan.WaitingFor != "" {
-		message += "; waiting for " + o.plan.WaitingFor + " to go (if its node is lost for good, delete the node)"
+	reason, message := a.progress()
+	if a.plan.WaitingFor != "" {
+		message += "; waiting for " + a.plan.WaitingFor + " to go (if its node is lost for good, delete the node)"
 	}
 	return status.False(kind, reason, message)
 }
 
-func (o observation) progress() (reason, message string) {
-	switch step := o.plan.Step; {
+func (a assessment) progress() (reason, message string) {
+	switch step := a.plan.Step; {
 	case step == rollout.Switching:
-		return v1alpha1.ReasonReplicasPending, fmt.Sprintf("changing electionBackend to %s at one replica, so that no two masters serve", o.backend.Leader().Election())
+		return v1alpha1.ReasonReplicasPending, fmt.Sprintf("changing electionBackend to %s at one replica, so that no two masters serve", a.backend.Leader().Election())
 	case step == rollout.Clearing:
 		return v1alpha1.ReasonReplicasPending, "no leader Pod starts while one that could serve beside it is left"
-	case o.tenure.Since == nil:
+	case a.tenure.Since == nil:
 		return v1alpha1.ReasonStarting, "the leader is starting"
 	case step == rollout.Replacing:
 		return v1alpha1.ReasonRollingOut, "the unelected leader stops before its successor starts"
@@ -124,25 +127,26 @@ func (o observation) progress() (reason, message string) {
 	case step == rollout.RetiringLeader:
 		return v1alpha1.ReasonRollingOut, "a new standby is healthy, so the old leader is being retired"
 	}
-	return v1alpha1.ReasonRollingOut, fmt.Sprintf("bringing the leader to %d running replicas", o.wantedReplicas())
+	return v1alpha1.ReasonRollingOut, fmt.Sprintf("bringing the leader to %d running replicas", a.wantedReplicas())
 }
 
-func (o observation) wantedReplicas() int32 {
-	if leader := o.backend.Leader(); leader.Mode().Elected {
+func (a assessment) wantedReplicas() int32 {
+	if leader := a.backend.Leader(); leader.Mode().Elected {
 		return leader.ReplicaCount()
 	}
 	return 1
 }
 
-// patienceLeft counts from the later of the outage's start and the start of the oldest running master.
-func (o observation) patienceLeft() time.Duration {
+// timeUntilFault is how much longer it is ordinary that no master serves. It counts from the later of
+// the outage's start and the start of the oldest running master.
+func (a assessment) timeUntilFault() time.Duration {
 	var waited time.Duration
-	for _, pod := range o.pods {
+	for _, pod := range a.pods {
 		if running(pod) && !terminating(pod) {
-			waited = max(waited, o.now.Sub(started(pod)))
+			waited = max(waited, a.now.Sub(started(pod)))
 		}
 	}
-	return patience - min(waited, unavailableFor(o.backend, o.now))
+	return notServingTimeout - min(waited, unavailableFor(a.backend, a.now))
 }
 
 func unavailableFor(backend *v1alpha1.KVCacheBackend, now time.Time) time.Duration {
@@ -154,19 +158,19 @@ func unavailableFor(backend *v1alpha1.KVCacheBackend, now time.Time) time.Durati
 }
 
 // outage says why no leader serves, unless one can be expected to soon.
-func (o observation) outage() diagnose.Problem {
-	hopeful := o.find(func(pod *corev1.Pod) bool {
+func (a assessment) outage() diagnose.Problem {
+	hopeful := a.find(func(pod *corev1.Pod) bool {
 		return running(pod) && !terminating(pod) && startFailure(pod).Reason == ""
 	})
 	switch {
 	case hopeful == nil:
-		return cmp.Or(o.blocked, o.podProblem(), o.paused())
-	case o.patienceLeft() > 0:
+		return cmp.Or(a.blocked, a.podProblem(), a.paused())
+	case a.timeUntilFault() > 0:
 		return diagnose.Problem{}
-	case elected(hopeful) && election.Holder(o.lease) == "":
+	case elected(hopeful) && election.Holder(a.lease) == "":
 		return diagnose.Problem{Reason: reasonLeaseAccessDenied, Message: fmt.Sprintf(
-			"Pod %s runs but does not take Lease %s: check that it can reach the API server, and its log for a refusal", hopeful.Name, o.name())}
+			"Pod %s runs but does not take Lease %s: check that it can reach the API server, and its log for a refusal", hopeful.Name, a.name())}
 	}
-	stalled := cmp.Or(o.find(o.holds), hopeful)
+	stalled := cmp.Or(a.find(a.holds), hopeful)
 	return diagnose.Problem{Reason: reasonNotServing, Message: "Pod " + stalled.Name + " runs but does not serve: read its log"}
 }

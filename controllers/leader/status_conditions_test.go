@@ -16,58 +16,58 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-func observe(v view) observation {
+func assess(o observation) assessment {
 	h := &shared{dependencies: dependencies{Config: render.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
-	return observation{view: v, plan: h.plan(v), tenure: v.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
+	return assessment{observation: o, plan: h.plan(o), tenure: o.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 
-func unavailable(v *view, span time.Duration) {
-	v.serve(0, false)
-	v.snapshot.Tenure = store.Tenure{}
-	v.backend.Status.Conditions = []metav1.Condition{
+func unavailable(o *observation, span time.Duration) {
+	o.serve(0, false)
+	o.snapshot.Tenure = store.Tenure{}
+	o.backend.Status.Conditions = []metav1.Condition{
 		{Type: v1alpha1.ConditionLeaderAvailable, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(later.Add(-span))},
 	}
 }
 
 func TestConditionsTellProgressFromFaults(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(*view)
+		change func(*observation)
 		// reasons are those of LeaderAvailable, RolloutComplete and ElectionObserved.
 		reasons string
 	}{
-		"settled": {func(*view) {}, "Serving Complete Elected"},
-		"after a failover": {func(v *view) {
-			v.win(identityB, later, 2)
-			v.serve(1, true)
-			v.snapshot.Tenure = store.Tenure{Pod: "b", Began: later}
+		"settled": {func(*observation) {}, "Serving Complete Elected"},
+		"after a failover": {func(o *observation) {
+			o.win(identityB, later, 2)
+			o.serve(1, true)
+			o.snapshot.Tenure = store.Tenure{Pod: "b", Began: later}
 		}, "Serving Complete LeaderChanged"},
-		"a restart under the same name":   {func(v *view) { restart(v.pods[0], later); v.snapshot.Tenure.Began = later }, "Serving Complete LeaderChanged"},
-		"a slow failover":                 {func(v *view) { unavailable(v, 20*time.Second) }, "FailingOver Complete FailingOver"},
-		"a crashed leader with a standby": {func(v *view) { crash(v.pods[0], "Error", "") }, "FailingOver Crashing FailingOver"},
-		"a crashing standby":              {func(v *view) { crash(v.pods[1], "Error", "") }, "Serving Crashing Elected"},
-		"all crashing":                    {func(v *view) { crash(v.pods[0], "Error", ""); crash(v.pods[1], "Error", "") }, "Crashing Crashing Crashing"},
-		"a winner that never serves":      {func(v *view) { unavailable(v, patience) }, "NotServing Complete NotServing"},
-		"nobody takes the Lease":          {func(v *view) { unavailable(v, patience); v.win("", later, 1) }, "LeaseAccessDenied Complete LeaseAccessDenied"},
-		"a changed template":              {func(v *view) { v.backend.Spec.Image = "other" }, "Serving RollingOut Elected"},
-		"a paused rollout":                {func(v *view) { v.backend.Spec.Image, v.deployment.Spec.Paused = "other", true }, "Serving Paused Elected"},
-		"a first start after a slow pull": {func(v *view) {
-			unavailable(v, time.Hour)
-			restart(v.pods[0], later)
-			restart(v.pods[1], later)
-			v.backend.Status.Leader = nil
+		"a restart under the same name":   {func(o *observation) { restart(o.pods[0], later); o.snapshot.Tenure.Began = later }, "Serving Complete LeaderChanged"},
+		"a slow failover":                 {func(o *observation) { unavailable(o, 20*time.Second) }, "FailingOver Complete FailingOver"},
+		"a crashed leader with a standby": {func(o *observation) { crash(o.pods[0], "Error", "") }, "FailingOver Crashing FailingOver"},
+		"a crashing standby":              {func(o *observation) { crash(o.pods[1], "Error", "") }, "Serving Crashing Elected"},
+		"all crashing":                    {func(o *observation) { crash(o.pods[0], "Error", ""); crash(o.pods[1], "Error", "") }, "Crashing Crashing Crashing"},
+		"a winner that never serves":      {func(o *observation) { unavailable(o, notServingTimeout) }, "NotServing Complete NotServing"},
+		"nobody takes the Lease":          {func(o *observation) { unavailable(o, notServingTimeout); o.win("", later, 1) }, "LeaseAccessDenied Complete LeaseAccessDenied"},
+		"a changed template":              {func(o *observation) { o.backend.Spec.Image = "other" }, "Serving RollingOut Elected"},
+		"a paused rollout":                {func(o *observation) { o.backend.Spec.Image, o.deployment.Spec.Paused = "other", true }, "Serving Paused Elected"},
+		"a first start after a slow pull": {func(o *observation) {
+			unavailable(o, time.Hour)
+			restart(o.pods[0], later)
+			restart(o.pods[1], later)
+			o.backend.Status.Leader = nil
 		}, "Starting Complete Starting"},
-		"a standby that recovered from an OOM kill": {func(v *view) {
-			v.pods[1].Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled"}
+		"a standby that recovered from an OOM kill": {func(o *observation) {
+			o.pods[1].Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled"}
 		}, "Serving Complete Elected"},
-		"Pods that a quota refuses": {func(v *view) {
-			v.pods = nil
-			v.sets[0].Status.Conditions = []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue}}
+		"Pods that a quota refuses": {func(o *observation) {
+			o.pods = nil
+			o.sets[0].Status.Conditions = []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue}}
 		}, "PodRefused PodRefused PodRefused"},
 	} {
-		v := settledView()
-		test.change(&v)
+		o := settledObservation()
+		test.change(&o)
 		var reasons []string
-		for _, condition := range observe(v).conditions() {
+		for _, condition := range assess(o).conditions() {
 			reasons = append(reasons, condition.Reason)
 		}
 		if got := strings.Join(reasons, " "); got != test.reasons {
@@ -87,7 +87,7 @@ func TestAMastersLastWordsNameTheFieldToSet(t *testing.T) {
 		"ERROR: illegal value 'x' specified for int64 flag 'client_ttl'":                                  "leader.extraArgs",
 		logged + "refused a quota request: UNAVAILABLE_IN_CURRENT_MODE":                                   "",
 	} {
-		pod := settledView().pods[0]
+		pod := settledObservation().pods[0]
 		crash(pod, "Error", output)
 		got := startFailure(pod).Message
 		if !strings.Contains(got, field) || (got == "") != (field == "") || strings.Contains(got, "00:00:01") {
@@ -97,15 +97,15 @@ func TestAMastersLastWordsNameTheFieldToSet(t *testing.T) {
 }
 
 func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
-	v := settledView()
-	v.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
-	v.deployment.Annotations = render.LeaderDeployment(render.Config{SupervisorImage: "mistyped"}, v.backend).Annotations
+	o := settledObservation()
+	o.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
+	o.deployment.Annotations = render.LeaderDeployment(render.Config{SupervisorImage: "mistyped"}, o.backend).Annotations
 	h := &shared{dependencies: dependencies{Config: render.Config{SupervisorImage: "corrected"}}}
 	for i, want := range []string{"mistyped", "corrected"} {
-		v.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
+		o.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
 			Name: render.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
 		}}}
-		if got := h.renderConfig(v).SupervisorImage; got != want {
+		if got := h.renderConfig(o).SupervisorImage; got != want {
 			t.Errorf("with %d of 2 Pods stuck the supervisor is %s", i+1, got)
 		}
 	}
@@ -119,8 +119,8 @@ func TestAnExternalMasterIsAFaultIfSilentOrAStandbyForLong(t *testing.T) {
 	}{
 		{store.Master{Err: mooncake.ErrUnreachable}, 0, reasonUnreachable},
 		{store.Master{Reachable: true}, 0, v1alpha1.ReasonFailingOver},
-		{store.Master{Reachable: true}, patience, reasonNotServing},
-		{store.Master{Reachable: true, Health: mooncake.Health{Serving: true}}, patience, reasonServing},
+		{store.Master{Reachable: true}, notServingTimeout, reasonNotServing},
+		{store.Master{Reachable: true, Health: mooncake.Health{Serving: true}}, notServingTimeout, reasonServing},
 	} {
 		if got := externalAvailable(test.master, test.waited).Reason; got != test.reason {
 			t.Errorf("%+v after %s: got %s", test.master, test.waited, got)
@@ -140,9 +140,9 @@ func TestAPodOfAnotherIPFamilyNamesTheFieldToSet(t *testing.T) {
 		{"", "127.0.0.1", "", nil},
 		{v1alpha1.IPv6, "", "", nil},
 	} {
-		v := settledView()
-		v.backend.Spec.IPFamily, v.backend.Leader().ExtraArgs, v.pods[0].Status.PodIP = c.family, c.args, c.address
-		if got := ipFamilyMismatch(v.backend, v.pods[0]).Message; (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+		o := settledObservation()
+		o.backend.Spec.IPFamily, o.backend.Leader().ExtraArgs, o.pods[0].Status.PodIP = c.family, c.args, c.address
+		if got := ipFamilyMismatch(o.backend, o.pods[0]).Message; (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

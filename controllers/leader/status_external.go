@@ -22,7 +22,7 @@ func (h *statusHandler) reportExternal(ctx context.Context, backend *v1alpha1.KV
 	waited := unavailableFor(backend, h.Clock.Now())
 	available := externalAvailable(snapshot.Masters[0], waited)
 	if v1alpha1.Transient(available.Reason) {
-		h.queue.AddAfter(backend.Name, patience-waited)
+		h.queue.AddAfter(backend.Name, notServingTimeout-waited)
 	}
 	var next v1alpha1.BackendStatus
 	next.Conditions = []metav1.Condition{available}
@@ -38,7 +38,7 @@ func externalAvailable(master store.Master, waited time.Duration) metav1.Conditi
 			"%s: %v; check the Admin address in `connection.external.endpoints`, and that the operator can reach it", master.Address, master.Err))
 	case master.Serving:
 		return status.True(kind, reasonServing, "the master at "+master.Address+" serves")
-	case waited < patience:
+	case waited < notServingTimeout:
 		return status.False(kind, v1alpha1.ReasonFailingOver, "the master at "+master.Address+" is a standby, or is warming up")
 	}
 	return status.False(kind, reasonNotServing, "the master at "+master.Address+

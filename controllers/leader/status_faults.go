@@ -94,20 +94,20 @@ func ipFamilyMismatch(backend *v1alpha1.KVCacheBackend, pod *corev1.Pod) diagnos
 }
 
 // podProblem returns the first fault among the Pods of the wanted template. Older ones are about to go.
-func (o observation) podProblem() diagnose.Problem {
-	set := o.currentSet()
-	if set == nil || o.plan.state.Deployment.Outdated {
+func (a assessment) podProblem() diagnose.Problem {
+	set := a.currentSet()
+	if set == nil || a.plan.state.Deployment.Outdated {
 		return diagnose.Problem{}
 	}
-	for _, pod := range o.pods {
-		if !o.current(pod) {
+	for _, pod := range a.pods {
+		if !a.current(pod) {
 			continue
 		}
-		if failure := cmp.Or(startFailure(pod), ipFamilyMismatch(o.backend, pod)); failure.Reason != "" {
+		if failure := cmp.Or(startFailure(pod), ipFamilyMismatch(a.backend, pod)); failure.Reason != "" {
 			return failure
 		}
 		// A standby is never Ready, so an exit that it has long recovered from would count for ever.
-		if problem, found := diagnose.Pod(pod, o.warnings(pod)); found && !running(pod) {
+		if problem, found := diagnose.Pod(pod, a.warnings(pod)); found && !running(pod) {
 			if problem.Reason == diagnose.ReasonOOMKilled {
 				problem.Message = "Pod " + pod.Name + " was OOMKilled: " + oomRemedy
 			}
@@ -118,10 +118,10 @@ func (o observation) podProblem() diagnose.Problem {
 	return problem
 }
 
-func (o observation) paused() diagnose.Problem {
-	if o.deployment == nil || !o.deployment.Spec.Paused || o.plan.Step == rollout.Settled {
+func (a assessment) paused() diagnose.Problem {
+	if a.deployment == nil || !a.deployment.Spec.Paused || a.plan.Step == rollout.Settled {
 		return diagnose.Problem{}
 	}
 	return diagnose.Problem{Reason: reasonPaused, Message: fmt.Sprintf(
-		"the leader's Deployment was paused by hand: run `kubectl -n %s rollout resume deployment/%s`", o.deployment.Namespace, o.name())}
+		"the leader's Deployment was paused by hand: run `kubectl -n %s rollout resume deployment/%s`", a.deployment.Namespace, a.name())}
 }

@@ -69,36 +69,36 @@ func (h *statusHandler) reconcile(ctx context.Context, name string) error {
 }
 
 // report writes the status, and then tells of a new leader and of a lost cache.
-func (h *statusHandler) report(ctx context.Context, v view, fault diagnose.Problem) error {
-	o := observation{view: v, plan: h.plan(v), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
-	o.tenure = v.tenure()
-	if pod := v.find(named(o.tenure.Pod)); pod != nil {
-		o.tenure.Updated = v.current(pod) && !o.plan.state.Deployment.Outdated
+func (h *statusHandler) report(ctx context.Context, o observation, fault diagnose.Problem) error {
+	a := assessment{observation: o, plan: h.plan(o), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
+	a.tenure = o.tenure()
+	if pod := o.find(named(a.tenure.Pod)); pod != nil {
+		a.tenure.Updated = o.current(pod) && !a.plan.state.Deployment.Outdated
 	}
-	o.blocked = cmp.Or(fault, h.missingPolicy(v))
-	if wait := o.patienceLeft(); wait > 0 && !o.tenure.serving {
-		h.queue.AddAfter(v.backend.Name, wait)
+	a.blocked = cmp.Or(fault, h.missingPolicy(o))
+	if wait := a.timeUntilFault(); wait > 0 && !a.tenure.serving {
+		h.queue.AddAfter(o.backend.Name, wait)
 	}
-	next := v1alpha1.BackendStatus{Leader: &o.tenure.LeaderStatus, Handover: o.tenure.handover}
-	next.Conditions = o.conditions()
-	written, err := h.writeStatus(ctx, v.backend, next)
-	if written && o.tenure.began {
-		h.announce(v, o.tenure)
+	next := v1alpha1.BackendStatus{Leader: &a.tenure.LeaderStatus, Handover: a.tenure.handover}
+	next.Conditions = a.conditions()
+	written, err := h.writeStatus(ctx, o.backend, next)
+	if written && a.tenure.began {
+		h.announce(o, a.tenure)
 	}
-	h.announceLosses(o)
+	h.announceLosses(a)
 	return err
 }
 
 // missingPolicy names the wait for the quota policy, once that is longer than a new backend's usual one.
-func (h *statusHandler) missingPolicy(v view) diagnose.Problem {
-	if !h.lacksPolicy(v) {
+func (h *statusHandler) missingPolicy(o observation) diagnose.Problem {
+	if !h.lacksPolicy(o) {
 		return diagnose.Problem{}
 	}
-	if h.justCreated(v) {
-		h.queue.AddAfter(v.backend.Name, policyPatience)
+	if h.justCreated(o) {
+		h.queue.AddAfter(o.backend.Name, policyTimeout)
 		return diagnose.Problem{}
 	}
-	return diagnose.Problem{Reason: v1alpha1.ReasonStarting, Message: "waiting for the quota policy, ConfigMap " + render.PolicyName(v.backend.Name)}
+	return diagnose.Problem{Reason: v1alpha1.ReasonStarting, Message: "waiting for the quota policy, ConfigMap " + render.PolicyName(o.backend.Name)}
 }
 
 // writeStatus returns false, and no error, if the backend has gone.
@@ -111,18 +111,18 @@ func (h *statusHandler) writeStatus(ctx context.Context, backend *v1alpha1.KVCac
 	return err == nil, err
 }
 
-func (h *statusHandler) announce(v view, t tenure) {
-	if v.recorded().Since == nil {
-		h.Events.Eventf(v.backend, corev1.EventTypeNormal, eventLeaderElected, "Pod %s on node %s serves as the first leader", t.Pod, t.Node)
+func (h *statusHandler) announce(o observation, t tenure) {
+	if o.recorded().Since == nil {
+		h.Events.Eventf(o.backend, corev1.EventTypeNormal, eventLeaderElected, "Pod %s on node %s serves as the first leader", t.Pod, t.Node)
 		return
 	}
-	h.metrics.changes.WithLabelValues(v.backend.Name).Inc()
+	h.metrics.changes.WithLabelValues(o.backend.Name).Inc()
 	kind, reason := corev1.EventTypeWarning, eventLeaderChanged
 	if t.keptCache() {
 		kind, reason = corev1.EventTypeNormal, eventCacheKept
 	}
 	if t.handover != nil {
-		h.metrics.handovers.WithLabelValues(v.backend.Name, cmp.Or(t.handover.Reason, resultKept)).Inc()
+		h.metrics.handovers.WithLabelValues(o.backend.Name, cmp.Or(t.handover.Reason, resultKept)).Inc()
 	}
-	h.Events.Eventf(v.backend, kind, reason, "Pod %s on node %s took over as leader; %s", t.Pod, t.Node, fate(t.handover))
+	h.Events.Eventf(o.backend, kind, reason, "Pod %s on node %s took over as leader; %s", t.Pod, t.Node, fate(t.handover))
 }

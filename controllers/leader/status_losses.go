@@ -38,8 +38,8 @@ var lossDescriptions = map[lossCause]string{
 	lossLeaseLost:   "lost its Lease, as when the API server stalls, or when its Pod thrashes at its memory limit",
 }
 
-// exitPatience is how long a kubelet may take to report that a container has ended.
-const exitPatience = 10 * time.Second
+// exitReportTimeout is how long a kubelet may take to report that a container has ended.
+const exitReportTimeout = 10 * time.Second
 
 // loss is the end of one leader's tenure.
 type loss struct {
@@ -58,8 +58,8 @@ type loss struct {
 func (c lossCause) sudden() bool { return c == lossOOMKilled || c == lossHung || c == lossCrashed }
 
 // causeOf returns "" while the kubelet may yet give the cause.
-func (o observation) causeOf(l loss) lossCause {
-	pod := o.find(named(l.pod))
+func (a assessment) causeOf(l loss) lossCause {
+	pod := a.find(named(l.pod))
 	var exit *corev1.ContainerStateTerminated
 	if pod != nil && !ranAt(pod, l.began) {
 		exit = election.LastExit(pod)
@@ -71,71 +71,71 @@ func (o observation) causeOf(l loss) lossCause {
 		return lossHung
 	case l.deposed != "":
 		return l.deposed
-	case (pod == nil || terminating(pod)) && o.rollingOut():
+	case (pod == nil || terminating(pod)) && a.rollingOut():
 		return lossRollout
 	case pod == nil || terminating(pod):
 		return lossPodDeleted
 	case exit != nil:
 		return lossCrashed
-	case o.now.Sub(l.noticed) < exitPatience:
+	case a.now.Sub(l.noticed) < exitReportTimeout:
 		return ""
-	case o.silent(pod):
+	case a.silent(pod):
 		return lossUnreachable
 	}
 	return lossLeaseLost
 }
 
-func (o observation) rollingOut() bool {
-	last := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionRolloutComplete)
-	return !o.recorded().Updated && last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
+func (a assessment) rollingOut() bool {
+	last := meta.FindStatusCondition(a.backend.Status.Conditions, v1alpha1.ConditionRolloutComplete)
+	return !a.recorded().Updated && last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
 }
 
 // endedTenure returns the loss of the leader that the status names, if this pass finds its tenure over.
-func (o observation) endedTenure() (_ loss, ended bool) {
-	recorded := o.recorded()
+func (a assessment) endedTenure() (_ loss, ended bool) {
+	recorded := a.recorded()
 	if recorded.Pod == "" || recorded.Since == nil {
 		return loss{}, false
 	}
-	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: o.now, mayBeKept: o.backend.Status.Handover != nil}, o.tenure.began || o.tenure.Pod == ""
+	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: a.now, mayBeKept: a.backend.Status.Handover != nil}, a.tenure.began || a.tenure.Pod == ""
 }
 
 // announceLosses gives each loss of the cache one Event and one count, as soon as its cause is known.
-func (h *statusHandler) announceLosses(o observation) {
-	for _, l := range h.noteLosses(o) {
+func (h *statusHandler) announceLosses(a assessment) {
+	for _, l := range h.noteLosses(a) {
 		if l.announced {
 			continue
 		}
-		if l.mayBeKept && o.tenure.Since != nil && o.tenure.Since.After(l.began) {
-			if l.mayBeKept, l.announced = false, o.tenure.keptCache(); l.announced {
+		if l.mayBeKept && a.tenure.Since != nil && a.tenure.Since.After(l.began) {
+			if l.mayBeKept, l.announced = false, a.tenure.keptCache(); l.announced {
 				continue
 			}
 		}
 		// While the successor is awaited, the signs of the cause fade.
-		l.cause = cmp.Or(l.cause, o.causeOf(*l))
+		l.cause = cmp.Or(l.cause, a.causeOf(*l))
 		cause := l.cause
 		if cause == "" {
-			h.queue.AddAfter(o.backend.Name, l.noticed.Add(exitPatience).Sub(o.now))
+			h.queue.AddAfter(a.backend.Name, l.noticed.Add(exitReportTimeout).Sub(a.now))
 			continue
 		}
-		if left := l.noticed.Add(handoverPatience).Sub(o.now); l.mayBeKept && !cause.sudden() && left > 0 {
-			h.queue.AddAfter(o.backend.Name, left)
+		if left := l.noticed.Add(snapshotLifetime).Sub(a.now); l.mayBeKept && !cause.sudden() && left > 0 {
+			h.queue.AddAfter(a.backend.Name, left)
 			continue
 		}
 		l.announced = true
-		h.metrics.losses.WithLabelValues(o.backend.Name, string(cause)).Inc()
-		h.Events.Eventf(o.backend, corev1.EventTypeWarning, eventCacheLost, "%s: the leader in Pod %s %s", cause, l.pod, lossDescriptions[cause])
+		h.metrics.losses.WithLabelValues(a.backend.Name, string(cause)).Inc()
+		h.Events.Eventf(a.backend, corev1.EventTypeWarning, eventCacheLost, "%s: the leader in Pod %s %s", cause, l.pod, lossDescriptions[cause])
 	}
 }
 
 // noteLosses records the tenures that have ended since the last pass, and returns all that are remembered.
-func (h *statusHandler) noteLosses(o observation) []*loss {
-	losses := h.losses.Get(o.backend.Name)
-	if ended, ok := o.endedTenure(); ok {
+func (h *statusHandler) noteLosses(a assessment) []*loss {
+	losses := h.losses.Get(a.backend.Name)
+	if ended, ok := a.endedTenure(); ok {
 		losses = withLoss(losses, ended)
 	}
 	// The operator's own deletion of a Pod must not pass for the cause of its loss.
-	for _, deposal := range h.deposals.Delete(o.backend.Name) {
-		if o.recorded().Pod == deposal.pod {
+	for _, deposal := range h.deposals.Delete(a.backend.Name) {
+		if a.recorded().Pod == deposal.pod {
 			losses = withLoss(losses, deposal)
 		}
 		for _, l := range losses {
@@ -144,7 +144,7 @@ func (h *statusHandler) noteLosses(o observation) []*loss {
 			}
 		}
 	}
-	h.losses.Set(o.backend.Name, losses)
+	h.losses.Set(a.backend.Name, losses)
 	return losses
 }
 

@@ -25,62 +25,62 @@ type tenure struct {
 func (t tenure) keptCache() bool { return t.handover != nil && t.handover.Kept }
 
 // leading returns the Pod of the present tenure, or nil, and whether the status has yet to record that.
-func (v view) leading() (pod *corev1.Pod, unrecorded bool) {
-	recorded, present := v.recorded(), v.snapshot.Tenure
-	if v.snapshot.Taken.IsZero() && recorded.Since != nil {
+func (o observation) leading() (pod *corev1.Pod, unrecorded bool) {
+	recorded, present := o.recorded(), o.snapshot.Tenure
+	if o.snapshot.Taken.IsZero() && recorded.Since != nil {
 		present = store.Tenure{Pod: recorded.Pod, Began: recorded.Since.Time}
 	}
 	// The last poll may be older than the Pod's status.
-	if pod = v.find(named(present.Pod)); pod == nil || !ranAt(pod, present.Began) {
+	if pod = o.find(named(present.Pod)); pod == nil || !ranAt(pod, present.Began) {
 		return nil, false
 	}
 	return pod, recorded.Since == nil || present.Began.After(recorded.Since.Time)
 }
 
 // incumbent returns the Pod that the status names, if it still leads and a Lease, if any, names it too.
-func (v view) incumbent() *corev1.Pod {
-	if pod, unrecorded := v.leading(); pod != nil && !unrecorded && (v.lease == nil || v.holds(pod)) {
+func (o observation) incumbent() *corev1.Pod {
+	if pod, unrecorded := o.leading(); pod != nil && !unrecorded && (o.lease == nil || o.holds(pod)) {
 		return pod
 	}
 	return nil
 }
 
-func (v view) tenure() tenure {
-	recorded := v.recorded()
+func (o observation) tenure() tenure {
+	recorded := o.recorded()
 	t := tenure{LeaderStatus: v1alpha1.LeaderStatus{
 		Since:       recorded.Since,
 		Transitions: recorded.Transitions,
-		Replicas:    v.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
-		Standbys:    v.count(v.standsBy),
+		Replicas:    o.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
+		Standbys:    o.count(o.isHealthyStandby),
 		// A Deployment that is yet to be made gets the latest.
 		TemplateRevision: render.LatestTemplateRevision,
-	}, handover: v.backend.Status.Handover}
-	if v.deployment != nil {
-		t.TemplateRevision = render.TemplateRevisionOf(v.deployment)
+	}, handover: o.backend.Status.Handover}
+	if o.deployment != nil {
+		t.TemplateRevision = render.TemplateRevisionOf(o.deployment)
 		t.TemplateBehind = t.TemplateRevision < render.LatestTemplateRevision
 	}
-	if v.ownsLease() {
-		t.Transitions = max(t.Transitions, election.Transitions(v.lease))
+	if o.ownsLease() {
+		t.Transitions = max(t.Transitions, election.Transitions(o.lease))
 	}
-	if v.snapshot.Taken.IsZero() {
+	if o.snapshot.Taken.IsZero() {
 		t.Standbys = recorded.Standbys
 	}
 	// A new tenure is recorded once clients can reach it, and it has said what it took over.
-	pod, unrecorded := v.leading()
-	if pod == nil || terminating(pod) || unrecorded && !v.inService(pod) {
+	pod, unrecorded := o.leading()
+	if pod == nil || terminating(pod) || unrecorded && !o.inService(pod) {
 		return t
 	}
 	if unrecorded {
-		handover, reported := v.handoverOf(pod)
+		handover, reported := o.handoverOf(pod)
 		if !reported {
 			return t
 		}
 		t.handover = handover
-		t.began, t.Since = true, new(metav1.NewTime(v.snapshot.Tenure.Began))
+		t.began, t.Since = true, new(metav1.NewTime(o.snapshot.Tenure.Began))
 		if !elected(pod) {
 			t.Transitions++
 		}
 	}
-	t.Pod, t.Node, t.serving = pod.Name, pod.Spec.NodeName, v.inService(pod)
+	t.Pod, t.Node, t.serving = pod.Name, pod.Spec.NodeName, o.inService(pod)
 	return t
 }

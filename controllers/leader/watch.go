@@ -70,7 +70,7 @@ func isLeaderPod(pod *corev1.Pod) bool {
 	return pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentLeader)
 }
 
-// concernsLeader is false for a change to another handler's share of the status.
+// concernsLeader reports whether a change to a backend needs a pass. One to another handler's share of the status does not.
 func concernsLeader(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
 	backend, old := event.Object, event.Old
 	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() ||

@@ -17,8 +17,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// policyPatience is how long a new backend waits for the ledger to make its policy before status names the wait.
-const policyPatience = 3 * time.Second
+// policyTimeout is how long a new backend waits for the ledger to make its policy before status names the wait.
+const policyTimeout = 3 * time.Second
 
 // workloadHandler keeps the leader's children as the backend's spec asks, one safe step at a time.
 type workloadHandler struct {
@@ -51,143 +51,144 @@ func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
 }
 
 // ensureWorkload takes the rollout's next step. The caches say only whether there is one to take.
-func (h *workloadHandler) ensureWorkload(ctx context.Context, v view) error {
-	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, v.backend)); err != nil {
+func (h *workloadHandler) ensureWorkload(ctx context.Context, o observation) error {
+	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, o.backend)); err != nil {
 		return err
 	}
 	// The admin port has no authentication. The network handler's fault says why the policy is missing.
-	if h.Caches.LacksNetworkPolicy(v.backend, v.name()) {
+	if h.Caches.LacksNetworkPolicy(o.backend, o.name()) {
 		return nil
 	}
-	if h.lacksPolicy(v) {
-		return h.awaitPolicy(ctx, v)
+	if h.lacksPolicy(o) {
+		return h.awaitPolicy(ctx, o)
 	}
-	p := h.plan(v)
+	p := h.plan(o)
 	switch {
-	case v.isNew():
-	case p.hold.Active() && v.wantsNoOtherCount():
+	case o.isNew():
+	case p.hold.Active() && o.wantsNoOtherCount():
 		p.Postponed = true
-	case h.callsForWrite(v, p):
-		err := h.Children.ConfirmSpec(ctx, v.backend)
+	case h.callsForWrite(o, p):
+		err := h.Children.ConfirmSpec(ctx, o.backend)
 		if err == nil {
-			v, err = h.live(ctx, v)
+			o, err = h.live(ctx, o)
 		}
 		if err != nil {
 			return err
 		}
-		p = h.plan(v)
+		p = h.plan(o)
 	default:
 		// The caches move on meanwhile, and that must not lead to a write which no live read has confirmed.
 		p.Postponed = true
 	}
 	if !p.hold.Ends.IsZero() {
-		h.queue.AddAfter(v.backend.Name, p.hold.Ends.Sub(h.Clock.Now()))
+		h.queue.AddAfter(o.backend.Name, p.hold.Ends.Sub(h.Clock.Now()))
 	}
 	if p.Rights == rollout.Grant {
-		if err := h.grantRights(ctx, v); err != nil {
+		if err := h.grantRBAC(ctx, o); err != nil {
 			return err
 		}
 	}
-	if err := h.applyDeployment(ctx, v, p); err != nil {
+	if err := h.applyDeployment(ctx, o, p); err != nil {
 		return err
 	}
 	if p.Rights == rollout.Withdraw && !p.Postponed {
-		return h.Children.Remove(ctx, v.backend, h.electionChildren(v)...)
+		return h.Children.Remove(ctx, o.backend, h.electionChildren(o)...)
 	}
 	return nil
 }
 
-func (h *workloadHandler) callsForWrite(v view, p plan) bool {
+func (h *workloadHandler) callsForWrite(o observation, p plan) bool {
 	changesDeployment := !p.Postponed && h.Children.Deployments.Differs(p.desired)
-	createsLease := p.Rights == rollout.Grant && v.mayCreateLease()
-	removesRBAC := p.Rights == rollout.Withdraw && h.Children.OwnsAny(v.backend, h.electionChildren(v)...)
+	createsLease := p.Rights == rollout.Grant && o.mayCreateLease()
+	removesRBAC := p.Rights == rollout.Withdraw && h.Children.OwnsAny(o.backend, h.electionChildren(o)...)
 	return changesDeployment || createsLease || removesRBAC
 }
 
 // wouldRestartForAScale reports whether a write that is to change only the count would change the template,
 // through a mutating webhook that was installed after the leader started.
-func (h *workloadHandler) wouldRestartForAScale(ctx context.Context, v view, p plan) (bool, error) {
-	if p.Step != rollout.Settled && p.Step != rollout.Scaling || !h.Children.Deployments.Differs(p.desired) {
+func (h *workloadHandler) wouldRestartForAScale(ctx context.Context, o observation, p plan) (bool, error) {
+	keepsTemplate := p.Step == rollout.Settled || p.Step == rollout.Scaling
+	if !keepsTemplate || !h.Children.Deployments.Differs(p.desired) {
 		return false, nil
 	}
 	unscaled := p.desired.DeepCopy()
-	unscaled.Spec.Replicas, unscaled.Spec.Strategy = v.deployment.Spec.Replicas, v.deployment.Spec.Strategy
+	unscaled.Spec.Replicas, unscaled.Spec.Strategy = o.deployment.Spec.Replicas, o.deployment.Spec.Strategy
 	if !h.Children.Deployments.Covers(unscaled) {
 		return false, nil
 	}
 	trial, err := h.Children.Deployments.DryRun(ctx, p.desired)
-	return err == nil && !equality.Semantic.DeepEqual(trial.Spec.Template, v.deployment.Spec.Template), err
+	return err == nil && !equality.Semantic.DeepEqual(trial.Spec.Template, o.deployment.Spec.Template), err
 }
 
 // scale uses the subresource, which such a webhook does not see.
-func (h *workloadHandler) scale(ctx context.Context, v view, replicas int32) error {
-	if replicas == ptr.Deref(v.deployment.Spec.Replicas, 1) {
+func (h *workloadHandler) scale(ctx context.Context, o observation, replicas int32) error {
+	if replicas == ptr.Deref(o.deployment.Spec.Replicas, 1) {
 		return nil
 	}
 	scale := &autoscalingv1.Scale{
-		ObjectMeta: metav1.ObjectMeta{Name: v.name(), Namespace: v.deployment.Namespace, ResourceVersion: v.deployment.ResourceVersion},
+		ObjectMeta: metav1.ObjectMeta{Name: o.name(), Namespace: o.deployment.Namespace, ResourceVersion: o.deployment.ResourceVersion},
 		Spec:       autoscalingv1.ScaleSpec{Replicas: replicas},
 	}
 	if _, err := h.Kube.AppsV1().Deployments(scale.Namespace).UpdateScale(ctx, scale.Name, scale, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("scaling Deployment %s: %w", scale.Name, err)
 	}
-	h.Log.Info("scaled the leader's Deployment", "backend", v.backend.Name, "replicas", replicas)
+	h.Log.Info("scaled the leader's Deployment", "backend", o.backend.Name, "replicas", replicas)
 	_, _, err := h.Children.Deployments.Live(ctx, scale.Name)
 	return err
 }
 
-func (h *workloadHandler) applyDeployment(ctx context.Context, v view, p plan) error {
+func (h *workloadHandler) applyDeployment(ctx context.Context, o observation, p plan) error {
 	if p.Postponed {
 		return nil
 	}
 	if p.hold.Active() {
-		return h.scaleWhileHeld(ctx, v, p)
+		return h.scaleWhileHeld(ctx, o, p)
 	}
-	if restarts, err := h.wouldRestartForAScale(ctx, v, p); err != nil {
+	if restarts, err := h.wouldRestartForAScale(ctx, o, p); err != nil {
 		return err
 	} else if restarts {
-		return h.scale(ctx, v, p.Replicas)
+		return h.scale(ctx, o, p.Replicas)
 	}
-	if v.deployment != nil {
-		p.desired.ResourceVersion = v.deployment.ResourceVersion
+	if o.deployment != nil {
+		p.desired.ResourceVersion = o.deployment.ResourceVersion
 	}
 	applied, err := h.Children.Deployments.Ensure(ctx, p.desired)
-	if err == nil && v.deployment != nil && applied.Generation != v.deployment.Generation {
-		h.Log.Info("changed the leader's Deployment", "backend", v.backend.Name, "step", p.Step, "replicas", p.Replicas)
+	if err == nil && o.deployment != nil && applied.Generation != o.deployment.Generation {
+		h.Log.Info("changed the leader's Deployment", "backend", o.backend.Name, "step", p.Step, "replicas", p.Replicas)
 	}
 	return err
 }
 
 // lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
-func (s *shared) lacksPolicy(v view) bool {
-	return v.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(v.backend, render.PolicyName(v.backend.Name))
+func (s *shared) lacksPolicy(o observation) bool {
+	return o.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(o.backend, render.PolicyName(o.backend.Name))
 }
 
-func (s *shared) justCreated(v view) bool {
-	return v.isNew() && s.Clock.Since(v.backend.CreationTimestamp.Time) < policyPatience
+func (s *shared) justCreated(o observation) bool {
+	return o.isNew() && s.Clock.Since(o.backend.CreationTimestamp.Time) < policyTimeout
 }
 
 // awaitPolicy looks for a foreign ConfigMap, which would keep the wait from ever ending.
-func (h *workloadHandler) awaitPolicy(ctx context.Context, v view) error {
-	h.queue.AddAfter(v.backend.Name, policyPatience)
-	if h.justCreated(v) {
+func (h *workloadHandler) awaitPolicy(ctx context.Context, o observation) error {
+	h.queue.AddAfter(o.backend.Name, policyTimeout)
+	if h.justCreated(o) {
 		return nil
 	}
-	policy, found, err := h.Children.ConfigMaps.Live(ctx, render.PolicyName(v.backend.Name))
-	if found && !metav1.IsControlledBy(policy, v.backend) {
+	policy, found, err := h.Children.ConfigMaps.Live(ctx, render.PolicyName(o.backend.Name))
+	if found && !metav1.IsControlledBy(policy, o.backend) {
 		return &children.ForeignError{Kind: "ConfigMap", Namespace: policy.Namespace, Name: policy.Name}
 	}
 	return err
 }
 
-func (h *workloadHandler) grantRights(ctx context.Context, v view) error {
-	if err := h.ensureLease(ctx, v); err != nil {
+func (h *workloadHandler) grantRBAC(ctx context.Context, o observation) error {
+	if err := h.ensureLease(ctx, o); err != nil {
 		return err
 	}
-	return h.Children.Ensure(ctx, render.LeaderRBAC(h.Config, v.backend)...)
+	return h.Children.Ensure(ctx, render.LeaderRBAC(h.Config, o.backend)...)
 }
 
 // electionChildren returns the children that only an elected leader has.
-func (h *workloadHandler) electionChildren(v view) []render.Object {
-	return append([]render.Object{render.LeaderLease(h.Config, v.backend)}, render.LeaderRBAC(h.Config, v.backend)...)
+func (h *workloadHandler) electionChildren(o observation) []render.Object {
+	return append([]render.Object{render.LeaderLease(h.Config, o.backend)}, render.LeaderRBAC(h.Config, o.backend)...)
 }

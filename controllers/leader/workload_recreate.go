@@ -18,26 +18,26 @@ const annotationFinishedPod = v1alpha1.GroupName + "/finished-pod"
 
 // resumeRecreate has the Deployment controller look again. Under Recreate it waits for the old Pod's
 // removal, and so misses the end of one that another's finalizer keeps in the API.
-func (h *workloadHandler) resumeRecreate(ctx context.Context, v view) error {
-	if v.deployment == nil || v.deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType || len(v.pods) > 0 {
+func (h *workloadHandler) resumeRecreate(ctx context.Context, o observation) error {
+	if o.deployment == nil || o.deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType || len(o.pods) > 0 {
 		return nil
 	}
 	var held *metav1.ObjectMeta
-	for _, pod := range h.Caches.PodsOf(v.backend.Name, render.ComponentLeader) {
+	for _, pod := range h.Caches.PodsOf(o.backend.Name, render.ComponentLeader) {
 		if terminating(pod) && len(pod.Finalizers) > 0 && (held == nil || held.CreationTimestamp.Before(&pod.CreationTimestamp)) {
 			held = &pod.ObjectMeta
 		}
 	}
-	if held == nil || v.deployment.Annotations[annotationFinishedPod] == held.Name {
+	if held == nil || o.deployment.Annotations[annotationFinishedPod] == held.Name {
 		return nil
 	}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationFinishedPod: held.Name}}})
 	if err != nil {
 		return err
 	}
-	touched, err := h.Kube.AppsV1().Deployments(v.deployment.Namespace).Patch(ctx, v.name(), types.MergePatchType, patch, metav1.PatchOptions{})
+	touched, err := h.Kube.AppsV1().Deployments(o.deployment.Namespace).Patch(ctx, o.name(), types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil {
-		return fmt.Errorf("resuming Deployment %s: %w", v.name(), err)
+		return fmt.Errorf("resuming Deployment %s: %w", o.name(), err)
 	}
 	h.Caches.Deployments.Wrote(touched)
 	return nil

@@ -11,61 +11,61 @@ import (
 )
 
 // bindingStatus describes one Binding. No message holds a usage or a grant, which change far more often than a verdict.
-func bindingStatus(w *world, c *claim, failed faults) v1alpha1.BindingStatus {
+func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStatus {
 	result := v1alpha1.BindingStatus{
 		UsedBy: c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
 	}
 	// Under Fair this is carried over while usage is unknown, so it must never be a ceiling that was not granted.
-	if !w.fair() || c.share.Grant > 0 {
+	if !o.fair() || c.share.Grant > 0 {
 		result.RequestedQuota = new(v1alpha1.Size(c.request()))
 	}
 	exclusive := domainExclusive(c)
-	observed := as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaObserved, exclusive)
+	observed := deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaObserved, exclusive)
 	if isTrue(exclusive) {
-		observed = quotaObserved(w, c, failed)
+		observed = quotaObserved(o, c, failed)
 	}
-	granted := as(metav1.ConditionFalse, v1alpha1.ConditionQuotaGranted, observed)
-	saturated := as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaSaturated, observed)
+	granted := deriveCondition(metav1.ConditionFalse, v1alpha1.ConditionQuotaGranted, observed)
+	saturated := deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaSaturated, observed)
 
-	listing, _ := w.listing()
+	listing, _ := o.listing()
 	if quota := listing[c.tenant()]; quota.Registered && isTrue(exclusive) {
 		result.EffectiveQuota, result.EffectiveQuotaText = new(v1alpha1.Size(quota.EffectiveBytes)), v1alpha1.SizeText(quota.EffectiveBytes)
 		result.Usage, result.UsageText = new(v1alpha1.Size(quota.UsedBytes)), v1alpha1.SizeText(quota.UsedBytes)
 		result.OverQuota = new(quota.OverQuota)
-		saturated = quotaSaturated(quota, w.store.Pressed[c.tenant()])
+		saturated = quotaSaturated(quota, o.store.Pressed[c.tenant()])
 		if isTrue(observed) {
-			granted = quotaGranted(w, c, quota)
+			granted = quotaGranted(o, c, quota)
 		}
 	}
 	verdict := granted
 	if observed.Reason == reasonNotEnforced {
-		if verdict = capacityAllocatable(w); isTrue(verdict) {
-			verdict = as(metav1.ConditionTrue, v1alpha1.ConditionReady, observed)
+		if verdict = capacityAllocatable(o); isTrue(verdict) {
+			verdict = deriveCondition(metav1.ConditionTrue, v1alpha1.ConditionReady, observed)
 		}
 	}
 	conditions := []metav1.Condition{exclusive, observed, granted, saturated}
 	if c.binding.Spec.Quota.Guaranteed != nil && isTrue(exclusive) {
-		conditions = append(conditions, quotaGuaranteed(w, c))
+		conditions = append(conditions, quotaGuaranteed(o, c))
 	}
 	if c.pool != nil && c.pool.Spec.AllowedNamespaces != nil {
 		conditions = append(conditions, namespaceAllowed(c))
 	}
-	result.CommonStatus = summary(w, c.binding, verdict, bindingReleasable(c), conditions...)
+	result.CommonStatus = summary(o, c.binding, verdict, bindingReleasable(c), conditions...)
 	return result
 }
 
 func domainExclusive(c *claim) metav1.Condition {
 	const kind = v1alpha1.ConditionDomainExclusive
-	switch c.standing {
+	switch c.state {
 	case holds:
 		return status.True(kind, reasonExclusive, "This Binding holds its domain.")
 	case noPool:
 		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Correct poolRef in a new Binding, or ask a cluster administrator to create the pool.", c.binding.Spec.PoolRef.Name))
 	case noBackend:
-		return as(metav1.ConditionUnknown, kind, backendNotFound(kind, c.pool))
+		return deriveCondition(metav1.ConditionUnknown, kind, backendNotFound(kind, c.pool))
 	case notAllowed:
 		return c.notAllowed(kind)
-	case letGo:
+	case released:
 		return status.False(kind, reasonDeleting, "The domain has been released.")
 	case storeUnseen:
 		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader,
@@ -96,35 +96,35 @@ func domainExclusive(c *claim) metav1.Condition {
 	}
 }
 
-func quotaObserved(w *world, c *claim, failed faults) metav1.Condition {
+func quotaObserved(o *observation, c *claim, failed faults) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaObserved
-	listing, listed := w.listing()
+	listing, listed := o.listing()
 	switch quota := listing[c.tenant()]; {
 	case !listed:
-		return as(metav1.ConditionFalse, kind, ledgerAvailable(w))
+		return deriveCondition(metav1.ConditionFalse, kind, ledgerAvailable(o))
 	// A share moves with demand, and the Binding stays Ready meanwhile.
-	case quota.Registered && (quota.RequestedBytes == c.request() || w.fair() && quota.RequestedBytes <= c.ceiling()):
+	case quota.Registered && (quota.RequestedBytes == c.request() || o.fair() && quota.RequestedBytes <= c.ceiling()):
 		return status.True(kind, reasonObserved, "The leader lists the requested quota.")
 	case failed.store != nil:
-		return refused(w, kind, failed.store)
+		return refused(o, kind, failed.store)
 	default:
 		return status.False(kind, reasonQuotaPending, "The quota is on its way to the leader.")
 	}
 }
 
-func quotaGranted(w *world, c *claim, quota mooncake.Quota) metav1.Condition {
+func quotaGranted(o *observation, c *claim, quota mooncake.Quota) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaGranted
 	switch {
 	case quota.EffectiveBytes == 0:
 		return status.False(kind, reasonZeroGrant, fmt.Sprintf(
 			"KVCacheBackend %q grants nothing, so every write fails. Usually no member has mounted memory; its administrator can read its MembersMounted condition.",
-			w.backend.Name))
-	case w.fair() && quota.EffectiveBytes < c.ceiling():
+			o.backend.Name))
+	case o.fair() && quota.EffectiveBytes < c.ceiling():
 		return status.True(kind, reasonFairShare, "The grant is this domain's fair share, and follows its demand up to the ceiling. See effectiveQuota.")
 	case quota.EffectiveBytes < quota.RequestedBytes:
 		return status.True(kind, reasonProportional, fmt.Sprintf(
 			"The ceilings on KVCacheBackend %q exceed its memory, so each is cut in proportion; see effectiveQuota. Its administrator can add memory, or set quotaPolicy to Fair.",
-			w.backend.Name))
+			o.backend.Name))
 	case c.capped():
 		return status.True(kind, reasonCappedByPool, fmt.Sprintf(
 			"The ceiling is above the total of KVCachePool %q, so that is granted. Lower the ceiling, or ask the pool's administrator for a larger total.", c.pool.Name))

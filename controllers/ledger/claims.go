@@ -12,15 +12,15 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// standing says whether a Binding holds its domain, and if not, why.
-type standing int
+// claimState says whether a Binding holds its domain, and if not, why.
+type claimState int
 
 const (
-	holds standing = iota
+	holds claimState = iota
 	noPool
 	noBackend
-	// letGo is a deleted Binding that only another's finalizer keeps.
-	letGo
+	// released is a deleted Binding that only another's finalizer keeps.
+	released
 	domainTaken
 	backendTaken
 	domainReleasing
@@ -37,10 +37,10 @@ const (
 type claim struct {
 	binding *v1alpha1.KVCachePoolBinding
 	// pool is nil if it does not exist.
-	pool     *v1alpha1.KVCachePool
-	users    []v1alpha1.Reference
-	owner    owner
-	standing standing
+	pool  *v1alpha1.KVCachePool
+	users []v1alpha1.Reference
+	owner owner
+	state claimState
 	// incumbent is true if the Binding's status already says that it holds its domain.
 	incumbent bool
 	// rival holds what a domainTaken or backendTaken Binding wants.
@@ -88,39 +88,39 @@ func (c *claim) leaving() bool {
 
 // live is true of a Binding whose quota belongs in the store. The finalizer comes first, so that
 // no tenant is made whose Binding could vanish unseen.
-func (c *claim) live() bool { return c.standing == holds && finalized(c.binding) && !c.leaving() }
+func (c *claim) live() bool { return c.state == holds && finalized(c.binding) && !c.leaving() }
 
-// judge decides which Bindings hold their domains. The claims are in the order of the Bindings.
-func judge(w *world) []claim {
-	pools := make(map[string]*v1alpha1.KVCachePool, len(w.pools))
-	for _, pool := range w.pools {
+// assignDomains decides which Bindings hold their domains. The claims are in the order of the Bindings.
+func assignDomains(o *observation) []claim {
+	pools := make(map[string]*v1alpha1.KVCachePool, len(o.pools))
+	for _, pool := range o.pools {
 		pools[pool.Name] = pool
 	}
-	claims := make([]claim, len(w.bindings))
+	claims := make([]claim, len(o.bindings))
 	var contenders []*claim
-	for i, binding := range w.bindings {
+	for i, binding := range o.bindings {
 		c := &claims[i]
 		*c = claim{
-			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: w.users[binding.UID], owner: ownerOf(binding),
+			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: o.users[binding.UID], owner: ownerOf(binding),
 			incumbent: meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive),
 		}
-		c.outsider = c.pool != nil && !c.pool.Spec.Allows(w.namespaces[binding.Namespace])
+		c.outsider = c.pool != nil && !c.pool.Spec.Allows(o.namespaces[binding.Namespace])
 		switch {
 		case c.pool == nil:
-			c.standing = noPool
-		case w.backend == nil:
-			c.standing = noBackend
+			c.state = noPool
+		case o.backend == nil:
+			c.state = noBackend
 		case deleting(binding) && !finalized(binding):
-			c.standing = letGo
+			c.state = released
 		default:
 			contenders = append(contenders, c)
 		}
 	}
 	if len(contenders) > 0 {
 		slices.SortStableFunc(contenders, seniority)
-		contest := newContest(w)
+		arbiter := newDomainArbiter(o)
 		for _, c := range contenders {
-			contest.enter(c)
+			arbiter.enter(c)
 		}
 	}
 	return claims
@@ -151,9 +151,9 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-// contest admits claims in order of seniority.
-type contest struct {
-	world            *world
+// domainArbiter admits claims in order of seniority.
+type domainArbiter struct {
+	observation      *observation
 	mode             mode
 	holders          map[string]*v1alpha1.KVCachePoolBinding
 	first            *v1alpha1.KVCachePoolBinding
@@ -162,25 +162,25 @@ type contest struct {
 	owners           map[string]owner
 }
 
-func newContest(w *world) *contest {
-	record := w.record()
-	return &contest{
-		world: w, mode: w.mode(), holders: make(map[string]*v1alpha1.KVCachePoolBinding, len(w.bindings)),
-		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...), owners: w.owners(),
+func newDomainArbiter(o *observation) *domainArbiter {
+	record := o.record()
+	return &domainArbiter{
+		observation: o, mode: o.mode(), holders: make(map[string]*v1alpha1.KVCachePoolBinding, len(o.bindings)),
+		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...), owners: o.owners(),
 	}
 }
 
-func (t *contest) enter(c *claim) {
-	if c.standing = t.standing(c); c.standing != holds {
+func (t *domainArbiter) enter(c *claim) {
+	if c.state = t.stateOf(c); c.state != holds {
 		return
 	}
 	t.holders[c.tenant()], t.first = c.binding, cmp.Or(t.first, c.binding)
-	if t.world.external() && t.mode == ledgerOn {
+	if t.observation.external() && t.mode == ledgerOn {
 		t.own.Insert(c.tenant())
 	}
 }
 
-func (t *contest) standing(c *claim) standing {
+func (t *domainArbiter) stateOf(c *claim) claimState {
 	tenant := c.tenant()
 	_, isPending := t.pending[tenant]
 	shape, isRetired := t.retired[tenant]
@@ -206,16 +206,16 @@ func (t *contest) standing(c *claim) standing {
 		return domainAbandoned
 	case len(t.holders) >= v1alpha1.MaxBindingsPerBackend:
 		return overLimit
-	case !t.world.external() || t.own.Has(tenant):
+	case !t.observation.external() || t.own.Has(tenant):
 		return holds
 	default:
-		return t.standingOnExternal(c, isRetired)
+		return t.stateOnExternal(c, isRetired)
 	}
 }
 
-// standingOnExternal judges a claim to a tenant that is not among the operator's own.
-func (t *contest) standingOnExternal(c *claim, isRetired bool) standing {
-	_, exists := t.world.store.Quotas.Value[c.tenant()]
+// stateOnExternal judges a claim to a tenant that is not among the operator's own.
+func (t *domainArbiter) stateOnExternal(c *claim, isRetired bool) claimState {
+	_, exists := t.observation.store.Quotas.Value[c.tenant()]
 	switch {
 	case t.mode == ledgerUnknown && c.incumbent:
 		return holds

@@ -16,8 +16,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// lostPodPatience is how long past its grace period an engine holds its Binding. Only a silent node takes longer.
-const lostPodPatience = 20 * time.Second
+// lostPodTimeout is how long past its grace period an engine holds its Binding. Only a silent node takes longer.
+const lostPodTimeout = 20 * time.Second
 
 // liveCluster is the cluster of one key.
 type liveCluster struct {
@@ -26,62 +26,62 @@ type liveCluster struct {
 	parsed *parsedRecord
 }
 
-func (c liveCluster) observe() *world {
-	w := &world{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, namespaces: map[string]map[string]string{}}
+func (c liveCluster) observe() *observation {
+	o := &observation{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, namespaces: map[string]map[string]string{}}
 	if c.key.Backend != "" {
-		c.observeBackend(w)
-		w.pools = c.Caches.Pools.OfBackend(c.key.Backend)
-		for _, pool := range w.pools {
+		c.observeBackend(o)
+		o.pools = c.Caches.Pools.OfBackend(c.key.Backend)
+		for _, pool := range o.pools {
 			bindings := c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)
-			if w.bindings = append(w.bindings, bindings...); pool.Spec.AllowedNamespaces != nil {
-				c.observeNamespaces(w, bindings)
+			if o.bindings = append(o.bindings, bindings...); pool.Spec.AllowedNamespaces != nil {
+				c.observeNamespaces(o, bindings)
 			}
 		}
 	} else if _, exists := c.Caches.Pools.Get(c.key.MissingPool); !exists {
-		w.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
+		o.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
 	}
-	for _, binding := range w.bindings {
+	for _, binding := range o.bindings {
 		for _, pod := range c.Caches.UsersOf(binding) {
 			if deleted := pod.DeletionTimestamp; deleted != nil {
-				givenUp := deleted.Add(lostPodPatience)
-				if !w.now.Before(givenUp) {
+				givenUp := deleted.Add(lostPodTimeout)
+				if !o.now.Before(givenUp) {
 					continue
 				}
-				w.usersChange = append(w.usersChange, givenUp)
+				o.usersChange = append(o.usersChange, givenUp)
 			}
-			w.users[binding.UID] = append(w.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
+			o.users[binding.UID] = append(o.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
 		}
 	}
-	return w
+	return o
 }
 
-func (c liveCluster) observeNamespaces(w *world, bindings []*v1alpha1.KVCachePoolBinding) {
+func (c liveCluster) observeNamespaces(o *observation, bindings []*v1alpha1.KVCachePoolBinding) {
 	for _, binding := range bindings {
 		if namespace, found := c.Caches.Namespaces.Get(binding.Namespace); found {
-			w.namespaces[namespace.Name] = namespace.Labels
+			o.namespaces[namespace.Name] = namespace.Labels
 		}
 	}
 }
 
-func (c liveCluster) observeBackend(w *world) {
+func (c liveCluster) observeBackend(o *observation) {
 	backend, ok := c.Caches.Backends.Get(c.key.Backend)
 	if !ok || backend.TearingDown() {
 		return
 	}
-	w.backend, w.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
-	w.store, w.polled = c.Watcher.SnapshotOf(backend)
-	w.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
-	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && !w.external() {
-		if w.adopting = children.Adoptable(policy, backend); w.disks || w.adopting {
-			w.policyTenants = render.PolicyTenants(policy)
+	o.backend, o.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
+	o.store, o.polled = c.Store.SnapshotOf(backend)
+	o.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
+	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && !o.external() {
+		if o.adopting = children.Adoptable(policy, backend); o.disks || o.adopting {
+			o.policyTenants = render.PolicyTenants(policy)
 		}
 	}
 	if saved := c.savedRecord(); saved != nil && (backend.Status.LedgerSaved || saved.Store == storeOf(backend)) {
-		w.saved = saved
+		o.saved = saved
 	}
 }
 
-func (c liveCluster) relist(ctx context.Context) { c.Watcher.RefreshQuotas(ctx, c.key.Backend) }
+func (c liveCluster) relist(ctx context.Context) { c.Store.RefreshQuotas(ctx, c.key.Backend) }
 
 func (c liveCluster) setFinalizer(ctx context.Context, object render.Object, present bool) error {
 	api := c.Client.KVCacheV1alpha1()

@@ -19,9 +19,9 @@ type faults struct {
 	store, policy error
 }
 
-func noLeader(w *world, kind string) metav1.Condition {
+func noLeader(o *observation, kind string) metav1.Condition {
 	return status.False(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf(
-		"No leader of KVCacheBackend %q is serving, so engines run without the cache. Its administrator can read why in its LeaderAvailable condition.", w.backend.Name))
+		"No leader of KVCacheBackend %q is serving, so engines run without the cache. Its administrator can read why in its LeaderAvailable condition.", o.backend.Name))
 }
 
 func backendNotFound(kind string, pool *v1alpha1.KVCachePool) metav1.Condition {
@@ -30,67 +30,67 @@ func backendNotFound(kind string, pool *v1alpha1.KVCachePool) metav1.Condition {
 }
 
 // ledgerAvailable says whether the serving leader's ledger can be read. The backend must exist.
-func ledgerAvailable(w *world) metav1.Condition {
+func ledgerAvailable(o *observation) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaLedgerAvailable
-	_, listed := w.listing()
+	_, listed := o.listing()
 	switch {
 	case listed:
 		return status.True(kind, reasonAvailable, "The leader enforces a quota for each domain.")
-	case w.mode() == ledgerOff && w.external():
+	case o.mode() == ledgerOff && o.external():
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
 			"its master has no tenant ledger. Its administrator can start Mooncake 0.3.12 or later with -enable_multi_tenants.")
-	case w.mode() == ledgerOff:
+	case o.mode() == ledgerOff:
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
 			"leader.multiTenancy is false. The backend's administrator can set it to true, which restarts the leader and empties the cache.")
-	case w.store.Leader == nil:
-		return noLeader(w, kind)
-	case w.leaderLacksLedger():
+	case o.store.Leader == nil:
+		return noLeader(o, kind)
+	case o.leaderLacksLedger():
 		return status.False(kind, v1alpha1.ReasonRollingOut,
 			"The serving leader runs without the tenant ledger. The backend's RolloutComplete condition says when it will be replaced.")
 	default:
-		return unreadable(w, kind, w.store.Quotas.Err)
+		return unreadable(o, kind, o.store.Quotas.Err)
 	}
 }
 
-func unreadable(w *world, kind string, err error) metav1.Condition {
+func unreadable(o *observation, kind string, err error) metav1.Condition {
 	if errors.Is(err, mooncake.ErrNotServing) || errors.Is(err, mooncake.ErrUnreachable) {
-		return noLeader(w, kind)
+		return noLeader(o, kind)
 	}
 	return status.False(kind, reasonLedgerUnreadable, fmt.Sprintf(
-		"The answer of KVCacheBackend %q cannot be used: %v. Its administrator can read the leader's log.", w.backend.Name, err))
+		"The answer of KVCacheBackend %q cannot be used: %v. Its administrator can read the leader's log.", o.backend.Name, err))
 }
 
 // capacityAllocatable says whether there is any memory to grant. The backend must exist.
-func capacityAllocatable(w *world) metav1.Condition {
+func capacityAllocatable(o *observation) metav1.Condition {
 	const kind = v1alpha1.ConditionCapacityAllocatable
-	switch capacity := w.store.Capacity; {
-	case w.store.Leader == nil:
-		return as(metav1.ConditionUnknown, kind, unreadable(w, kind, mooncake.ErrNotServing))
+	switch capacity := o.store.Capacity; {
+	case o.store.Leader == nil:
+		return deriveCondition(metav1.ConditionUnknown, kind, unreadable(o, kind, mooncake.ErrNotServing))
 	case !capacity.Fresh():
-		return as(metav1.ConditionUnknown, kind, unreadable(w, kind, capacity.Err))
+		return deriveCondition(metav1.ConditionUnknown, kind, unreadable(o, kind, capacity.Err))
 	case capacity.Value.TotalBytes == 0:
 		return status.False(kind, reasonNoCapacity, fmt.Sprintf(
-			"No member of KVCacheBackend %q has mounted memory. Its administrator can read why in its MembersMounted condition.", w.backend.Name))
+			"No member of KVCacheBackend %q has mounted memory. Its administrator can read why in its MembersMounted condition.", o.backend.Name))
 	default:
 		return status.True(kind, reasonAllocatable, "Members have mounted memory.")
 	}
 }
 
-func refused(w *world, kind string, err error) metav1.Condition {
+func refused(o *observation, kind string, err error) metav1.Condition {
 	switch {
 	case errors.Is(err, mooncake.ErrPolicyReadOnly):
 		return status.False(kind, reasonPolicyReadOnly,
 			"The leader cannot write its quota policy file, so no quota can change. The backend's administrator can make the file's directory writable, and check for free space.")
 	case errors.Is(err, mooncake.ErrNotServing):
-		return unreadable(w, kind, err)
+		return unreadable(o, kind, err)
 	default:
 		return status.False(kind, reasonQuotaRefused, fmt.Sprintf(
-			"KVCacheBackend %q refused a quota change, which will be tried again: %v. Its administrator can read the leader's log.", w.backend.Name, err))
+			"KVCacheBackend %q refused a quota change, which will be tried again: %v. Its administrator can read the leader's log.", o.backend.Name, err))
 	}
 }
 
-// as passes a condition's reason and message on to another.
-func as(state metav1.ConditionStatus, kind string, cause metav1.Condition) metav1.Condition {
+// deriveCondition passes a condition's reason and message on to another.
+func deriveCondition(state metav1.ConditionStatus, kind string, cause metav1.Condition) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: state, Reason: cause.Reason, Message: cause.Message}
 }
 
@@ -118,14 +118,14 @@ func someOf(users []v1alpha1.Reference, total int, noun string) string {
 }
 
 // summary sums up conditions. verdict is True with the phase's message, or else the condition that stands in the way.
-func summary(w *world, object metav1.Object, verdict, releasable metav1.Condition, conditions ...metav1.Condition) v1alpha1.CommonStatus {
-	ready, phase := as(metav1.ConditionFalse, v1alpha1.ConditionReady, verdict), v1alpha1.PhaseError
+func summary(o *observation, object metav1.Object, verdict, releasable metav1.Condition, conditions ...metav1.Condition) v1alpha1.CommonStatus {
+	ready, phase := deriveCondition(metav1.ConditionFalse, v1alpha1.ConditionReady, verdict), v1alpha1.PhaseError
 	switch {
 	case deleting(object):
 		ready.Reason, ready.Message, phase = reasonDeleting, releasable.Message, v1alpha1.PhaseDeleting
 	case isTrue(verdict):
 		ready.Status, phase = metav1.ConditionTrue, v1alpha1.PhaseReady
-	case passing(verdict.Reason) && (w.backend == nil || w.backend.Status.Phase != v1alpha1.PhaseError):
+	case passing(verdict.Reason) && (o.backend == nil || o.backend.Status.Phase != v1alpha1.PhaseError):
 		phase = v1alpha1.PhaseProvisioning
 	}
 	return v1alpha1.CommonStatus{

@@ -36,12 +36,12 @@ type confirmation struct {
 
 // enforce sends the serving leader the differences between its ledger and the plan.
 func (p *pass) enforce(ctx context.Context) error {
-	if _, listed := p.world.listing(); !listed {
+	if _, listed := p.observation.listing(); !listed {
 		return nil
 	}
-	e := &enforcer{pass: p, address: p.world.store.Leader.Address}
+	e := &enforcer{pass: p, address: p.observation.store.Leader.Address}
 	var changes []func() error
-	differing, _ := p.plan.differing(p.world)
+	differing, _ := p.plan.differing(p.observation)
 	for _, tenant := range differing {
 		changes = append(changes, func() error { return e.refusal(p.admin.SetQuota(ctx, e.address, tenant, p.plan.quotas[tenant])) })
 	}
@@ -51,13 +51,13 @@ func (p *pass) enforce(ctx context.Context) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := p.cluster.confirmLeader(ctx, p.world.backend, p.world.store.Leader); err != nil {
+	if err := p.cluster.confirmLeader(ctx, p.observation.backend, p.observation.store.Leader); err != nil {
 		return err
 	}
 	err := e.apply(changes)
 	// Also after an error, since a request that failed may have taken effect.
 	p.cluster.relist(ctx)
-	p.look()
+	p.refresh()
 	return err
 }
 
@@ -67,7 +67,7 @@ func (e *enforcer) apply(changes []func() error) error {
 	var last error
 	for _, change := range changes {
 		if now := e.now(); now.After(deadline) {
-			e.comeBack(now)
+			e.requeueAt(now)
 			break
 		}
 		if err := change(); errors.Is(err, mooncake.ErrRefused) {
@@ -88,16 +88,16 @@ func (e *enforcer) refusal(err error) error {
 }
 
 func (p *pass) dueRemovals() []string {
-	unwanted := p.plan.unwanted(p.world)
-	p.memory.keepRemovals(p.world.store.Leader.Term, unwanted)
-	if len(unwanted) > 0 && !diskKeysKnown(p.world) {
-		p.comeBack(p.now().Add(diskKeysReturnWithin / 4))
+	unwanted := p.plan.unwanted(p.observation)
+	p.pacing.keepRemovals(p.observation.store.Leader.Term, unwanted)
+	if len(unwanted) > 0 && !diskKeysKnown(p.observation) {
+		p.requeueAt(p.now().Add(diskKeysReturnWithin / 4))
 		return nil
 	}
 	var due []string
 	for _, tenant := range unwanted {
-		if retry := p.memory.removals[tenant]; retry.at.After(p.now()) {
-			p.comeBack(retry.at)
+		if retry := p.pacing.removals[tenant]; retry.at.After(p.now()) {
+			p.requeueAt(retry.at)
 		} else {
 			due = append(due, tenant)
 		}
@@ -110,14 +110,14 @@ func (p *pass) dueRemovals() []string {
 func (e *enforcer) remove(ctx context.Context, tenant string) (err error) {
 	gone := false
 	// The leader calls a tenant without a quota unknown, whatever keys it has.
-	if listing, _ := e.world.listing(); listing[tenant].Registered {
+	if listing, _ := e.observation.listing(); listing[tenant].Registered {
 		gone, err = e.unregister(ctx, tenant)
 	}
 	if !gone && err == nil {
 		gone, err = e.emptyAndUnregister(ctx, tenant)
 	}
 	if !gone && err == nil {
-		e.comeBack(e.memory.postpone(tenant, e.now()))
+		e.requeueAt(e.pacing.postpone(tenant, e.now()))
 	}
 	return err
 }
@@ -134,11 +134,11 @@ func (e *enforcer) unregister(ctx context.Context, tenant string) (gone bool, er
 }
 
 func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone bool, err error) {
-	if !e.world.purgeable() {
+	if !e.observation.purgeable() {
 		return false, nil
 	}
 	if e.confirmed == nil {
-		safe, claimed, err := e.cluster.confirmPurge(ctx, e.world.backend)
+		safe, claimed, err := e.cluster.confirmPurge(ctx, e.observation.backend)
 		if err != nil {
 			return false, err
 		}
@@ -147,7 +147,7 @@ func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone 
 	if !e.confirmed.safe || e.confirmed.claimed.Has(tenant) {
 		return false, nil
 	}
-	if err := e.cluster.confirmLeader(ctx, e.world.backend, e.world.store.Leader); err != nil {
+	if err := e.cluster.confirmLeader(ctx, e.observation.backend, e.observation.store.Leader); err != nil {
 		return false, err
 	}
 	// This stops new writes. It also proves, a moment before the purge, that this master keeps
@@ -162,6 +162,6 @@ func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone 
 	case err != nil:
 		return false, e.refusal(err)
 	}
-	e.cluster.announce(e.world.backend, eventDomainPurged, "Removed the keys of domain "+tenant+", which no Binding holds")
+	e.cluster.announce(e.observation.backend, eventDomainPurged, "Removed the keys of domain "+tenant+", which no Binding holds")
 	return e.unregister(ctx, tenant)
 }

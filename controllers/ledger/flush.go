@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// flushPatience outlasts the 10 s for which a key that was read cannot be removed.
-	flushPatience   = 30 * time.Second
+	// flushTimeout outlasts the 10 s for which a key that was read cannot be removed.
+	flushTimeout    = 30 * time.Second
 	flushRetry      = 2 * time.Second
 	maxFlushRequest = 128
 )
@@ -22,7 +22,9 @@ const (
 // flushRequest returns the Binding's request if its status has yet to answer it.
 func (c *claim) flushRequest() string {
 	request, answered := c.binding.Annotations[v1alpha1.AnnotationFlush], c.binding.Status.Flush
-	if !strings.HasPrefix(request, string(c.binding.UID)+"/") || len(request) > maxFlushRequest || answered != nil && answered.Request == request {
+	valid := strings.HasPrefix(request, string(c.binding.UID)+"/") && len(request) <= maxFlushRequest
+	done := answered != nil && answered.Request == request
+	if !valid || done {
 		return ""
 	}
 	return request
@@ -40,43 +42,43 @@ func (p *pass) flush(ctx context.Context) error {
 	var errs []error
 	for _, c := range p.plan.claims {
 		request := c.flushRequest()
-		if request == "" || p.world.backend == nil || !p.world.polled {
+		if request == "" || p.observation.backend == nil || !p.observation.polled {
 			continue
 		}
-		f := cmp.Or(p.memory.flushes[request], &flushing{began: p.now()})
+		f := cmp.Or(p.pacing.flushes[request], &flushing{began: p.now()})
 		if open[request] = f; f.outcome == nil && !p.now().Before(f.next) {
-			emptied, message, err := p.tryFlush(ctx, &c, p.now().Sub(f.began) > flushPatience)
+			emptied, message, err := p.tryFlush(ctx, &c, p.now().Sub(f.began) > flushTimeout)
 			if f.next, errs = p.now().Add(flushRetry), append(errs, err); message != "" {
 				f.outcome = &v1alpha1.FlushStatus{Request: request, Emptied: emptied, Message: message}
 			}
 		}
 		if f.outcome == nil {
-			p.comeBack(f.next)
+			p.requeueAt(f.next)
 		}
 	}
-	p.memory.flushes = open
+	p.pacing.flushes = open
 	return errors.Join(errs...)
 }
 
 // tryFlush returns no message if it should be tried again. It spares the keys that are being read: their
 // memory would go to other keys in the middle of a read, and the reader would get those keys' bytes.
 func (p *pass) tryFlush(ctx context.Context, c *claim, lastTry bool) (emptied bool, message string, _ error) {
-	w, tenant := p.world, c.tenant()
-	listing, _ := w.listing()
-	if refusal := cmp.Or(v1alpha1.FlushRefusal(w.backend, w.disks), c.flushRefusal()); refusal != "" {
+	o, tenant := p.observation, c.tenant()
+	listing, _ := o.listing()
+	if refusal := cmp.Or(v1alpha1.FlushRefusal(o.backend, o.disks), c.flushRefusal()); refusal != "" {
 		return false, refusal, nil
 	}
 	if !listing[tenant].Registered {
-		return false, ifLast(lastTry, fmt.Sprintf("No leader of KVCacheBackend %q lists the domain, so nothing was removed. Try again once the Binding is Ready.", w.backend.Name)), nil
+		return false, ifLast(lastTry, fmt.Sprintf("No leader of KVCacheBackend %q lists the domain, so nothing was removed. Try again once the Binding is Ready.", o.backend.Name)), nil
 	}
-	safe, _, err := p.cluster.confirmPurge(ctx, w.backend)
+	safe, _, err := p.cluster.confirmPurge(ctx, o.backend)
 	if safe && err == nil {
-		err = p.cluster.confirmLeader(ctx, w.backend, w.store.Leader)
+		err = p.cluster.confirmLeader(ctx, o.backend, o.store.Leader)
 	}
 	if safe && err == nil {
 		// This proves, a moment before, that the master keeps tenants apart.
-		if err = p.admin.SetQuota(ctx, w.store.Leader.Address, tenant, listing[tenant].RequestedBytes); err == nil {
-			err = p.admin.RemoveUnread(ctx, w.store.Leader.Address, tenant)
+		if err = p.admin.SetQuota(ctx, o.store.Leader.Address, tenant, listing[tenant].RequestedBytes); err == nil {
+			err = p.admin.RemoveUnread(ctx, o.store.Leader.Address, tenant)
 		}
 	}
 	switch {
@@ -86,9 +88,9 @@ func (p *pass) tryFlush(ctx context.Context, c *claim, lastTry bool) (emptied bo
 		return false, ifLast(lastTry, "The store could not be emptied safely just now. Try again."), err
 	}
 	p.cluster.relist(ctx)
-	p.look()
-	if after, listed := p.world.listing(); listed && after[tenant].UsedBytes == 0 {
-		p.cluster.announce(w.backend, eventDomainFlushed, fmt.Sprintf("Emptied domain %s, as Binding %s/%s asked", tenant, c.binding.Namespace, c.binding.Name))
+	p.refresh()
+	if after, listed := p.observation.listing(); listed && after[tenant].UsedBytes == 0 {
+		p.cluster.announce(o.backend, eventDomainFlushed, fmt.Sprintf("Emptied domain %s, as Binding %s/%s asked", tenant, c.binding.Namespace, c.binding.Name))
 		return true, fmt.Sprintf("Domain %q is empty.", tenant), nil
 	}
 	return false, ifLast(lastTry, fmt.Sprintf(
@@ -112,7 +114,7 @@ func ifLast(lastTry bool, message string) string {
 
 // flushStatus is the answer to the last request that has one.
 func (p *pass) flushStatus(c *claim) *v1alpha1.FlushStatus {
-	if f := p.memory.flushes[c.flushRequest()]; f != nil && f.outcome != nil {
+	if f := p.pacing.flushes[c.flushRequest()]; f != nil && f.outcome != nil {
 		return f.outcome
 	}
 	return c.binding.Status.Flush

@@ -62,7 +62,7 @@ type model struct {
 	mu     sync.Mutex
 	now    time.Time
 	serial int
-	memory *memory
+	pacing *pacing
 	faults map[string]fault
 	counts map[string]int
 
@@ -100,7 +100,7 @@ func withoutLedger(m *model) {
 
 func newModel(t reporter, options ...option) *model {
 	m := &model{
-		t: t, now: time.Unix(1_700_000_000, 0), memory: &memory{}, counts: map[string]int{},
+		t: t, now: time.Unix(1_700_000_000, 0), pacing: &pacing{}, counts: map[string]int{},
 		users: map[types.UID][]v1alpha1.Reference{}, uncached: sets.New[types.UID](),
 		backend: &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store"}},
 		pool:    &v1alpha1.KVCachePool{ObjectMeta: metav1.ObjectMeta{Name: "shared", Generation: 1}},
@@ -137,7 +137,7 @@ func (m *model) request(op string, effect func() error) error {
 
 // run makes one pass and returns it.
 func (m *model) run() (*pass, error) {
-	p := &pass{cluster: m, admin: m, memory: m.memory, now: func() time.Time { return m.now }, unpurgeable: sets.New[string](), unexplainedFor: DefaultUnexplainedFor}
+	p := &pass{cluster: m, admin: m, pacing: m.pacing, now: func() time.Time { return m.now }, unpurgeable: sets.New[string](), unexplainedFor: DefaultUnexplainedFor}
 	return p, p.run(context.Background())
 }
 
@@ -215,7 +215,7 @@ func (m *model) removeByForce(name string) {
 func (m *model) restore() {
 	m.backup, m.bindings = append(m.backup, slices.DeleteFunc(m.bindings, func(b *v1alpha1.KVCachePoolBinding) bool { return deleting(b) })...), nil
 	m.backend = new(*m.backend)
-	m.backend.Status.Ledger, m.backend.Status.LedgerSaved, m.memory = nil, false, &memory{}
+	m.backend.Status.Ledger, m.backend.Status.LedgerSaved, m.pacing = nil, false, &pacing{}
 }
 
 func (m *model) bringBack(i int) {
@@ -226,21 +226,21 @@ func (m *model) bringBack(i int) {
 
 func (m *model) record() v1alpha1.LedgerStatus { return recordOf(m.backend) }
 
-func (m *model) observe() *world {
-	w := &world{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil, saved: m.saved}
+func (m *model) observe() *observation {
+	o := &observation{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil, saved: m.saved}
 	if m.pool != nil {
-		w.pools = []*v1alpha1.KVCachePool{m.pool}
+		o.pools = []*v1alpha1.KVCachePool{m.pool}
 	}
-	w.bindings = slices.DeleteFunc(slices.Clone(m.bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return m.uncached.Has(b.UID) })
+	o.bindings = slices.DeleteFunc(slices.Clone(m.bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return m.uncached.Has(b.UID) })
 	// Not the order of creation, as in a cache.
-	slices.Reverse(w.bindings)
+	slices.Reverse(o.bindings)
 	if m.snapshot != nil {
-		w.store = *m.snapshot
+		o.store = *m.snapshot
 	}
 	if m.backend != nil {
-		w.disks, w.policyTenants = m.backend.HasDiskTier(), slices.Collect(maps.Keys(m.policy))
+		o.disks, o.policyTenants = m.backend.HasDiskTier(), slices.Collect(maps.Keys(m.policy))
 	}
-	return w
+	return o
 }
 
 func (m *model) confirmLeader(context.Context, *v1alpha1.KVCacheBackend, *store.Leader) error {

@@ -21,7 +21,7 @@ func namespaceAllowed(c *claim) metav1.Condition {
 		return status.True(kind, reasonAllowed, "The pool allows this namespace.")
 	}
 	condition := c.notAllowed(kind)
-	if c.standing == holds {
+	if c.state == holds {
 		condition.Message += " This Binding keeps its quota and its keys, but could not be made again."
 	}
 	return condition

@@ -33,7 +33,7 @@ const (
 // cluster is a pass's way to its own backend's Kubernetes objects and store listing.
 type cluster interface {
 	// observe reads the caches, which show every write below once it has returned.
-	observe() *world
+	observe() *observation
 	// relist has the leader's ledger listed anew.
 	relist(ctx context.Context)
 	// confirmLeader fails unless the API server itself says that this is the backend's own leader, at this address.
@@ -54,12 +54,12 @@ type cluster interface {
 type pass struct {
 	cluster cluster
 	admin   admin
-	memory  *memory
+	pacing  *pacing
 	now     func() time.Time
 	// unexplainedFor is how long a tenant without a Binding is left alone.
 	unexplainedFor time.Duration
 
-	world       *world
+	observation *observation
 	plan        *plan
 	unpurgeable sets.Set[string]
 	failed      faults
@@ -71,13 +71,13 @@ type pass struct {
 
 // run goes on past a failed step wherever the later ones do not depend on it.
 func (p *pass) run(ctx context.Context) error {
-	p.look()
+	p.refresh()
 	// What an adoption has found must be on record before the policy, which shows it, is rewritten.
-	if w := p.world; w.backend != nil && !w.backend.Status.LedgerSaved && (w.adopting || w.saved != nil) {
+	if o := p.observation; o.backend != nil && !o.backend.Status.LedgerSaved && (o.adopting || o.saved != nil) {
 		if err := p.writeRecord(ctx); err != nil {
 			return err
 		}
-		p.look()
+		p.refresh()
 	}
 	return errors.Join(
 		p.hold(ctx),
@@ -85,25 +85,25 @@ func (p *pass) run(ctx context.Context) error {
 		p.enforce(ctx),
 		p.writePolicy(ctx),
 		p.flush(ctx),
-		p.release(ctx),
+		p.removeFinalizers(ctx),
 		p.report(ctx),
 	)
 }
 
-func (p *pass) look() {
-	p.world = p.cluster.observe()
-	p.world.unsaved, p.world.overdue = p.unsaved, p.memory.overdue(p.world.now, p.unexplainedFor)
-	p.plan = decide(p.world, p.unpurgeable)
+func (p *pass) refresh() {
+	p.observation = p.cluster.observe()
+	p.observation.unsaved, p.observation.overdue = p.unsaved, p.pacing.overdue(p.observation.now, p.unexplainedFor)
+	p.plan = decide(p.observation, p.unpurgeable)
 	p.timeUnexplained()
 	if !p.plan.divideAt.IsZero() {
-		p.comeBack(p.plan.divideAt)
+		p.requeueAt(p.plan.divideAt)
 	}
-	for _, at := range p.world.usersChange {
-		p.comeBack(at)
+	for _, at := range p.observation.usersChange {
+		p.requeueAt(at)
 	}
 }
 
-func (p *pass) comeBack(at time.Time) {
+func (p *pass) requeueAt(at time.Time) {
 	if p.again.IsZero() || at.Before(p.again) {
 		p.again = at
 	}
@@ -117,40 +117,40 @@ func (p *pass) hold(ctx context.Context) error {
 			writes = append(writes, func() error { return p.cluster.setFinalizer(ctx, object, true) })
 		}
 	}
-	for _, pool := range p.world.pools {
+	for _, pool := range p.observation.pools {
 		add(pool)
 	}
 	for i := range p.plan.claims {
-		if c := &p.plan.claims[i]; c.standing == holds {
+		if c := &p.plan.claims[i]; c.state == holds {
 			add(c.binding)
 		}
 	}
 	if len(writes) == 0 {
 		return nil
 	}
-	defer p.look()
+	defer p.refresh()
 	return p.send(writes)
 }
 
 // ownNewTenants records the tenants that are about to be made. On an external store it first takes
 // a last look, to see that nobody else has made them.
 func (p *pass) ownNewTenants(ctx context.Context) error {
-	if _, unowned := p.plan.differing(p.world); len(unowned) == 0 {
+	if _, unowned := p.plan.differing(p.observation); len(unowned) == 0 {
 		return nil
 	}
-	if p.world.external() {
+	if p.observation.external() {
 		p.cluster.relist(ctx)
-		p.look()
+		p.refresh()
 	}
-	defer p.look()
+	defer p.refresh()
 	return p.writeRecord(ctx)
 }
 
 func (p *pass) writePolicy(ctx context.Context) error {
-	if w := p.world; w.backend == nil || w.external() || !w.backend.MultiTenancyEnabled() {
+	if o := p.observation; o.backend == nil || o.external() || !o.backend.MultiTenancyEnabled() {
 		return nil
 	}
-	err := p.cluster.writePolicy(ctx, p.world.backend, p.plan.quotas)
+	err := p.cluster.writePolicy(ctx, p.observation.backend, p.plan.quotas)
 	if children.Fault(err) != "" {
 		p.failed.policy = err
 	}
@@ -160,36 +160,37 @@ func (p *pass) writePolicy(ctx context.Context) error {
 // writeRecord writes the status, and then the ConfigMap. So a ConfigMap beside a status that does not
 // know of it proves that the status was lost.
 func (p *pass) writeRecord(ctx context.Context) error {
-	w := p.world
-	if w.backend == nil {
+	o := p.observation
+	if o.backend == nil {
 		return nil
 	}
 	status := v1alpha1.BackendStatus{Ledger: p.plan.record()}
-	worthSaving := status.Ledger != nil || len(p.plan.owners) > 0 || w.saved != nil
-	status.LedgerSaved = worthSaving || w.adopting || w.backend.Status.LedgerSaved
-	for _, pool := range w.pools[:min(len(w.pools), v1alpha1.MaxUsedBy)] {
+	worthSaving := status.Ledger != nil || len(p.plan.owners) > 0 || o.saved != nil
+	status.LedgerSaved = worthSaving || o.adopting || o.backend.Status.LedgerSaved
+	for _, pool := range o.pools[:min(len(o.pools), v1alpha1.MaxUsedBy)] {
 		status.UsedBy = append(status.UsedBy, v1alpha1.Reference{Kind: v1alpha1.KindPool, Name: pool.Name})
 	}
-	if err := p.cluster.writeBackend(ctx, w.backend, status); err != nil {
+	if err := p.cluster.writeBackend(ctx, o.backend, status); err != nil {
 		return err
 	}
 	p.announceRecord()
 
-	record := savedRecord{Store: storeOf(w.backend), Ledger: ptr.Deref(status.Ledger, v1alpha1.LedgerStatus{}), Owners: p.plan.owners}
-	if !worthSaving || p.unsaved || w.saved != nil && w.saved.equal(record) {
+	record := savedRecord{Store: storeOf(o.backend), Ledger: ptr.Deref(status.Ledger, v1alpha1.LedgerStatus{}), Owners: p.plan.owners}
+	alreadySaved := o.saved != nil && o.saved.equal(record)
+	if !worthSaving || p.unsaved || alreadySaved {
 		return nil
 	}
-	err := p.cluster.saveRecord(ctx, w.backend, record)
+	err := p.cluster.saveRecord(ctx, o.backend, record)
 	// Engines matter more than the record, so they get their quotas without it.
 	if p.unsaved = errors.Is(err, errRecordRefused); p.unsaved {
-		p.comeBack(p.now().Add(time.Minute))
+		p.requeueAt(p.now().Add(time.Minute))
 		return nil
 	}
 	return err
 }
 
 func (p *pass) announceRecord() {
-	backend, retired := p.world.backend, byName(p.world.record().Retired)
+	backend, retired := p.observation.backend, byName(p.observation.record().Retired)
 	for tenant := range p.plan.retired {
 		if _, known := retired[tenant]; !known {
 			p.cluster.announce(backend, eventDomainRetired, "Domain "+tenant+" stays registered at one byte, since its keys cannot be removed safely")
@@ -201,8 +202,8 @@ func (p *pass) announceRecord() {
 	}
 }
 
-// release lets deleted Bindings go, once what is left of them is on record, and then their deleted pools.
-func (p *pass) release(ctx context.Context) error {
+// removeFinalizers lets deleted Bindings go, once what is left of them is on record, and then their deleted pools.
+func (p *pass) removeFinalizers(ctx context.Context) error {
 	if err := p.writeRecord(ctx); err != nil {
 		return err
 	}
@@ -218,7 +219,7 @@ func (p *pass) release(ctx context.Context) error {
 			drop(c.binding)
 		}
 	}
-	for _, pool := range p.world.pools {
+	for _, pool := range p.observation.pools {
 		if deleting(pool) && finalized(pool) && !used.Has(pool.Name) {
 			drop(pool)
 		}
@@ -226,7 +227,7 @@ func (p *pass) release(ctx context.Context) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	defer p.look()
+	defer p.refresh()
 	return p.send(writes)
 }
 
@@ -234,7 +235,7 @@ func (p *pass) release(ctx context.Context) error {
 func (p *pass) send(writes []func() error) error {
 	if len(writes) > batch {
 		writes = writes[:batch]
-		p.comeBack(p.now())
+		p.requeueAt(p.now())
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)

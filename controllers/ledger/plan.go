@@ -41,86 +41,86 @@ type plan struct {
 }
 
 // decide works out the plan. unpurgeable has the tenants whose leader turned out to lack remove_all.
-func decide(w *world, unpurgeable sets.Set[string]) *plan {
-	record := w.record()
+func decide(o *observation, unpurgeable sets.Set[string]) *plan {
+	record := o.record()
 	p := &plan{
-		claims: judge(w), quotas: make(map[string]int64, len(w.bindings)), claimed: make(sets.Set[string], len(w.bindings)),
+		claims: assignDomains(o), quotas: make(map[string]int64, len(o.bindings)), claimed: make(sets.Set[string], len(o.bindings)),
 		own: sets.New(record.Tenants...), pending: byName(record.PendingRemovals), retired: byName(record.Retired),
-		leaving: sets.New[string](), kept: sets.New(record.Kept...), unexplained: sets.New[string](), spared: sets.New[string](), owners: w.owners(),
+		leaving: sets.New[string](), kept: sets.New(record.Kept...), unexplained: sets.New[string](), spared: sets.New[string](), owners: o.owners(),
 	}
-	if w.backend == nil {
+	if o.backend == nil {
 		return p
 	}
-	if !w.backend.MultiTenancyEnabled() {
+	if !o.backend.MultiTenancyEnabled() {
 		// The restart that turned the ledger off has emptied the cache.
 		clear(p.pending)
 		clear(p.kept)
 		return p
 	}
-	if p.bind(w); w.fair() {
-		p.share(w)
+	if p.bind(o); o.fair() {
+		p.share(o)
 	}
-	p.settlePending(w, unpurgeable)
+	p.settlePending(o, unpurgeable)
 	for i := range p.claims {
-		if c := &p.claims[i]; c.standing == holds && c.leaving() {
-			c.unrecorded = !p.release(w, c.domain(), unpurgeable)
+		if c := &p.claims[i]; c.state == holds && c.leaving() {
+			c.unrecorded = !p.recordRelease(o, c.domain(), unpurgeable)
 			if p.leaving.Insert(c.tenant()); !c.unrecorded {
 				delete(p.owners, c.tenant())
 			}
 		}
 	}
-	p.settleUnexplained(w, unpurgeable)
+	p.settleUnexplained(o, unpurgeable)
 	p.keepRegistered(slices.Collect(maps.Keys(p.retired)))
 	p.keepRegistered(p.own.UnsortedList())
-	if w.disks {
-		p.keepRegistered(p.straysOnDisk(w))
+	if o.disks {
+		p.keepRegistered(p.straysOnDisk(o))
 	}
 	return p
 }
 
 // bind gives each live Binding its quota, and takes its domain off the record of released ones.
-func (p *plan) bind(w *world) {
+func (p *plan) bind(o *observation) {
 	for i := range p.claims {
 		c := &p.claims[i]
-		if c.standing != holds || c.leaving() {
+		if c.state != holds || c.leaving() {
 			continue
 		}
 		tenant := c.tenant()
 		p.claimed.Insert(tenant)
-		if !c.live() || w.mode() != ledgerOn {
+		if !c.live() || o.mode() != ledgerOn {
 			continue
 		}
 		p.quotas[tenant], p.owners[tenant] = c.request(), c.owner
 		delete(p.pending, tenant)
 		// Until its status says so, an older Binding could still win the domain, and must meet the same shape.
-		if c.incumbent && w.onRecord(tenant, c.owner) {
+		if c.incumbent && o.onRecord(tenant, c.owner) {
 			delete(p.retired, tenant)
 		}
-		if w.external() {
+		if o.external() {
 			p.own.Insert(tenant)
 		}
 	}
 }
 
 // settlePending forgets the removals that are done, and retires what can no longer be removed.
-func (p *plan) settlePending(w *world, unpurgeable sets.Set[string]) {
+func (p *plan) settlePending(o *observation, unpurgeable sets.Set[string]) {
 	for _, domain := range inOrder(p.pending) {
 		delete(p.pending, domain.Name)
-		if !p.release(w, domain, unpurgeable) {
+		if !p.recordRelease(o, domain, unpurgeable) {
 			p.pending[domain.Name] = domain
 		}
 	}
 }
 
-// release puts a domain on record as retired or awaiting removal, unless the store is known not to
+// recordRelease puts a domain on record as retired or awaiting removal, unless the store is known not to
 // have it. It returns false if the record is full.
-func (p *plan) release(w *world, domain v1alpha1.Domain, unpurgeable sets.Set[string]) bool {
+func (p *plan) recordRelease(o *observation, domain v1alpha1.Domain, unpurgeable sets.Set[string]) bool {
 	tenant := domain.Name
-	listing, listed := w.listing()
+	listing, listed := o.listing()
 	_, isRetired := p.retired[tenant]
 	switch {
-	case isRetired, w.external() && !p.own.Has(tenant):
-	case !w.purgeable() || unpurgeable.Has(tenant):
+	case isRetired, o.external() && !p.own.Has(tenant):
+	case !o.purgeable() || unpurgeable.Has(tenant):
 		if !enlist(p.retired, domain) {
 			p.keepRegistered([]string{tenant})
 			return false
@@ -151,9 +151,9 @@ func (p *plan) keepRegistered(tenants []string) {
 // straysOnDisk returns the tenants that no Binding and no record explains. A member whose disk
 // holds an unknown tenant's keys exits at start, so they stay in the policy until the leader has
 // agreed to delete them.
-func (p *plan) straysOnDisk(w *world) []string {
-	tenants := w.policyTenants
-	if listing, listed := w.listing(); listed {
+func (p *plan) straysOnDisk(o *observation) []string {
+	tenants := o.policyTenants
+	if listing, listed := o.listing(); listed {
 		tenants = slices.Collect(maps.Keys(listing))
 	}
 	var strays []string
@@ -184,18 +184,18 @@ func inOrder(domains map[string]v1alpha1.Domain) []v1alpha1.Domain {
 
 // differing returns the tenants whose request on the leader is not the planned one. ready may be
 // sent now. unowned must first be on record with their owner, and on an external store as the operator's own.
-func (p *plan) differing(w *world) (ready, unowned []string) {
-	listing, listed := w.listing()
+func (p *plan) differing(o *observation) (ready, unowned []string) {
+	listing, listed := o.listing()
 	if !listed {
 		return nil, nil
 	}
-	record := w.record()
+	record := o.record()
 	own, retired := sets.New(record.Tenants...), byName(record.Retired)
 	for tenant, bytes := range p.quotas {
 		_, isRetired := retired[tenant]
 		switch quota := listing[tenant]; {
 		case quota.Registered && quota.RequestedBytes == bytes:
-		case w.external() && !own.Has(tenant) && !isRetired, !w.onRecord(tenant, p.owners[tenant]):
+		case o.external() && !own.Has(tenant) && !isRetired, !o.onRecord(tenant, p.owners[tenant]):
 			unowned = append(unowned, tenant)
 		default:
 			ready = append(ready, tenant)
@@ -208,14 +208,14 @@ func (p *plan) differing(w *world) (ready, unowned []string) {
 }
 
 // unwanted returns the tenants that a managed leader should drop.
-func (p *plan) unwanted(w *world) []string {
-	listing, listed := w.listing()
-	if !listed || w.external() {
+func (p *plan) unwanted(o *observation) []string {
+	listing, listed := o.listing()
+	if !listed || o.external() {
 		return nil
 	}
 	spared := p.spared.Clone()
 	for i := range p.claims {
-		if c := &p.claims[i]; c.unrecorded && w.disks {
+		if c := &p.claims[i]; c.unrecorded && o.disks {
 			spared.Insert(c.tenant())
 		}
 	}
@@ -231,7 +231,7 @@ func (p *plan) unwanted(w *world) []string {
 
 // diskKeysKnown is false while a leader could take a tenant for empty because the members have
 // yet to tell it what their disks hold.
-func diskKeysKnown(w *world) bool {
-	return !w.disks || w.now.Sub(w.store.Leader.Since) >= diskKeysReturnWithin &&
-		meta.IsStatusConditionTrue(w.backend.Status.Conditions, v1alpha1.ConditionMembersMounted)
+func diskKeysKnown(o *observation) bool {
+	return !o.disks || o.now.Sub(o.store.Leader.Since) >= diskKeysReturnWithin &&
+		meta.IsStatusConditionTrue(o.backend.Status.Conditions, v1alpha1.ConditionMembersMounted)
 }

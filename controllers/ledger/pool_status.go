@@ -20,9 +20,9 @@ type tally struct {
 	domains         []v1alpha1.Domain
 }
 
-func tallies(w *world, claims []claim) map[string]tally {
-	listing, _ := w.listing()
-	byPool := make(map[string]tally, len(w.pools))
+func tallies(o *observation, claims []claim) map[string]tally {
+	listing, _ := o.listing()
+	byPool := make(map[string]tally, len(o.pools))
 	for i := range claims {
 		c := &claims[i]
 		t := byPool[c.binding.Spec.PoolRef.Name]
@@ -32,7 +32,7 @@ func tallies(w *world, claims []claim) map[string]tally {
 		if c.outsider {
 			t.outsiders = append(t.outsiders, v1alpha1.Reference{Namespace: c.binding.Namespace, Name: c.binding.Name})
 		}
-		if c.standing == holds {
+		if c.state == holds {
 			t.ceilings = plus(t.ceilings, bytesOf(c.binding.Spec.Quota.Ceiling))
 			t.usage = plus(t.usage, listing[c.tenant()].UsedBytes)
 			if len(t.domains) < v1alpha1.MaxUsedBy {
@@ -44,31 +44,31 @@ func tallies(w *world, claims []claim) map[string]tally {
 	return byPool
 }
 
-func poolStatus(w *world, pool *v1alpha1.KVCachePool, t tally, failed faults) v1alpha1.PoolStatus {
-	result := v1alpha1.PoolStatus{ClientEndpoint: w.clientEndpoint, Domains: t.domains, UsedBy: t.usedBy}
-	within, releasable := quotaWithinTotal(w, pool, t), poolReleasable(t)
-	if w.backend == nil {
+func poolStatus(o *observation, pool *v1alpha1.KVCachePool, t tally, failed faults) v1alpha1.PoolStatus {
+	result := v1alpha1.PoolStatus{ClientEndpoint: o.clientEndpoint, Domains: t.domains, UsedBy: t.usedBy}
+	within, releasable := quotaWithinTotal(o, pool, t), poolReleasable(t)
+	if o.backend == nil {
 		missing := backendNotFound(v1alpha1.ConditionBackendResolved, pool)
-		result.CommonStatus = summary(w, pool, missing, releasable, missing, within,
-			as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaLedgerAvailable, missing),
-			as(metav1.ConditionUnknown, v1alpha1.ConditionQuotaPolicyWritable, missing),
-			as(metav1.ConditionUnknown, v1alpha1.ConditionCapacityAllocatable, missing))
+		result.CommonStatus = summary(o, pool, missing, releasable, missing, within,
+			deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaLedgerAvailable, missing),
+			deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaPolicyWritable, missing),
+			deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionCapacityAllocatable, missing))
 		return result
 	}
-	available, capacity := ledgerAvailable(w), capacityAllocatable(w)
-	writable := policyWritable(w, available, failed)
+	available, capacity := ledgerAvailable(o), capacityAllocatable(o)
+	writable := policyWritable(o, available, failed)
 	if isTrue(available) {
 		result.Usage = &v1alpha1.PoolUsage{Total: v1alpha1.Size(t.usage), TotalText: v1alpha1.SizeText(t.usage)}
-	} else if capacity := w.store.Capacity; available.Reason == reasonNotEnforced && capacity.Fresh() && len(t.domains) > 0 {
+	} else if capacity := o.store.Capacity; available.Reason == reasonNotEnforced && capacity.Fresh() && len(t.domains) > 0 {
 		// Without a ledger, all that the store holds is its one Binding's.
 		result.Usage = &v1alpha1.PoolUsage{Total: v1alpha1.Size(capacity.Value.UsedBytes), TotalText: v1alpha1.SizeText(capacity.Value.UsedBytes)}
 	}
-	resolved := status.True(v1alpha1.ConditionBackendResolved, reasonResolved, fmt.Sprintf("The pool is on KVCacheBackend %q.", w.backend.Name))
+	resolved := status.True(v1alpha1.ConditionBackendResolved, reasonResolved, fmt.Sprintf("The pool is on KVCacheBackend %q.", o.backend.Name))
 	conditions := []metav1.Condition{resolved, available, writable, capacity, within}
 	if pool.Spec.AllowedNamespaces != nil {
 		conditions = append(conditions, namespacesAllowed(t))
 	}
-	result.CommonStatus = summary(w, pool, poolVerdict(available, writable, capacity, within), releasable, conditions...)
+	result.CommonStatus = summary(o, pool, poolVerdict(available, writable, capacity, within), releasable, conditions...)
 	return result
 }
 
@@ -83,32 +83,32 @@ func poolVerdict(available, writable, capacity, within metav1.Condition) metav1.
 	case !isTrue(capacity):
 		return capacity
 	case !enforced:
-		return as(metav1.ConditionTrue, v1alpha1.ConditionReady, available)
+		return deriveCondition(metav1.ConditionTrue, v1alpha1.ConditionReady, available)
 	case !isTrue(within):
-		return as(metav1.ConditionTrue, v1alpha1.ConditionReady, within)
+		return deriveCondition(metav1.ConditionTrue, v1alpha1.ConditionReady, within)
 	default:
 		return status.True(v1alpha1.ConditionReady, reasonReady, "The pool takes Bindings.")
 	}
 }
 
-func policyWritable(w *world, available metav1.Condition, failed faults) metav1.Condition {
+func policyWritable(o *observation, available metav1.Condition, failed faults) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaPolicyWritable
 	switch {
 	case failed.policy != nil:
 		return status.False(kind, cmp.Or(children.Fault(failed.policy), children.ReasonChildRefused),
 			fmt.Sprintf("The policy ConfigMap cannot be written, so a new leader would start without its quotas: %v", failed.policy))
 	case !isTrue(available):
-		return as(metav1.ConditionUnknown, kind, available)
+		return deriveCondition(metav1.ConditionUnknown, kind, available)
 	case failed.store != nil:
-		return refused(w, kind, failed.store)
+		return refused(o, kind, failed.store)
 	default:
 		return status.True(kind, reasonWritable, "No quota change has been refused.")
 	}
 }
 
-func quotaWithinTotal(w *world, pool *v1alpha1.KVCachePool, t tally) metav1.Condition {
+func quotaWithinTotal(o *observation, pool *v1alpha1.KVCachePool, t tally) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaWithinTotal
-	if w.fair() {
+	if o.fair() {
 		return status.True(kind, reasonWithinTotal, "Under quotaPolicy Fair, the grants never add up to more than the pool's total.")
 	}
 	if total := bytesOf(pool.Spec.Quota.Total); t.ceilings > total {

@@ -134,7 +134,7 @@ func (s *scenario) disturb(t *rapid.T) {
 	case "outage":
 		s.master.down = !s.master.down
 	case "operator restart":
-		s.memory, s.snapshot = &memory{}, nil
+		s.pacing, s.snapshot = &pacing{}, nil
 	case "hand edit":
 		name := rapid.SampledFrom([]string{"a", "stray"}).Draw(t, "tenant")
 		if existing := s.master.tenants[name]; existing != nil {

@@ -13,46 +13,46 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// news is the most urgent way in which a status differs from the one on record.
-type news int
+// changeKind is the most urgent way in which a status differs from the one on record.
+type changeKind int
 
 const (
-	noNews news = iota
-	newUsage
-	newGrant
-	newVerdict
+	unchanged changeKind = iota
+	usageChanged
+	grantChanged
+	verdictChanged
 )
 
 // report writes each status that has changed. Figures alone wait their turn.
 func (p *pass) report(ctx context.Context) error {
-	w := p.world
+	o := p.observation
 	// A restarted operator would otherwise report every store as down for an instant.
-	if w.backend != nil && !w.polled {
+	if o.backend != nil && !o.polled {
 		return nil
 	}
-	writes := map[news][]func() error{}
-	byPool := tallies(w, p.plan.claims)
-	for _, pool := range w.pools {
-		status := poolStatus(w, pool, byPool[pool.Name], p.failed)
-		if kind := poolNews(&pool.Status, &status); kind != noNews {
+	writes := map[changeKind][]func() error{}
+	byPool := tallies(o, p.plan.claims)
+	for _, pool := range o.pools {
+		status := poolStatus(o, pool, byPool[pool.Name], p.failed)
+		if kind := poolChange(&pool.Status, &status); kind != unchanged {
 			writes[kind] = append(writes[kind], func() error { return p.cluster.writePool(ctx, pool, status) })
 		}
 	}
 	for i := range p.plan.claims {
 		c := &p.plan.claims[i]
 		// The next pass deals with a Binding that this one's batch had no room for.
-		if !p.again.IsZero() && !p.again.After(p.now()) && c.standing == holds && !finalized(c.binding) {
+		if !p.again.IsZero() && !p.again.After(p.now()) && c.state == holds && !finalized(c.binding) {
 			continue
 		}
-		status := bindingStatus(w, c, p.failed)
+		status := bindingStatus(o, c, p.failed)
 		status.Flush = p.flushStatus(c)
-		if kind := bindingNews(&c.binding.Status, &status); kind != noNews {
+		if kind := bindingChange(&c.binding.Status, &status); kind != unchanged {
 			writes[kind] = append(writes[kind], func() error { return p.cluster.writeBinding(ctx, c.binding, status) })
 		}
 	}
-	due := writes[newVerdict]
-	due = p.whenDue(due, writes[newGrant], &p.memory.grantAt, grantPause*time.Duration(len(w.bindings)))
-	due = p.whenDue(due, writes[newUsage], &p.memory.usageAt, usagePeriod)
+	due := writes[verdictChanged]
+	due = p.whenDue(due, writes[grantChanged], &p.pacing.grantAt, grantPause*time.Duration(len(o.bindings)))
+	due = p.whenDue(due, writes[usageChanged], &p.pacing.usageAt, usagePeriod)
 	return p.send(due)
 }
 
@@ -62,7 +62,7 @@ func (p *pass) whenDue(due, writes []func() error, turn *time.Time, pause time.D
 	case len(writes) == 0:
 		return due
 	case turn.After(p.now()):
-		p.comeBack(*turn)
+		p.requeueAt(*turn)
 		return due
 	case len(due)+len(writes) <= batch:
 		*turn = p.now().Add(pause)
@@ -70,28 +70,28 @@ func (p *pass) whenDue(due, writes []func() error, turn *time.Time, pause time.D
 	return append(due, writes...)
 }
 
-func bindingNews(old, now *v1alpha1.BindingStatus) news {
+func bindingChange(old, now *v1alpha1.BindingStatus) changeKind {
 	switch {
 	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), !slices.Equal(old.UsedBy, now.UsedBy), !ptr.Equal(old.Flush, now.Flush):
-		return newVerdict
+		return verdictChanged
 	case !sameSize(old.EffectiveQuota, now.EffectiveQuota), !sameSize(old.RequestedQuota, now.RequestedQuota):
-		return newGrant
+		return grantChanged
 	case !sameSize(old.Usage, now.Usage), !ptr.Equal(old.OverQuota, now.OverQuota):
-		return newUsage
+		return usageChanged
 	default:
-		return noNews
+		return unchanged
 	}
 }
 
-func poolNews(old, now *v1alpha1.PoolStatus) news {
+func poolChange(old, now *v1alpha1.PoolStatus) changeKind {
 	switch {
 	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), old.ClientEndpoint != now.ClientEndpoint,
 		!slices.Equal(old.UsedBy, now.UsedBy), !slices.Equal(old.Domains, now.Domains), (old.Usage == nil) != (now.Usage == nil):
-		return newVerdict
+		return verdictChanged
 	case old.Usage != nil && !sameSize(&old.Usage.Total, &now.Usage.Total):
-		return newUsage
+		return usageChanged
 	default:
-		return noNews
+		return unchanged
 	}
 }
 

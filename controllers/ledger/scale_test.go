@@ -55,7 +55,7 @@ func TestShiftingGrantsAreWrittenInTurns(t *testing.T) {
 }
 
 func TestPassesOverManyBindingsAreSpacedAfterABurst(t *testing.T) {
-	m, now := &memory{bindings: 1000}, time.Unix(0, 0)
+	m, now := &pacing{bindings: 1000}, time.Unix(0, 0)
 	for range passBurst {
 		expect(t, "within the burst", m.wait(now), 0)
 	}
@@ -97,11 +97,11 @@ func TestTheFullestLedgerFitsItsConfigMapAndStatus(t *testing.T) {
 		m.create(domain.Name, domain.Name, math.MaxInt64)
 		m.bindings[len(m.bindings)-1].Finalizers = []string{v1alpha1.Finalizer}
 	}
-	w := m.observe()
+	o := m.observe()
 	for _, domain := range append(longest("s"), longest("t")...) {
-		w.policyTenants = append(w.policyTenants, domain.Name)
+		o.policyTenants = append(o.policyTenants, domain.Name)
 	}
-	plan := decide(w, nil)
+	plan := decide(o, nil)
 	expect(t, "tenants", len(plan.quotas), 4*v1alpha1.MaxBindingsPerBackend)
 
 	if size := len(render.Policy(render.DefaultConfig(), m.backend, plan.quotas).Data[render.PolicyKey]); size > corev1.MaxSecretSize {

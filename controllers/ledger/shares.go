@@ -17,31 +17,31 @@ import (
 const (
 	// watermarkPercent is how full the store may get before it evicts any tenant's keys.
 	watermarkPercent = 90
-	// mountPatience is how long a new leader's members get to mount before its memory is divided without them.
-	mountPatience = 30 * time.Second
+	// remountTimeout is how long a new leader's members get to mount before its memory is divided without them.
+	remountTimeout = 30 * time.Second
 	// firstShare is a new Binding's grant while the memory cannot be divided.
 	firstShare = 1 << 20
 )
 
-func (w *world) fair() bool {
-	return w.backend != nil && w.backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && w.mode() != ledgerOff
+func (o *observation) fair() bool {
+	return o.backend != nil && o.backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && o.mode() != ledgerOff
 }
 
 // divisible returns the memory to divide. It is false while usage is unknown, or members may still be mounting.
-func (p *plan) divisible(w *world) (int64, bool) {
-	listing, listed := w.listing()
-	if !listed || !w.store.Capacity.Fresh() || w.store.Capacity.Value.TotalBytes == 0 {
+func (p *plan) divisible(o *observation) (int64, bool) {
+	listing, listed := o.listing()
+	if !listed || !o.store.Capacity.Fresh() || o.store.Capacity.Value.TotalBytes == 0 {
 		return 0, false
 	}
 	desired := 0
-	for _, group := range w.backend.Status.Groups {
+	for _, group := range o.backend.Status.Groups {
 		desired += int(group.Desired)
 	}
-	if settled := w.store.Leader.Since.Add(mountPatience); w.now.Before(settled) && (w.external() || len(w.store.Segments.Value) < desired) {
+	if settled := o.store.Leader.Since.Add(remountTimeout); o.now.Before(settled) && (o.external() || len(o.store.Segments.Value) < desired) {
 		p.divideAt = settled
 		return 0, false
 	}
-	memory := w.store.Capacity.Value.TotalBytes / 100 * watermarkPercent
+	memory := o.store.Capacity.Value.TotalBytes / 100 * watermarkPercent
 	// The store counts other tenants' requests too, and would shrink every grant for them.
 	var others int64
 	for tenant, quota := range listing {
@@ -53,16 +53,16 @@ func (p *plan) divisible(w *world) (int64, bool) {
 }
 
 // share replaces each live Binding's quota with its fair share.
-func (p *plan) share(w *world) {
+func (p *plan) share(o *observation) {
 	var live []*claim
 	for i := range p.claims {
 		if c := &p.claims[i]; c.live() {
 			live = append(live, c)
 		}
 	}
-	memory, known := p.divisible(w)
+	memory, known := p.divisible(o)
 	if known {
-		divide(w, memory, live)
+		divide(o, memory, live)
 	}
 	for _, c := range live {
 		if !known {
@@ -74,18 +74,18 @@ func (p *plan) share(w *world) {
 	}
 }
 
-func divide(w *world, memory int64, live []*claim) {
+func divide(o *observation, memory int64, live []*claim) {
 	slices.SortStableFunc(live, func(a, b *claim) int {
 		return cmp.Or(a.binding.CreationTimestamp.Compare(b.binding.CreationTimestamp.Time), cmp.Compare(a.tenant(), b.tenant()))
 	})
-	listing, _ := w.listing()
+	listing, _ := o.listing()
 	claims := make([]fair.Claim, len(live))
 	for i, c := range live {
 		quota := listing[c.tenant()]
 		claims[i] = fair.Claim{
 			Pool: c.pool.Name, Namespace: c.binding.Namespace, PoolTotal: bytesOf(c.pool.Spec.Quota.Total),
 			Ceiling: c.ceiling(), Guaranteed: c.guaranteed(),
-			Usage: min(quota.UsedBytes, memory), Pressed: w.store.Pressed[c.tenant()], Grant: quota.RequestedBytes,
+			Usage: min(quota.UsedBytes, memory), Pressed: o.store.Pressed[c.tenant()], Grant: quota.RequestedBytes,
 		}
 	}
 	for i, share := range fair.Divide(memory, claims) {
@@ -107,21 +107,21 @@ func (c *claim) lastShare() int64 {
 	return min(firstShare, c.ceiling())
 }
 
-func quotaGuaranteed(w *world, c *claim) metav1.Condition {
+func quotaGuaranteed(o *observation, c *claim) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaGuaranteed
 	last := meta.FindStatusCondition(c.binding.Status.Conditions, kind)
 	switch {
-	case !w.fair():
+	case !o.fair():
 		return status.False(kind, reasonNotFair, fmt.Sprintf(
-			"KVCacheBackend %q does not divide its memory fairly, so quota.guaranteed has no effect. Its administrator can set quotaPolicy to Fair.", w.backend.Name))
+			"KVCacheBackend %q does not divide its memory fairly, so quota.guaranteed has no effect. Its administrator can set quotaPolicy to Fair.", o.backend.Name))
 	case !c.divided && last != nil && last.ObservedGeneration == c.binding.Generation:
 		return *last
 	case !c.divided:
-		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf("The memory of KVCacheBackend %q is not known yet.", w.backend.Name))
+		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf("The memory of KVCacheBackend %q is not known yet.", o.backend.Name))
 	case !c.share.Guaranteed:
 		return status.False(kind, reasonGuaranteeTooLarge, fmt.Sprintf(
 			"Older guarantees leave too little of KVCachePool %q or of KVCacheBackend %q, so this Binding gets only a fair share. "+
-				"Lower quota.guaranteed, or ask their administrator for a larger total or more memory.", c.pool.Name, w.backend.Name))
+				"Lower quota.guaranteed, or ask their administrator for a larger total or more memory.", c.pool.Name, o.backend.Name))
 	}
 	return status.True(kind, reasonGuaranteed, "The grant stays at or above quota.guaranteed.")
 }

@@ -120,7 +120,7 @@ func TestFiguresAreAbsentWhileNoLeaderServes(t *testing.T) {
 func TestARestartedOperatorWritesNothingBeforeOrAfterItsFirstPoll(t *testing.T) {
 	for _, options := range [][]option{nil, {withDisks}, {external}, {withoutLedger}} {
 		m := bound(t, options...)
-		m.memory, m.snapshot = &memory{}, nil
+		m.pacing, m.snapshot = &pacing{}, nil
 		_, _ = m.run()
 		m.settle()
 		expect(t, "requests", m.counts, nil)

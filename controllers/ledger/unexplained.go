@@ -16,23 +16,23 @@ const DefaultUnexplainedFor = 10 * time.Minute
 
 // settleUnexplained deals with the tenants that no Binding holds and that the operator saw nobody release.
 // One found at an adoption is kept. Any other is released once it is overdue.
-func (p *plan) settleUnexplained(w *world, unpurgeable sets.Set[string]) {
-	listing, _ := w.listing()
+func (p *plan) settleUnexplained(o *observation, unpurgeable sets.Set[string]) {
+	listing, _ := o.listing()
 	kept := p.kept
 	p.kept = sets.New[string]()
-	for _, tenant := range p.unexplainedTenants(w) {
+	for _, tenant := range p.unexplainedTenants(o) {
 		holder, owned := p.owners[tenant]
 		if kept.Has(tenant) && len(p.kept) < v1alpha1.MaxBindingsPerBackend {
 			p.kept.Insert(tenant)
 		} else {
 			// It stays overdue until its release is on record, or the leader has dropped it.
 			p.unexplained.Insert(tenant)
-			if w.overdue.Has(tenant) && (!owned || p.release(w, holder.domain(tenant), unpurgeable)) {
+			if o.overdue.Has(tenant) && (!owned || p.recordRelease(o, holder.domain(tenant), unpurgeable)) {
 				continue
 			}
 		}
 		p.spared.Insert(tenant)
-		mayBeOnDisk := w.disks && isDomainName(tenant)
+		mayBeOnDisk := o.disks && isDomainName(tenant)
 		// Its engines may still be writing, and a smaller quota would have them evict its keys.
 		if quota := listing[tenant]; quota.Registered && (p.own.Has(tenant) || mayBeOnDisk) {
 			p.quotas[tenant] = quota.RequestedBytes
@@ -47,7 +47,7 @@ func (p *plan) settleUnexplained(w *world, unpurgeable sets.Set[string]) {
 	})
 }
 
-func (p *plan) unexplainedTenants(w *world) []string {
+func (p *plan) unexplainedTenants(o *observation) []string {
 	var tenants []string
 	consider := func(tenant string) {
 		_, isPending := p.pending[tenant]
@@ -62,11 +62,11 @@ func (p *plan) unexplainedTenants(w *world) []string {
 	for tenant := range p.own {
 		consider(tenant)
 	}
-	if listing, listed := w.listing(); !listed {
-		for _, tenant := range slices.Concat(w.record().Kept, w.policyTenants) {
+	if listing, listed := o.listing(); !listed {
+		for _, tenant := range slices.Concat(o.record().Kept, o.policyTenants) {
 			consider(tenant)
 		}
-	} else if !w.external() {
+	} else if !o.external() {
 		for tenant, quota := range listing {
 			if present(quota) {
 				consider(tenant)
@@ -80,10 +80,10 @@ func (p *plan) unexplainedTenants(w *world) []string {
 func isDomainName(tenant string) bool { return len(validation.IsDNS1123Label(tenant)) == 0 }
 
 // overdue returns the tenants that have been unexplained for that long.
-func (m *memory) overdue(now time.Time, patience time.Duration) sets.Set[string] {
+func (m *pacing) overdue(now time.Time, timeout time.Duration) sets.Set[string] {
 	tenants := sets.New[string]()
 	for tenant, since := range m.unexplainedSince {
-		if now.Sub(since) >= patience {
+		if now.Sub(since) >= timeout {
 			tenants.Insert(tenant)
 		}
 	}
@@ -94,12 +94,12 @@ func (m *memory) overdue(now time.Time, patience time.Duration) sets.Set[string]
 func (p *pass) timeUnexplained() {
 	since := map[string]time.Time{}
 	for tenant := range p.plan.unexplained {
-		if since[tenant] = p.memory.unexplainedSince[tenant]; since[tenant].IsZero() {
-			since[tenant] = p.world.now
+		if since[tenant] = p.pacing.unexplainedSince[tenant]; since[tenant].IsZero() {
+			since[tenant] = p.observation.now
 		}
-		if due := since[tenant].Add(p.unexplainedFor); due.After(p.world.now) {
-			p.comeBack(due)
+		if due := since[tenant].Add(p.unexplainedFor); due.After(p.observation.now) {
+			p.requeueAt(due)
 		}
 	}
-	p.memory.unexplainedSince = since
+	p.pacing.unexplainedSince = since
 }

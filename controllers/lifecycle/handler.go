@@ -47,9 +47,9 @@ type handler struct {
 	orphaning sync.Map
 }
 
-func register(factory *queue.Factory, with dependencies) {
-	h := &handler{dependencies: with}
-	h.queue = queue.New(factory, "lifecycle", h.handle)
+func register(queues *queue.Factory, deps dependencies) {
+	h := &handler{dependencies: deps}
+	h.queue = queue.New(queues, "lifecycle", h.reconcile)
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
 		if backend := event.Object; event.Deleted {
 			h.orphaning.Delete(backend.UID)
@@ -69,14 +69,14 @@ func (h *handler) addIfDeleting(name string) {
 	}
 }
 
-func (h *handler) handle(ctx context.Context, name string) (err error) {
+func (h *handler) reconcile(ctx context.Context, name string) (err error) {
 	backend, ok := h.Caches.Backends.Get(name)
 	switch {
 	case !ok:
 	case backend.DeletionTimestamp != nil && h.leavesStoreRunning(backend):
 		err = h.disown(ctx, backend)
 	case backend.DeletionTimestamp != nil:
-		err = h.release(ctx, backend)
+		err = h.tearDown(ctx, backend)
 	default:
 		err = errors.Join(
 			finalizer.Add(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.Finalizer),
@@ -90,7 +90,7 @@ func (h *handler) handle(ctx context.Context, name string) (err error) {
 }
 
 func (h *handler) summarize(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	verdict, current := judge(backend)
+	verdict, current := phaseOf(backend)
 	if !current {
 		return nil
 	}

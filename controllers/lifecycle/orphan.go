@@ -16,7 +16,8 @@ import (
 func (h *handler) leavesStoreRunning(backend *v1alpha1.KVCacheBackend) bool {
 	_, seen := h.orphaning.Load(backend.UID)
 	deployment, found := h.Caches.Deployments.Get(render.LeaderName(backend.Name))
-	return seen || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents) || found && children.Adoptable(deployment, backend)
+	alreadyOrphaned := found && children.Adoptable(deployment, backend)
+	return seen || alreadyOrphaned || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents)
 }
 
 // disown lets such a backend go at once. Nothing is taken from its pools, so they do not hold it.

@@ -35,9 +35,9 @@ var decisive = []string{
 	v1alpha1.ConditionCapacityObserved,
 }
 
-// judge sums up the conditions. It reports false until both the leader's and the members' describe
+// phaseOf sums up the conditions. It reports false until both the leader's and the members' describe
 // the current generation.
-func judge(backend *v1alpha1.KVCacheBackend) (verdict, bool) {
+func phaseOf(backend *v1alpha1.KVCacheBackend) (verdict, bool) {
 	conditions := backend.Status.Conditions
 	leader := meta.FindStatusCondition(conditions, v1alpha1.ConditionLeaderAvailable)
 	members := meta.FindStatusCondition(conditions, v1alpha1.ConditionMembersMounted)

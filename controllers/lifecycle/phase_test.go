@@ -46,7 +46,7 @@ func TestThePhaseFollowsTheGravestCondition(t *testing.T) {
 		"a leader with no list":  {healthyBut(status.Unknown(members, "ListingUnsupported", "")), v1alpha1.PhaseReady, "Serving"},
 		"refused writes":         {healthyBut(not(v1alpha1.ConditionPoolWrites, "Failing")), v1alpha1.PhaseReady, "Serving"},
 	} {
-		got, current := judge(c.backend)
+		got, current := phaseOf(c.backend)
 		if !current || got.phase != c.phase || got.reason != c.reason {
 			t.Errorf("%s: got %+v, want %s/%s", name, got, c.phase, c.reason)
 		}
@@ -57,7 +57,7 @@ func TestConditionsOfAnEarlierGenerationDecideNothing(t *testing.T) {
 	backend := healthyBut()
 	backend.Generation = 2
 	meta.FindStatusCondition(backend.Status.Conditions, leader).ObservedGeneration = 2
-	if got, current := judge(backend); current {
+	if got, current := phaseOf(backend); current {
 		t.Errorf("got %+v before the members were observed", got)
 	}
 }
@@ -65,15 +65,15 @@ func TestConditionsOfAnEarlierGenerationDecideNothing(t *testing.T) {
 func TestAJoiningMemberKeepsAReadyStoreReady(t *testing.T) {
 	backend := healthyBut(status.False(members, v1alpha1.ReasonStarting, ""))
 	backend.Status.Groups = []v1alpha1.GroupStatus{{Desired: 2, Mounted: 1}}
-	if got, _ := judge(backend); got.phase != v1alpha1.PhaseProvisioning {
+	if got, _ := phaseOf(backend); got.phase != v1alpha1.PhaseProvisioning {
 		t.Errorf("a new store is %s before all members are mounted", got.phase)
 	}
 	backend.Status.Phase = v1alpha1.PhaseReady
-	if got, _ := judge(backend); got.phase != v1alpha1.PhaseReady {
+	if got, _ := phaseOf(backend); got.phase != v1alpha1.PhaseReady {
 		t.Errorf("a Ready store became %s", got.phase)
 	}
 	backend.Status.Groups[0].Mounted = 0
-	if got, _ := judge(backend); got.phase == v1alpha1.PhaseReady {
+	if got, _ := phaseOf(backend); got.phase == v1alpha1.PhaseReady {
 		t.Error("a store with no memory is Ready")
 	}
 }

@@ -17,20 +17,20 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// patience is how long past its grace period a Pod is waited for. Only a silent node takes longer.
-const patience = 20 * time.Second
+// lostPodTimeout is how long past its grace period a Pod is waited for. Only a silent node takes longer.
+const lostPodTimeout = 20 * time.Second
 
-// workloadPatience is how long the garbage collector may take to start deleting a workload's Pods.
-const workloadPatience = 90 * time.Second
+// workloadDeletionTimeout is how long the garbage collector may take to start deleting a workload's Pods.
+const workloadDeletionTimeout = 90 * time.Second
 
 func releasedAt(backend *v1alpha1.KVCacheBackend) time.Time {
 	since := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionDeletable).LastTransitionTime
 	return slices.MaxFunc([]time.Time{since.Time, backend.DeletionTimestamp.Time}, time.Time.Compare)
 }
 
-// release removes the members first, so that they can unmount from a live leader, then the leader,
-// and last the rights and configuration that both needed in order to stop.
-func (h *handler) release(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+// tearDown removes the members first, so that they can unmount from a live leader, then the leader,
+// and last the RBAC and configuration that both needed in order to stop.
+func (h *handler) tearDown(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
 	if !slices.Contains(backend.Finalizers, v1alpha1.Finalizer) {
 		return nil
 	}
@@ -102,11 +102,11 @@ func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component rende
 	for _, pod := range h.Caches.PodsOf(backend.Name, component) {
 		if pod.DeletionTimestamp == nil {
 			// Another's finalizer on its workload keeps a Pod from being deleted at all.
-			if left := releasedAt(backend).Add(workloadPatience).Sub(h.Clock.Now()); left > 0 && !h.orphaned(pod) {
+			if left := releasedAt(backend).Add(workloadDeletionTimeout).Sub(h.Clock.Now()); left > 0 && !h.orphaned(pod) {
 				h.queue.AddAfter(backend.Name, left)
 				running = true
 			}
-		} else if left := pod.DeletionTimestamp.Add(patience).Sub(h.Clock.Now()); left > 0 {
+		} else if left := pod.DeletionTimestamp.Add(lostPodTimeout).Sub(h.Clock.Now()); left > 0 {
 			h.queue.AddAfter(backend.Name, left)
 			running = true
 		}

@@ -25,11 +25,11 @@ type usageThrottle struct {
 }
 
 // capacity reports a change of the total at once, and one of the usage alone once in usageInterval.
-func (f *fleet) capacity(throttle *usageThrottle) (*v1alpha1.Capacity, metav1.Condition) {
+func (a *assessment) capacity(throttle *usageThrottle) (*v1alpha1.Capacity, metav1.Condition) {
 	const kind = v1alpha1.ConditionCapacityObserved
-	reading, last := f.snapshot.Capacity, f.backend.Status.Capacity
+	reading, last := a.snapshot.Capacity, a.backend.Status.Capacity
 	switch {
-	case f.snapshot.Leader == nil:
+	case a.snapshot.Leader == nil:
 		return nil, status.False(kind, v1alpha1.ReasonWaitingForLeader, "no leader serves")
 	case !reading.Fresh():
 		return last, status.Unknown(kind, reasonMetricsStale, fmt.Sprintf("any figures are stale, as the leader's metrics could not be read: %v", reading.Err))
@@ -38,10 +38,10 @@ func (f *fleet) capacity(throttle *usageThrottle) (*v1alpha1.Capacity, metav1.Co
 	sameTotal := last != nil && last.Total.Value() == total
 	switch {
 	case sameTotal && last.Used.Value() == used:
-	case sameTotal && !f.reached(throttle.at.Add(usageInterval)):
+	case sameTotal && !a.reached(throttle.at.Add(usageInterval)):
 		used = throttle.used
 	default:
-		*throttle = usageThrottle{at: f.now, used: used}
+		*throttle = usageThrottle{at: a.now, used: used}
 	}
 	return &v1alpha1.Capacity{
 		Total: v1alpha1.Size(total), TotalText: v1alpha1.SizeText(total),

@@ -30,7 +30,7 @@ func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[render.Rev
 	return inUse
 }
 
-// ensureChildren grants rights before Pods need them. A group that is refused holds up no other.
+// ensureChildren writes the RBAC before the Pods that need it. A group that is refused holds up no other.
 func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet, onHold map[string]*appsv1.DaemonSet) error {
 	if backend.Managed() == nil {
 		return nil

@@ -32,12 +32,12 @@ func cleansDisk(group v1alpha1.MemberGroup) bool {
 // holdForCleanup keeps the finalizer on exactly while some group has cleanAfterDelete.
 func (h *handler) holdForCleanup(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
 	if !slices.ContainsFunc(backend.Groups(), cleansDisk) {
-		return h.releaseAfterCleanup(ctx, backend)
+		return h.removeCleanupFinalizer(ctx, backend)
 	}
 	return finalizer.Add(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.FinalizerDiskCleanup)
 }
 
-func (h *handler) releaseAfterCleanup(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+func (h *handler) removeCleanupFinalizer(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
 	return finalizer.Remove(ctx, h.Client.KVCacheV1alpha1().KVCacheBackends(), h.Caches.Backends, backend, v1alpha1.FinalizerDiskCleanup)
 }
 
@@ -57,7 +57,7 @@ func (h *handler) cleanDisks(ctx context.Context, cached *v1alpha1.KVCacheBacken
 	sites, err := h.cleanupSites(ctx, backend)
 	if h.Caches.StoreNamespaceGone(ctx, err) {
 		h.Events.Event(backend, corev1.EventTypeWarning, eventDiskNotCleaned, "No cleaner can run, since the store namespace is gone. Empty the disk directories by hand")
-		return h.releaseAfterCleanup(ctx, backend)
+		return h.removeCleanupFinalizer(ctx, backend)
 	}
 	if err != nil {
 		return fmt.Errorf("finding the disks to clean: %w", err)
@@ -65,7 +65,7 @@ func (h *handler) cleanDisks(ctx context.Context, cached *v1alpha1.KVCacheBacken
 	var errs []error
 	outcomes := make([]outcome, len(sites))
 	for i, s := range sites {
-		if outcomes[i] = s.judge(teardownBegan(backend), h.Clock.Now()); outcomes[i].step == stepStart {
+		if outcomes[i] = s.nextStep(teardownBegan(backend), h.Clock.Now()); outcomes[i].step == stepStart {
 			outcomes[i], err = h.startCleaner(ctx, backend, s)
 			errs = append(errs, err)
 		}
@@ -78,7 +78,8 @@ func (h *handler) cleanDisks(ctx context.Context, cached *v1alpha1.KVCacheBacken
 
 func (h *handler) startCleaner(ctx context.Context, backend *v1alpha1.KVCacheBackend, s site) (outcome, error) {
 	_, err := h.Children.Pods.Create(ctx, render.DiskCleaner(h.Config, backend, s.group, s.node.Name))
-	if children.Fault(err) != "" || apierrors.IsAlreadyExists(err) && h.Clock.Since(teardownBegan(backend)) > startPatience {
+	nameStaysTaken := apierrors.IsAlreadyExists(err) && h.Clock.Since(teardownBegan(backend)) > cleanerStartTimeout
+	if children.Fault(err) != "" || nameStaysTaken {
 		return outcome{step: stepGiveUp, why: err.Error()}, nil
 	}
 	return outcome{step: stepWait}, err
@@ -97,7 +98,7 @@ func (h *handler) finishCleanup(ctx context.Context, backend *v1alpha1.KVCacheBa
 	if cleaned > 0 {
 		h.Events.Eventf(backend, corev1.EventTypeNormal, eventDiskCleaned, "Removed this backend's files from %d of %d disk directories", cleaned, len(sites))
 	}
-	if err := h.releaseAfterCleanup(ctx, backend); err != nil {
+	if err := h.removeCleanupFinalizer(ctx, backend); err != nil {
 		return err
 	}
 	// With no grace, because a cleaner left on a silent node could run under a later backend's member.

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// nodePatience comes on top of the time that Kubernetes takes to call a node not ready.
-	nodePatience = 15 * time.Second
-	// startPatience is how long a member may take to go, or a cleaner to start, beyond its due time.
-	startPatience = 2 * time.Minute
+	// unreachableNodeTimeout comes on top of the time that Kubernetes takes to call a node not ready.
+	unreachableNodeTimeout = 15 * time.Second
+	// cleanerStartTimeout is how long a member may take to go, or a cleaner to start, beyond its due time.
+	cleanerStartTimeout = 2 * time.Minute
 )
 
 // site is one group's directory on one node.
@@ -82,8 +82,8 @@ func tolerates(group *v1alpha1.MemberGroup, node *corev1.Node) bool {
 	return !untolerated
 }
 
-// judge decides the site's next step. Every wait has a deadline, so that a deletion always ends.
-func (s site) judge(began, now time.Time) outcome {
+// nextStep decides the site's next step. Every wait has a deadline, so that a deletion always ends.
+func (s site) nextStep(began, now time.Time) outcome {
 	waitUntil := func(deadline time.Time, why string) outcome {
 		if now.Before(deadline) {
 			return outcome{step: stepWait}
@@ -94,13 +94,13 @@ func (s site) judge(began, now time.Time) outcome {
 		return outcome{step: stepDone}
 	}
 	if since, down := downSince(s.node); down {
-		return waitUntil(since.Add(nodePatience), "the node is unreachable")
+		return waitUntil(since.Add(unreachableNodeTimeout), "the node is unreachable")
 	}
 	switch {
 	case s.member != nil && s.member.DeletionTimestamp != nil:
-		return waitUntil(s.member.DeletionTimestamp.Add(startPatience), "its member did not stop")
+		return waitUntil(s.member.DeletionTimestamp.Add(cleanerStartTimeout), "its member did not stop")
 	case s.member != nil || s.hasSet:
-		return waitUntil(began.Add(startPatience), "its member is still running")
+		return waitUntil(began.Add(cleanerStartTimeout), "its member is still running")
 	case s.cleaner == nil:
 		return outcome{step: stepStart}
 	case s.cleaner.Status.Phase == corev1.PodFailed:
@@ -113,7 +113,7 @@ func (s site) judge(began, now time.Time) outcome {
 	if problem.Reason == diagnose.ReasonMountFailed {
 		return outcome{step: stepGiveUp, why: problem.Message}
 	}
-	return waitUntil(s.cleaner.CreationTimestamp.Add(startPatience), cmp.Or(problem.Message, "the cleaner did not start"))
+	return waitUntil(s.cleaner.CreationTimestamp.Add(cleanerStartTimeout), cmp.Or(problem.Message, "the cleaner did not start"))
 }
 
 func downSince(node *corev1.Node) (time.Time, bool) {

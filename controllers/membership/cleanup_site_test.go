@@ -42,7 +42,7 @@ func TestACleanupWaitsForItsMemberAndAlwaysEnds(t *testing.T) {
 			ready.Status = corev1.ConditionUnknown
 		}
 		c.site.node = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{ready}}}
-		first, last := c.site.judge(epoch, epoch), c.site.judge(epoch, epoch.Add(10*time.Minute))
+		first, last := c.site.nextStep(epoch, epoch), c.site.nextStep(epoch, epoch.Add(10*time.Minute))
 		if first.step != c.now || last.step != c.inTime || !strings.Contains(last.why, c.why) {
 			t.Errorf("%s: %+v, and later %+v", name, first, last)
 		}

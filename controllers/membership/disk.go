@@ -62,13 +62,13 @@ func (m *member) diskCheck() string {
 }
 
 // tierWasEmpty gives its verdict once, since later members find what this backend itself wrote.
-func (f *fleet) tierWasEmpty() metav1.Condition {
+func (a *assessment) tierWasEmpty() metav1.Condition {
 	const kind = v1alpha1.ConditionTierWasEmpty
-	if verdict := f.previous(kind); verdict.Status == metav1.ConditionTrue || verdict.Status == metav1.ConditionFalse {
+	if verdict := a.previous(kind); verdict.Status == metav1.ConditionTrue || verdict.Status == metav1.ConditionFalse {
 		return verdict
 	}
 	checked, pending := 0, false
-	for _, g := range f.groups {
+	for _, g := range a.groups {
 		if g.spec.Disk() == nil {
 			continue
 		}
@@ -82,7 +82,7 @@ func (f *fleet) tierWasEmpty() metav1.Condition {
 		empty := g.count(func(m *member) bool { return m.diskCheck() == render.DiskEmpty })
 		// A member that cannot start gives no answer, and waiting for it would let restarts of the others give a wrong one.
 		stuck := g.count(func(m *member) bool {
-			_, faulty := f.memberFault(m)
+			_, faulty := a.memberFault(m)
 			return faulty && m.diskCheck() != render.DiskEmpty
 		})
 		checked += empty

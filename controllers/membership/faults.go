@@ -29,17 +29,17 @@ const gaveUpStarting = "Failed to start store service"
 var storeError = regexp.MustCompile(`(?m)^E\d{4,8} [^\]]+\] (.+)$`)
 
 // faults lists what keeps members from mounting and will not pass by itself.
-func (f *fleet) faults() []diagnose.Problem {
+func (a *assessment) faults() []diagnose.Problem {
 	var faults []diagnose.Problem
-	if reason := children.Fault(f.ensureErr); reason != "" {
-		faults = append(faults, diagnose.Problem{Reason: reason, Message: f.ensureErr.Error()})
+	if reason := children.Fault(a.ensureErr); reason != "" {
+		faults = append(faults, diagnose.Problem{Reason: reason, Message: a.ensureErr.Error()})
 	}
-	for _, g := range f.groups {
-		if problem, found := f.groupFault(g); found {
+	for _, g := range a.groups {
+		if problem, found := a.groupFault(g); found {
 			faults = append(faults, problem)
 		}
 		for _, m := range g.members {
-			if problem, found := f.memberFault(m); found {
+			if problem, found := a.memberFault(m); found {
 				faults = append(faults, problem)
 			}
 		}
@@ -54,7 +54,7 @@ func summarize(faults []diagnose.Problem) string {
 	return fmt.Sprintf("%s (the first of %d faults)", faults[0].Message, len(faults))
 }
 
-func (f *fleet) groupFault(g *group) (diagnose.Problem, bool) {
+func (a *assessment) groupFault(g *group) (diagnose.Problem, bool) {
 	if g.set == nil {
 		return diagnose.Problem{}, false
 	}
@@ -63,7 +63,7 @@ func (f *fleet) groupFault(g *group) (diagnose.Problem, bool) {
 	for _, m := range g.members {
 		newest = later(newest, m.pod.CreationTimestamp.Time)
 	}
-	recent := slices.DeleteFunc(f.warnings(g.set), func(event *corev1.Event) bool { return event.LastTimestamp.Time.Before(newest) })
+	recent := slices.DeleteFunc(a.warnings(g.set), func(event *corev1.Event) bool { return event.LastTimestamp.Time.Before(newest) })
 	if problem, found := diagnose.DaemonSet(g.set, recent); found {
 		problem.Message = "the Pods of group " + g.spec.Name + " are refused: " + problem.Message
 		return problem, true
@@ -76,11 +76,11 @@ func (f *fleet) groupFault(g *group) (diagnose.Problem, bool) {
 	return diagnose.Problem{}, false
 }
 
-func (f *fleet) memberFault(m *member) (diagnose.Problem, bool) {
+func (a *assessment) memberFault(m *member) (diagnose.Problem, bool) {
 	if m.leaving() || m.mounted() {
 		return diagnose.Problem{}, false
 	}
-	problem, found := diagnose.Pod(m.pod, f.warnings(m.pod))
+	problem, found := diagnose.Pod(m.pod, a.warnings(m.pod))
 	if disk, ok := diskFault(m, problem); ok {
 		return disk, true
 	}
@@ -88,14 +88,14 @@ func (f *fleet) memberFault(m *member) (diagnose.Problem, bool) {
 		return problem, true
 	}
 	if exit := m.lastExit(); exit != nil && strings.Contains(exit.Message, gaveUpStarting) {
-		return f.startFault(m, exit)
+		return a.startFault(m, exit)
 	}
 	if found {
 		return problem, true
 	}
 	// An operator that has just started must not take a known fault for a fresh start.
-	known := f.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted && f.snapshot.Segments.Fresh() && m.ready() && !m.listed
-	if f.stranded(m) || known {
+	known := a.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted && a.snapshot.Segments.Fresh() && m.ready() && !m.listed
+	if a.stranded(m) || known {
 		return diagnose.Problem{Reason: reasonNotMounted, Message: fmt.Sprintf(
 			"Pod %s%s runs, but the leader lists no segment of it; check its log, its node's network, and that it runs the leader's Mooncake line",
 			m.pod.Name, onNode(m.pod))}, true
@@ -105,10 +105,10 @@ func (f *fleet) memberFault(m *member) (diagnose.Problem, bool) {
 
 // startFault explains a member that gave up starting, unless no leader served at the time. It stands
 // while the member tries again, as each try runs for a minute.
-func (f *fleet) startFault(m *member, exit *corev1.ContainerStateTerminated) (diagnose.Problem, bool) {
+func (a *assessment) startFault(m *member, exit *corev1.ContainerStateTerminated) (diagnose.Problem, bool) {
 	const lastTry = 15 * time.Second
-	leader := f.backend.Status.Leader
-	if f.snapshot.Leader == nil || leader == nil || leader.Since == nil || exit.FinishedAt.Time.Before(leader.Since.Add(lastTry)) {
+	leader := a.backend.Status.Leader
+	if a.snapshot.Leader == nil || leader == nil || leader.Since == nil || exit.FinishedAt.Time.Before(leader.Since.Add(lastTry)) {
 		return diagnose.Problem{}, false
 	}
 	message := fmt.Sprintf("Pod %s exits with code %d: %s", m.pod.Name, exit.ExitCode, gaveUpStarting)

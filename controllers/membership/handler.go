@@ -49,12 +49,12 @@ type handler struct {
 	queue  *queue.Queue[string]
 	losses *prometheus.CounterVec
 
-	mu       sync.Mutex
-	memories map[string]*memory
+	mu        sync.Mutex
+	histories map[string]*history
 }
 
-// memory is what one backend's passes hand on to each other. Losing it only delays a report.
-type memory struct {
+// history is what one backend's passes hand on to each other. Losing it only delays a report.
+type history struct {
 	uid      types.UID
 	usage    usageThrottle
 	writes   writeHistory
@@ -62,7 +62,7 @@ type memory struct {
 }
 
 func register(deps dependencies, queues *queue.Factory, registry prometheus.Registerer) {
-	h := &handler{dependencies: deps, losses: newLossCounter(registry), memories: map[string]*memory{}}
+	h := &handler{dependencies: deps, losses: newLossCounter(registry), histories: map[string]*history{}}
 	h.queue = queue.New(queues, "membership", h.reconcile)
 
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
@@ -109,42 +109,42 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		// The first poll brings another pass. Until then the last report is the best there is.
 		return ensureErr
 	}
-	in := inputs{
+	o := observation{
 		backend: backend, rendered: sets, ensureErr: ensureErr, hold: hold, held: held,
 		sets: h.Caches.DaemonSets.OfBackend(name), pods: pods,
 		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
 	}
 	if account, ok := h.Caches.ServiceAccounts.Get(render.MemberAccountName(name)); ok {
-		in.accountSince = account.CreationTimestamp.Time
+		o.accountSince = account.CreationTimestamp.Time
 	}
-	fleet := survey(in)
-	h.announceLosses(fleet)
-	return errors.Join(ensureErr, h.restartOutdated(ctx, fleet), h.publish(ctx, fleet))
+	assessment := assess(o)
+	h.announceLosses(assessment)
+	return errors.Join(ensureErr, h.restartOutdated(ctx, assessment), h.publish(ctx, assessment))
 }
 
-func (h *handler) publish(ctx context.Context, f *fleet) error {
-	report := f.report(h.memoryOf(f.backend))
-	if !f.recheck.IsZero() {
-		h.queue.AddAfter(f.backend.Name, f.recheck.Sub(f.now))
+func (h *handler) publish(ctx context.Context, a *assessment) error {
+	report := a.report(h.historyOf(a.backend))
+	if !a.recheck.IsZero() {
+		h.queue.AddAfter(a.backend.Name, a.recheck.Sub(a.now))
 	}
-	if err := h.Status.Backend(ctx, status.Membership, f.backend, report); !apierrors.IsNotFound(err) {
+	if err := h.Status.Backend(ctx, status.Membership, a.backend, report); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
 }
 
-func (h *handler) memoryOf(backend *v1alpha1.KVCacheBackend) *memory {
+func (h *handler) historyOf(backend *v1alpha1.KVCacheBackend) *history {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if known := h.memories[backend.Name]; known == nil || known.uid != backend.UID {
-		h.memories[backend.Name] = &memory{uid: backend.UID}
+	if known := h.histories[backend.Name]; known == nil || known.uid != backend.UID {
+		h.histories[backend.Name] = &history{uid: backend.UID}
 	}
-	return h.memories[backend.Name]
+	return h.histories[backend.Name]
 }
 
 func (h *handler) forget(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.memories, name)
+	delete(h.histories, name)
 	h.losses.DeletePartialMatch(prometheus.Labels{"backend": name})
 }

@@ -50,13 +50,13 @@ func mayDeselect(wanted, live *corev1.PodSpec) bool {
 }
 
 // heldUpdate says which groups wait, until when, and what it will cost. It is empty if none does.
-func (f *fleet) heldUpdate() string {
+func (a *assessment) heldUpdate() string {
 	var groups []string
-	for _, set := range f.held {
+	for _, set := range a.held {
 		groups = append(groups, set.Labels[v1alpha1.LabelGroup])
 	}
-	for _, g := range f.groups {
-		if f.hold.Active() && g.count((*member).outdated) > 0 {
+	for _, g := range a.groups {
+		if a.hold.Active() && g.count((*member).outdated) > 0 {
 			groups = append(groups, g.spec.Name)
 		}
 	}
@@ -65,5 +65,5 @@ func (f *fleet) heldUpdate() string {
 	}
 	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
 	return fmt.Sprintf("a restart or stop of members of group %s waits until %s; %s",
-		strings.Join(groups, ", "), f.hold.Until, render.MemberRestartCost(f.backend, groups))
+		strings.Join(groups, ", "), a.hold.Until, render.MemberRestartCost(a.backend, groups))
 }

@@ -15,23 +15,23 @@ type client struct {
 }
 
 // join finds the member behind each listed segment, by address.
-func (f *fleet) join() {
-	f.owners = map[string]*member{}
+func (a *assessment) join() {
+	a.owners = map[string]*member{}
 	members := map[string][]*member{}
-	for _, g := range f.groups {
+	for _, g := range a.groups {
 		for _, m := range g.members {
 			// A leader before 0.3.12 has no listing, which leaves readiness as the only sign of a mount.
-			m.listed = f.snapshot.Segments.Unsupported() && m.ready() && (!m.container.Ready || diagnose.Ready(m.pod))
+			m.listed = a.snapshot.Segments.Unsupported() && m.ready() && (!m.container.Ready || diagnose.Ready(m.pod))
 			if address, err := netip.ParseAddr(m.pod.Status.PodIP); err == nil {
 				members[address.String()] = append(members[address.String()], m)
 			}
 		}
 	}
-	if f.snapshot.Segments.Unsupported() {
+	if a.snapshot.Segments.Unsupported() {
 		return
 	}
-	for host, clients := range clientsByHost(f.snapshot.Segments.Value) {
-		f.pair(clients, members[host])
+	for host, clients := range clientsByHost(a.snapshot.Segments.Value) {
+		a.pair(clients, members[host])
 	}
 }
 
@@ -51,7 +51,7 @@ func clientsByHost(segments []mooncake.Segment) map[string][]client {
 
 // pair matches the clients at one address to the members there, of which the host network allows
 // several. The listing does not name Pods, so size decides first, and no client counts twice.
-func (f *fleet) pair(clients []client, members []*member) {
+func (a *assessment) pair(clients []client, members []*member) {
 	for _, fits := range []func(client, *member) bool{
 		func(c client, m *member) bool {
 			return m.ready() && !m.leaving() && c.bytes == m.group.spec.CapacityPerMember.Value()
@@ -61,8 +61,8 @@ func (f *fleet) pair(clients []client, members []*member) {
 	} {
 		for _, c := range clients {
 			at := slices.IndexFunc(members, func(m *member) bool { return !m.listed && fits(c, m) })
-			if at >= 0 && f.owners[c.name] == nil {
-				f.owners[c.name], members[at].listed = members[at], true
+			if at >= 0 && a.owners[c.name] == nil {
+				a.owners[c.name], members[at].listed = members[at], true
 			}
 		}
 	}

@@ -48,8 +48,8 @@ type mountedSegment struct {
 type lostSegment struct{ name, cause string }
 
 // lostSegments returns those that have left the listing of one leader. A new leader's loss is the leader handler's to tell.
-func (f *fleet) lostSegments(history *segmentHistory) []lostSegment {
-	listing := f.snapshot.Segments
+func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
+	listing := a.snapshot.Segments
 	if !listing.Fresh() {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (f *fleet) lostSegments(history *segmentHistory) []lostSegment {
 	history.term, history.segments = listing.Term, make(map[string]mountedSegment, len(listing.Value))
 	for _, segment := range listing.Value {
 		mounted, known := before[segment.ID]
-		if m := f.owners[segment.Name]; m != nil && (mounted.pod == "" || mounted.pod == m.pod.UID) {
+		if m := a.owners[segment.Name]; m != nil && (mounted.pod == "" || mounted.pod == m.pod.UID) {
 			if mounted.pod == "" {
 				mounted = mountedSegment{name: m.pod.Name + onNode(m.pod), pod: m.pod.UID, restarts: m.container.RestartCount}
 			}
@@ -73,14 +73,14 @@ func (f *fleet) lostSegments(history *segmentHistory) []lostSegment {
 	var lost []lostSegment
 	for id, segment := range before {
 		if _, listed := history.segments[id]; !listed {
-			lost = append(lost, lostSegment{segment.name, f.causeOf(segment)})
+			lost = append(lost, lostSegment{segment.name, a.causeOf(segment)})
 		}
 	}
 	return lost
 }
 
-func (f *fleet) causeOf(segment mountedSegment) string {
-	i := slices.IndexFunc(f.pods, func(pod *corev1.Pod) bool { return pod.UID == segment.pod && pod.DeletionTimestamp == nil })
+func (a *assessment) causeOf(segment mountedSegment) string {
+	i := slices.IndexFunc(a.pods, func(pod *corev1.Pod) bool { return pod.UID == segment.pod && pod.DeletionTimestamp == nil })
 	switch {
 	case segment.pod == "":
 		return lossUnknown
@@ -89,7 +89,7 @@ func (f *fleet) causeOf(segment mountedSegment) string {
 	case i < 0:
 		return lossPodDeleted
 	}
-	container := memberContainer(f.pods[i])
+	container := memberContainer(a.pods[i])
 	exit := informers.LastExit(container)
 	switch {
 	case exit == nil, container.State.Running != nil && container.RestartCount == segment.restarts:
@@ -100,12 +100,12 @@ func (f *fleet) causeOf(segment mountedSegment) string {
 	return lossExited
 }
 
-func (h *handler) announceLosses(f *fleet) {
-	for _, lost := range f.lostSegments(&h.memoryOf(f.backend).segments) {
-		h.losses.WithLabelValues(f.backend.Name, lost.cause).Inc()
+func (h *handler) announceLosses(a *assessment) {
+	for _, lost := range a.lostSegments(&h.historyOf(a.backend).segments) {
+		h.losses.WithLabelValues(a.backend.Name, lost.cause).Inc()
 		// A rollout has its MemberRestarted.
 		if lost.cause != lossRollout {
-			h.Events.Eventf(f.backend, corev1.EventTypeWarning, eventMemberLost, "%s: the leader has dropped member %s, and the keys in its memory", lost.cause, lost.name)
+			h.Events.Eventf(a.backend, corev1.EventTypeWarning, eventMemberLost, "%s: the leader has dropped member %s, and the keys in its memory", lost.cause, lost.name)
 		}
 	}
 }

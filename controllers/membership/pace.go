@@ -14,9 +14,9 @@ import (
 const (
 	// maxListingAge is how old a listing may be when a ready member is deleted on its word.
 	maxListingAge = 5 * time.Second
-	// expiryPatience covers the leader's default -client_ttl of 10 s. It does not follow a longer
+	// segmentExpiryTimeout covers the leader's default -client_ttl of 10 s. It does not follow a longer
 	// one, under which a crash loop could hold up its own correction for ever.
-	expiryPatience = 15 * time.Second
+	segmentExpiryTimeout = 15 * time.Second
 )
 
 // wave is the next step of a rollout.
@@ -29,31 +29,31 @@ type wave struct {
 // nextWave picks the outdated members to restart now. One that is down needs no budget, since it
 // holds nothing. One that is up goes only under a settled leader, and within its group's budget
 // unless it cannot mount.
-func (f *fleet) nextWave() wave {
+func (a *assessment) nextWave() wave {
 	var down, up []*member
-	for _, g := range f.groups {
+	for _, g := range a.groups {
 		// A Pod deleted any earlier could come back with the old template.
 		if !g.observed() {
 			continue
 		}
-		budget := g.maxUnavailable() - f.unavailable(g)
+		budget := g.maxUnavailable() - a.unavailable(g)
 		for _, m := range g.members {
 			switch {
-			case !m.outdated(), f.awaitsExpiry(m):
-			case !m.running(), !m.listed && (!m.ready() || f.snapshot.Segments.Unsupported()):
+			case !m.outdated(), a.awaitsExpiry(m):
+			case !m.running(), !m.listed && (!m.ready() || a.snapshot.Segments.Unsupported()):
 				down = append(down, m)
-			case f.stranded(m), !m.ready():
+			case a.stranded(m), !m.ready():
 				up = append(up, m)
-			case m.mounted() && budget > 0 && (m.lostToken || !f.hold.Active()):
+			case m.mounted() && budget > 0 && (m.lostToken || !a.hold.Active()):
 				up = append(up, m)
 				budget--
 			}
 		}
 	}
-	if len(up) == 0 || f.leaderHold() != "" {
+	if len(up) == 0 || a.leaderHold() != "" {
 		return wave{restart: down}
 	}
-	if f.now.Sub(f.listedAt()) > maxListingAge {
+	if a.now.Sub(a.listedAt()) > maxListingAge {
 		return wave{restart: down, needsListing: true}
 	}
 	return wave{restart: append(down, up...)}
@@ -61,9 +61,9 @@ func (f *fleet) nextWave() wave {
 
 // awaitsExpiry reports whether the leader may still send clients to a process of the member that has
 // died. While the Pod exists they are refused at once. Without it, each blocks for a minute.
-func (f *fleet) awaitsExpiry(m *member) bool {
+func (a *assessment) awaitsExpiry(m *member) bool {
 	death := m.death()
-	return death != nil && (m.listed || f.snapshot.Segments.Unsupported()) && !f.reached(death.FinishedAt.Add(expiryPatience))
+	return death != nil && (m.listed || a.snapshot.Segments.Unsupported()) && !a.reached(death.FinishedAt.Add(segmentExpiryTimeout))
 }
 
 func (g *group) maxUnavailable() int {
@@ -76,38 +76,39 @@ func (g *group) maxUnavailable() int {
 
 // unavailable counts the nodes that should have a mounted member and do not. A Pod that has outlived
 // its grace period is on a node that stopped answering, and must not hold up a rollout for ever.
-func (f *fleet) unavailable(g *group) int {
+func (a *assessment) unavailable(g *group) int {
 	absent := g.desired() - g.count((*member).mounted)
 	present := g.count(func(m *member) bool {
-		return !m.mounted() && (!m.leaving() || !f.reached(m.pod.DeletionTimestamp.Time))
+		return !m.mounted() && (!m.leaving() || !a.reached(m.pod.DeletionTimestamp.Time))
 	})
 	return max(absent, present)
 }
 
 // leaderHold says why no member that is up may be restarted now, or returns "". Waiting for the
 // leader's own rollout keeps a mistyped spec.image from reaching any member.
-func (f *fleet) leaderHold() string {
-	leader := f.snapshot.Leader
-	serves := leader != nil && slices.ContainsFunc(f.pods, func(pod *corev1.Pod) bool {
+func (a *assessment) leaderHold() string {
+	leader := a.snapshot.Leader
+	serves := leader != nil && slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
 		return pod.UID == leader.UID && pod.DeletionTimestamp == nil
 	})
-	rollout := f.previous(v1alpha1.ConditionRolloutComplete)
+	rollout := a.previous(v1alpha1.ConditionRolloutComplete)
 	// A standby that cannot start says nothing against a template that the serving leader runs.
-	leaderUpdated := rollout.Status == metav1.ConditionTrue || f.backend.Status.Leader != nil && f.backend.Status.Leader.Updated
+	servingUpdated := a.backend.Status.Leader != nil && a.backend.Status.Leader.Updated
+	leaderUpdated := rollout.Status == metav1.ConditionTrue || servingUpdated
 	switch {
 	case !serves:
 		return "a leader to serve"
-	case !leaderUpdated || rollout.ObservedGeneration != f.backend.Generation:
+	case !leaderUpdated || rollout.ObservedGeneration != a.backend.Generation:
 		return "the leader's rollout"
-	case !f.snapshot.Segments.Fresh() && !f.snapshot.Segments.Unsupported():
+	case !a.snapshot.Segments.Fresh() && !a.snapshot.Segments.Unsupported():
 		return "the leader to list its segments"
 	}
 	return ""
 }
 
-func (f *fleet) listedAt() time.Time {
-	if f.snapshot.Segments.Unsupported() {
-		return f.snapshot.Taken
+func (a *assessment) listedAt() time.Time {
+	if a.snapshot.Segments.Unsupported() {
+		return a.snapshot.Taken
 	}
-	return f.snapshot.Segments.At
+	return a.snapshot.Segments.At
 }

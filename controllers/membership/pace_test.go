@@ -80,7 +80,7 @@ func TestTheNextWave(t *testing.T) {
 		"takes a dead member whose segment has gone": {func(s *scene) { s.crash("m-0", "killed") }, []string{"m-0"}},
 		"does not wait for ever for a dead segment to go": {func(s *scene) {
 			die(s)
-			s.advance(expiryPatience)
+			s.advance(segmentExpiryTimeout)
 		}, []string{"m-0"}},
 		"takes all that cannot mount on the leader": {func(s *scene) { s.snapshot.Segments.Value = nil }, []string{"m-0", "m-1", "m-2", "m-3"}},
 		"gives members time to remount": {func(s *scene) {

@@ -23,52 +23,52 @@ const (
 )
 
 // report works out the handler's share of the status.
-func (f *fleet) report(memory *memory) v1alpha1.BackendStatus {
-	report := v1alpha1.BackendStatus{Groups: f.groupStatuses(), Members: f.memberStatuses()}
+func (a *assessment) report(history *history) v1alpha1.BackendStatus {
+	report := v1alpha1.BackendStatus{Groups: a.groupStatuses(), Members: a.memberStatuses()}
 	var observed metav1.Condition
-	report.Capacity, observed = f.capacity(&memory.usage)
-	report.Conditions = []metav1.Condition{f.membersMounted(), observed, f.poolWrites(&memory.writes)}
-	if f.backend.Managed() != nil {
-		report.Conditions = append(report.Conditions, f.membersUpdated())
+	report.Capacity, observed = a.capacity(&history.usage)
+	report.Conditions = []metav1.Condition{a.membersMounted(), observed, a.poolWrites(&history.writes)}
+	if a.backend.Managed() != nil {
+		report.Conditions = append(report.Conditions, a.membersUpdated())
 	}
-	if f.backend.HasDiskTier() {
-		report.Conditions = append(report.Conditions, f.tierWasEmpty())
+	if a.backend.HasDiskTier() {
+		report.Conditions = append(report.Conditions, a.tierWasEmpty())
 	}
 	return report
 }
 
 // unlisted reports whether this operator process has never had a listing that it could have had.
-func (f *fleet) unlisted() bool {
-	return f.snapshot.Segments.At.IsZero() && !f.snapshot.Segments.Unsupported()
+func (a *assessment) unlisted() bool {
+	return a.snapshot.Segments.At.IsZero() && !a.snapshot.Segments.Unsupported()
 }
 
-func (f *fleet) groupStatuses() []v1alpha1.GroupStatus {
+func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 	var groups []v1alpha1.GroupStatus
-	for i, g := range f.groups {
-		revision := render.TemplateRevisionOf(f.rendered[i])
+	for i, g := range a.groups {
+		revision := render.TemplateRevisionOf(a.rendered[i])
 		counts := v1alpha1.GroupStatus{
 			TemplateRevision: revision, TemplateBehind: revision < render.LatestTemplateRevision,
 			Name: g.spec.Name, Desired: int32(g.desired()),
 			Mounted: int32(g.count((*member).mounted)), Updated: int32(g.count((*member).updated)),
 		}
 		if g.set != nil {
-			counts.IgnoredRestart = ignoredRestart(f.backend, g.set)
+			counts.IgnoredRestart = ignoredRestart(a.backend, g.set)
 		}
-		last := slices.IndexFunc(f.backend.Status.Groups, func(s v1alpha1.GroupStatus) bool { return s.Name == g.spec.Name })
-		if f.unlisted() && last >= 0 {
-			counts.Mounted = f.backend.Status.Groups[last].Mounted
+		last := slices.IndexFunc(a.backend.Status.Groups, func(s v1alpha1.GroupStatus) bool { return s.Name == g.spec.Name })
+		if a.unlisted() && last >= 0 {
+			counts.Mounted = a.backend.Status.Groups[last].Mounted
 		}
 		groups = append(groups, counts)
 	}
 	return groups
 }
 
-func (f *fleet) memberStatuses() []v1alpha1.MemberStatus {
-	segments := f.snapshot.Segments.Value
-	if f.unlisted() {
-		return f.backend.Status.Members
+func (a *assessment) memberStatuses() []v1alpha1.MemberStatus {
+	segments := a.snapshot.Segments.Value
+	if a.unlisted() {
+		return a.backend.Status.Members
 	}
-	if f.snapshot.Segments.Unsupported() || len(segments) > v1alpha1.MaxListedMembers {
+	if a.snapshot.Segments.Unsupported() || len(segments) > v1alpha1.MaxListedMembers {
 		return nil
 	}
 	var members []v1alpha1.MemberStatus
@@ -78,7 +78,7 @@ func (f *fleet) memberStatuses() []v1alpha1.MemberStatus {
 			SegmentID: cut(segment.ID, 64), SegmentName: cut(segment.Name, 261),
 			Protocol: cut(segment.Protocol, 32), State: cut(segment.Status, 32),
 		}
-		if m := f.owners[segment.Name]; m != nil {
+		if m := a.owners[segment.Name]; m != nil {
 			entry.NodeName, entry.Group, entry.Medium = m.pod.Spec.NodeName, m.group.spec.Name, m.group.spec.Medium
 		}
 		members = append(members, entry)
@@ -86,25 +86,25 @@ func (f *fleet) memberStatuses() []v1alpha1.MemberStatus {
 	return members
 }
 
-func (f *fleet) membersMounted() metav1.Condition {
+func (a *assessment) membersMounted() metav1.Condition {
 	const kind = v1alpha1.ConditionMembersMounted
-	listing := f.snapshot.Segments
-	mounted, desired, complete := f.progress((*member).mounted)
+	listing := a.snapshot.Segments
+	mounted, desired, complete := a.progress((*member).mounted)
 	tally := fmt.Sprintf("%d of %d members are mounted", mounted, desired)
-	switch faults := f.faults(); {
+	switch faults := a.faults(); {
 	case len(faults) > 0:
 		return status.False(kind, faults[0].Reason, summarize(faults))
-	case f.snapshot.Leader == nil:
+	case a.snapshot.Leader == nil:
 		return status.False(kind, v1alpha1.ReasonWaitingForLeader, "no leader serves, so any members listed are from a stale listing")
 	case !listing.Fresh() && !listing.Unsupported():
 		return status.Unknown(kind, reasonListingStale, fmt.Sprintf("the last listing is kept and is stale, as the leader gave no new one: %v", listing.Err))
-	case !complete && f.rollingOut():
+	case !complete && a.rollingOut():
 		return status.False(kind, v1alpha1.ReasonRollingOut, tally)
 	case !complete:
 		return status.False(kind, v1alpha1.ReasonStarting, tally)
 	case listing.Unsupported():
 		return status.Unknown(kind, reasonListingUnsupported, "a leader before Mooncake 0.3.12 does not list its segments")
-	case f.backend.Managed() != nil:
+	case a.backend.Managed() != nil:
 		return status.True(kind, reasonMounted, tally)
 	case len(listing.Value) == 0:
 		return status.False(kind, reasonNoSegments, "the external store has no memory mounted and can take no writes; start its members")
@@ -112,43 +112,43 @@ func (f *fleet) membersMounted() metav1.Condition {
 	return status.True(kind, reasonMounted, fmt.Sprintf("the external store lists %d segments", len(listing.Value)))
 }
 
-func (f *fleet) membersUpdated() metav1.Condition {
+func (a *assessment) membersUpdated() metav1.Condition {
 	const kind = v1alpha1.ConditionMembersUpdated
-	updated, desired, complete := f.progress((*member).updated)
+	updated, desired, complete := a.progress((*member).updated)
 	tally := fmt.Sprintf("%d of %d members run the current template", updated, desired)
-	if held := f.heldUpdate(); held != "" {
+	if held := a.heldUpdate(); held != "" {
 		return status.False(kind, v1alpha1.ReasonUpdateHeld, held)
 	}
-	if !f.rollingOut() {
+	if !a.rollingOut() {
 		if !complete {
 			return status.False(kind, v1alpha1.ReasonStarting, tally)
 		}
 		return status.True(kind, reasonUpdated, tally)
 	}
-	for _, g := range f.groups {
+	for _, g := range a.groups {
 		for _, m := range g.members {
-			if problem, found := f.memberFault(m); found && m.updated() {
+			if problem, found := a.memberFault(m); found && m.updated() {
 				return status.False(kind, problem.Reason, tally+", and the rollout has stopped until this is corrected: "+problem.Message)
 			}
 		}
 	}
-	return status.False(kind, v1alpha1.ReasonRollingOut, tally+"; waiting for "+cmp.Or(f.leaderHold(), "replacements to mount"))
+	return status.False(kind, v1alpha1.ReasonRollingOut, tally+"; waiting for "+cmp.Or(a.leaderHold(), "replacements to mount"))
 }
 
 // rollingOut holds from a template's change until the last replacement has mounted.
-func (f *fleet) rollingOut() bool {
-	if slices.ContainsFunc(f.groups, func(g *group) bool { return g.count((*member).outdated) > 0 }) {
+func (a *assessment) rollingOut() bool {
+	if slices.ContainsFunc(a.groups, func(g *group) bool { return g.count((*member).outdated) > 0 }) {
 		return true
 	}
-	before := f.previous(v1alpha1.ConditionMembersUpdated)
-	_, _, complete := f.progress((*member).mounted)
+	before := a.previous(v1alpha1.ConditionMembersUpdated)
+	_, _, complete := a.progress((*member).mounted)
 	return !complete && before.Status == metav1.ConditionFalse && before.Reason != v1alpha1.ReasonStarting && before.Reason != v1alpha1.ReasonUpdateHeld
 }
 
 // progress counts the members in a state, and reports whether every group has all that it should.
-func (f *fleet) progress(done func(*member) bool) (have, want int, complete bool) {
+func (a *assessment) progress(done func(*member) bool) (have, want int, complete bool) {
 	complete = true
-	for _, g := range f.groups {
+	for _, g := range a.groups {
 		n := g.count(done)
 		have, want = have+n, want+g.desired()
 		complete = complete && g.observed() && n >= g.desired()

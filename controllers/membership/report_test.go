@@ -125,7 +125,7 @@ func TestPoolWritesReportsOnlyLastingFailure(t *testing.T) {
 	step(time.Second, mooncake.Writes{Completed: 1, Refused: 5}, "True/WritesSucceed")
 	step(time.Minute, mooncake.Writes{Completed: 1, Refused: 5}, "True/WritesSucceed")
 	step(time.Second, mooncake.Writes{Completed: 1, Refused: 9}, "False/WritesRefused")
-	s.memory = memory{}
+	s.history = history{}
 	step(time.Second, mooncake.Writes{Completed: 1, Refused: 9}, "False/WritesRefused")
 	step(time.Second, mooncake.Writes{Completed: 2, Refused: 9}, "True/WritesSucceed")
 	s.snapshot.Writes.Term++
@@ -167,9 +167,9 @@ func BenchmarkPass(b *testing.B) {
 			s.changeImage()
 			var report v1alpha1.BackendStatus
 			for b.Loop() {
-				f := survey(s.inputs)
-				f.nextWave()
-				report = f.report(&s.memory)
+				a := assess(s.observation)
+				a.nextWave()
+				report = a.report(&s.history)
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/Pod")
 			b.ReportMetric(float64(statusBytes(b, report)), "status-bytes")

@@ -18,10 +18,10 @@ const (
 )
 
 // restartOutdated deletes the next wave of outdated members, and their DaemonSets replace them.
-func (h *handler) restartOutdated(ctx context.Context, cached *fleet) error {
+func (h *handler) restartOutdated(ctx context.Context, cached *assessment) error {
 	next := cached.nextWave()
 	if len(next.restart) > 0 {
-		confirmed, err := h.confirm(ctx, cached.inputs)
+		confirmed, err := h.confirm(ctx, cached.observation)
 		if err != nil {
 			return fmt.Errorf("confirming a restart of members: %w", err)
 		}
@@ -42,27 +42,27 @@ func (h *handler) restartOutdated(ctx context.Context, cached *fleet) error {
 
 // confirm surveys the fleet again from live reads. A changed spec yields an empty fleet, and
 // brings a pass of its own.
-func (h *handler) confirm(ctx context.Context, in inputs) (*fleet, error) {
-	backend, err := h.liveBackend(ctx, in.backend)
-	if err != nil || backend == nil || backend.Generation != in.backend.Generation {
-		return &fleet{}, err
+func (h *handler) confirm(ctx context.Context, o observation) (*assessment, error) {
+	backend, err := h.liveBackend(ctx, o.backend)
+	if err != nil || backend == nil || backend.Generation != o.backend.Generation {
+		return &assessment{}, err
 	}
-	in.backend, in.sets = backend, nil
-	for _, rendered := range in.rendered {
+	o.backend, o.sets = backend, nil
+	for _, rendered := range o.rendered {
 		set, found, err := h.Children.DaemonSets.Live(ctx, rendered.Name)
 		if err != nil {
 			return nil, err
 		}
 		if found {
-			in.sets = append(in.sets, set)
+			o.sets = append(o.sets, set)
 		}
 	}
-	if in.pods, err = h.livePods(ctx, backend.Name); err != nil {
+	if o.pods, err = h.livePods(ctx, backend.Name); err != nil {
 		return nil, err
 	}
-	in.snapshot, _ = h.Store.SnapshotOf(backend)
-	in.now = h.Clock.Now()
-	return survey(in), nil
+	o.snapshot, _ = h.Store.SnapshotOf(backend)
+	o.now = h.Clock.Now()
+	return assess(o), nil
 }
 
 func restartMessage(m *member) string {

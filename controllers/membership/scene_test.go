@@ -29,10 +29,10 @@ var (
 // scene is the inputs of a pass, for a test to disturb. It is never shown to a handler, so nothing
 // dials its addresses.
 type scene struct {
-	inputs
-	memory memory
-	events map[types.UID][]*corev1.Event
-	made   int
+	observation
+	history history
+	events  map[types.UID][]*corev1.Event
+	made    int
 }
 
 // settledScene has size mounted members in each group, named group-0 and so on, under a settled leader.
@@ -142,7 +142,7 @@ func (s *scene) remove(name string) {
 
 // publish makes a pass and stores its report, as the handler does.
 func (s *scene) publish() v1alpha1.BackendStatus {
-	report, status := survey(s.inputs).report(&s.memory), &s.backend.Status
+	report, status := assess(s.observation).report(&s.history), &s.backend.Status
 	status.Capacity, status.Groups, status.Members = report.Capacity, report.Groups, report.Members
 	for _, condition := range report.Conditions {
 		meta.SetStatusCondition(&status.Conditions, condition)
@@ -166,7 +166,7 @@ func (s *scene) expect(t *testing.T, kind, want string, words ...string) {
 
 func (s *scene) wave() []string {
 	var names []string
-	for _, m := range survey(s.inputs).nextWave().restart {
+	for _, m := range assess(s.observation).nextWave().restart {
 		names = append(names, m.pod.Name)
 	}
 	return names

@@ -37,10 +37,10 @@ type writeHistory struct {
 
 // poolWrites says whether puts complete, which no probe can tell: the leader may refuse them all,
 // or clients may be unable to reach the members.
-func (f *fleet) poolWrites(history *writeHistory) metav1.Condition {
+func (a *assessment) poolWrites(history *writeHistory) metav1.Condition {
 	const kind = v1alpha1.ConditionPoolWrites
 	idle := status.Unknown(kind, reasonNoWrites, "no put has been seen to complete")
-	verdict, reading := f.previous(kind), f.snapshot.Writes
+	verdict, reading := a.previous(kind), a.snapshot.Writes
 	if verdict.Type == "" {
 		verdict = idle
 	}
@@ -48,14 +48,14 @@ func (f *fleet) poolWrites(history *writeHistory) metav1.Condition {
 		return verdict
 	}
 	first := !history.known
-	succeeded := history.record(reading.Term, reading.Value, f.now)
+	succeeded := history.record(reading.Term, reading.Value, a.now)
 	switch {
 	case first && verdict.Status == metav1.ConditionFalse:
 		// The counters cannot tell a new operator process whether the successes came before the failures.
 		return verdict
 	case succeeded:
 		return status.True(kind, reasonWritesSucceed, "puts have been seen to complete")
-	case !history.firstFailure.IsZero() && f.reached(history.lastFailure.Add(forgetAfter)):
+	case !history.firstFailure.IsZero() && a.reached(history.lastFailure.Add(forgetAfter)):
 		history.firstFailure, history.revoked = time.Time{}, false
 	case history.firstFailure.IsZero(), history.lastFailure.Sub(history.firstFailure) < failingFor:
 	case history.revoked:
@@ -65,7 +65,7 @@ func (f *fleet) poolWrites(history *writeHistory) metav1.Condition {
 		return status.False(kind, reasonWritesRefused,
 			"the leader refuses every put; unless clients only repeat keys that exist, check that their domain has a Binding with a quota granted and that members are mounted")
 	}
-	if verdict.Status == metav1.ConditionFalse && f.reached(history.lastFailure.Add(forgetAfter)) {
+	if verdict.Status == metav1.ConditionFalse && a.reached(history.lastFailure.Add(forgetAfter)) {
 		return idle
 	}
 	return verdict

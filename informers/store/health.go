@@ -44,7 +44,7 @@ func (p *poller) askMasters(ctx context.Context, target target, previous []Maste
 			close(asked[master].done)
 		} else if asked[master] == nil {
 			asked[master] = p.startProbe(ctx, master)
-			deadline = time.Now().Add(p.pace.patience)
+			deadline = time.Now().Add(p.pace.healthWait)
 		}
 	}
 	p.health.pending, late = map[candidate]*probe{}, map[string]bool{}

@@ -29,12 +29,12 @@ func NewWatcher(caches *informers.Caches, duties *informers.Duties, client *moon
 	caches.Backends.Watch(w.onBackend)
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
 		if event.Old == nil || stateOf(event.Old) != stateOf(event.Object) {
-			w.stir(informers.BackendOf(event.Object))
+			w.pollFast(informers.BackendOf(event.Object))
 		}
 	})
 	caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
 		if event.Old == nil || electionOf(event.Old) != electionOf(event.Object) {
-			w.stir(backendOfLease(caches, event.Object))
+			w.pollFast(backendOfLease(caches, event.Object))
 		}
 	})
 	watchOwners(w, caches.Deployments)
@@ -48,7 +48,7 @@ func watchOwners[T informers.Object](w *Watcher, workloads *informers.Cache[T]) 
 	workloads.Watch(func(event informers.Event[T]) {
 		var none T
 		if event.Old == none || !equality.Semantic.DeepEqual(event.Old.GetOwnerReferences(), event.Object.GetOwnerReferences()) {
-			w.stir(informers.BackendOf(event.Object))
+			w.pollFast(informers.BackendOf(event.Object))
 		}
 	})
 }
@@ -60,7 +60,7 @@ func (w *Watcher) onBackend(event informers.Event[*v1alpha1.KVCacheBackend]) {
 	case event.Old == nil || event.Old.UID != backend.UID:
 		w.track(backend.Name)
 	case event.Old.Generation != backend.Generation:
-		w.stir(backend.Name)
+		w.pollFast(backend.Name)
 	}
 }
 

@@ -23,8 +23,8 @@ type pace struct {
 	fastFor, searchFor time.Duration
 	// rest is the least pause between two polls, which turns a burst of events into one.
 	rest time.Duration
-	// patience is how long a poll waits for a master's /health before it goes on without it.
-	patience time.Duration
+	// healthWait is how long a poll waits for a master's /health before it goes on without it.
+	healthWait time.Duration
 	// healthTimeout and readTimeout end a request.
 	healthTimeout, readTimeout time.Duration
 	// pressedFor is how long a tenant counts as pressed after an eviction or a refusal.
@@ -35,7 +35,7 @@ var defaultPace = pace{
 	idle: 10 * time.Second, fast: 500 * time.Millisecond, fastShare: 25 * time.Millisecond,
 	// A killed member stays listed for 10 s.
 	fastFor: 15 * time.Second, searchFor: time.Minute,
-	rest: 50 * time.Millisecond, patience: 250 * time.Millisecond,
+	rest: 50 * time.Millisecond, healthWait: 250 * time.Millisecond,
 	healthTimeout: 3 * time.Second, readTimeout: 5 * time.Second,
 	pressedFor: time.Minute,
 }
@@ -48,18 +48,18 @@ type poller struct {
 	locate  func() (target, bool)
 	changed func()
 	stop    context.CancelFunc
-	// hurried counts the watcher's pollers that wait out a fast period.
-	hurried *atomic.Int64
+	// fastPollers counts the watcher's pollers that wait out a fast period.
+	fastPollers *atomic.Int64
 
-	woken    chan struct{}
-	stirred  atomic.Bool // something happened: poll fast for a while
-	thorough atomic.Bool // the next poll reads every route
+	woken         chan struct{}
+	fastRequested atomic.Bool // something happened: poll fast for a while
+	readAllRoutes atomic.Bool // the next poll reads every route
 
 	// Only the polling goroutine touches these.
 	health   healthProbes
 	terms    terms
 	pressure pressure
-	brisk    bool
+	frequent bool
 
 	mu          sync.Mutex
 	last        *Snapshot
@@ -71,10 +71,10 @@ func (p *poller) run(ctx context.Context) {
 	var lastChange time.Time
 	for ctx.Err() == nil {
 		start := time.Now()
-		stirred := p.stirred.Swap(false)
-		p.health.quiet = !stirred && !p.pace.hurries(start.Sub(lastChange), false)
+		fastRequested := p.fastRequested.Swap(false)
+		p.health.quiet = !fastRequested && !p.pace.pollsFast(start.Sub(lastChange), false)
 		moved, searching := p.poll(ctx)
-		if stirred || moved {
+		if fastRequested || moved {
 			lastChange = start
 		}
 		// Resting as long as the poll took keeps a large store from using a whole core.
@@ -85,33 +85,33 @@ func (p *poller) run(ctx context.Context) {
 
 func (p *poller) awaitNextPoll(ctx context.Context, start, lastChange time.Time, searching bool) {
 	next := p.idleSlot(start)
-	if p.brisk {
+	if p.frequent {
 		next = start.Add(p.period())
 	}
-	if p.pace.hurries(start.Sub(lastChange), searching) {
-		next = start.Add(p.pace.fastPeriod(p.hurried.Add(1)))
-		defer p.hurried.Add(-1)
+	if p.pace.pollsFast(start.Sub(lastChange), searching) {
+		next = start.Add(p.pace.fastPeriod(p.fastPollers.Add(1)))
+		defer p.fastPollers.Add(-1)
 	}
 	sleep(ctx, time.Until(next), p.woken)
 }
 
 // period is that of a settled store.
 func (p *poller) period() time.Duration {
-	if p.brisk {
+	if p.frequent {
 		return p.pace.idle / 5
 	}
 	return p.pace.idle
 }
 
-func (p pace) hurries(sinceChange time.Duration, searching bool) bool {
+func (p pace) pollsFast(sinceChange time.Duration, searching bool) bool {
 	if searching {
 		return sinceChange < p.searchFor
 	}
 	return sinceChange < p.fastFor
 }
 
-func (p pace) fastPeriod(hurried int64) time.Duration {
-	return min(max(p.fast, time.Duration(hurried)*p.fastShare), p.idle)
+func (p pace) fastPeriod(fastPollers int64) time.Duration {
+	return min(max(p.fast, time.Duration(fastPollers)*p.fastShare), p.idle)
 }
 
 func (p *poller) idleSlot(start time.Time) time.Time {
@@ -132,9 +132,9 @@ func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) {
 	}
 }
 
-// stir asks for a poll now, and for fast ones after it.
-func (p *poller) stir() {
-	p.stirred.Store(true)
+// pollFast asks for a poll now, and for fast ones after it.
+func (p *poller) pollFast() {
+	p.fastRequested.Store(true)
 	p.wake()
 }
 
@@ -153,7 +153,7 @@ func (p *poller) poll(ctx context.Context) (moved, searching bool) {
 	if !ok {
 		return false, false
 	}
-	p.brisk = target.brisk
+	p.frequent = target.frequent
 	previous, known := p.snapshot()
 	if previous.BackendUID != target.uid {
 		previous, known, p.terms = Snapshot{}, false, terms{}
@@ -226,7 +226,7 @@ func (p *poller) refreshQuotas(ctx context.Context) (Snapshot, bool) {
 		p.last = &next
 	}
 	if before.Quotas.Err != nil {
-		p.stir()
+		p.pollFast()
 	}
 	return *p.last, true
 }

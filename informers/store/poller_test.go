@@ -34,7 +34,7 @@ func TestPollsAreFastAfterAChangeAndOtherwiseSpreadOut(t *testing.T) {
 	now, seconds := time.Unix(1_700_000_000, 0), map[time.Duration]int{}
 	for i := range 200 {
 		p := &poller{name: fmt.Sprint("backend-", i), pace: defaultPace}
-		if !p.pace.hurries(time.Second, false) || !p.pace.hurries(30*time.Second, true) || p.pace.hurries(30*time.Second, false) {
+		if !p.pace.pollsFast(time.Second, false) || !p.pace.pollsFast(30*time.Second, true) || p.pace.pollsFast(30*time.Second, false) {
 			t.Fatal("a poll after a change is not fast")
 		}
 		first := p.idleSlot(now)

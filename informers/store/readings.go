@@ -19,7 +19,7 @@ func (p *poller) readLeader(ctx context.Context, target target, s *Snapshot) tim
 		s.fail(s.Segments.Err)
 		return time.Now()
 	}
-	all := p.thorough.Swap(false) || !sameMounts(before.Value, s.Segments.Value) ||
+	all := p.readAllRoutes.Swap(false) || !sameMounts(before.Value, s.Segments.Value) ||
 		s.Capacity.Term != s.Leader.Term || s.Taken.Sub(s.Capacity.At) >= p.period()/2
 
 	// Without a listing, only the capacity shows that a member has mounted.

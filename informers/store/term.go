@@ -80,7 +80,8 @@ func (t *terms) ended(target target, masters []Master) bool {
 	}
 	// The operator also raises the count, to make up for a Lease that was deleted.
 	wonAgain := target.transitions > t.transitions && (!target.acquired.Equal(t.acquired) || t.acquired.IsZero())
-	if wonAgain && (pod.elected || !managed) || pod.barred {
+	followsLease := pod.elected || !managed
+	if wonAgain && followsLease || pod.barred {
 		return true
 	}
 	i := slices.IndexFunc(masters, t.process.is)
@@ -88,7 +89,8 @@ func (t *terms) ended(target target, masters []Master) bool {
 	case i < 0:
 		return false
 	case masters[i].Reachable:
-		return !masters[i].Serving || t.health.Serving && masters[i].Health != t.health
+		healthChanged := t.health.Serving && masters[i].Health != t.health
+		return !masters[i].Serving || healthChanged
 	}
 	// A NetworkPolicy can refuse too, so where there is a kubelet, its word is waited for.
 	return !managed && errors.Is(masters[i].Err, syscall.ECONNREFUSED)
@@ -109,7 +111,8 @@ func (t *terms) choose(target target, masters []Master) (best Master, found bool
 	for _, master := range masters {
 		pod := target.pods[master.Pod]
 		vouchedFor := t.current == nil && !master.Reachable && pod.ready && !pod.terminating
-		if (master.Serving || vouchedFor) && !pod.barred && (!found || rank(master) > rank(best)) {
+		eligible := (master.Serving || vouchedFor) && !pod.barred
+		if eligible && (!found || rank(master) > rank(best)) {
 			best, found = master, true
 		}
 	}

@@ -22,7 +22,7 @@ type Watcher struct {
 	pace   pace
 	locate func(backend string) (target, bool)
 
-	hurried atomic.Int64
+	fastPollers atomic.Int64
 
 	mu        sync.RWMutex
 	pollers   map[string]*poller
@@ -62,7 +62,7 @@ func (w *Watcher) Watch(changed func(backend string)) {
 // Poke asks for a poll of every route at once. It does not wait, and no event follows if the answers are the same.
 func (w *Watcher) Poke(backend string) {
 	if p := w.poller(backend); p != nil {
-		p.thorough.Store(true)
+		p.readAllRoutes.Store(true)
 		p.wake()
 	}
 }
@@ -113,7 +113,7 @@ func (w *Watcher) run(ctx context.Context) {
 func (w *Watcher) track(backend string) {
 	w.forget(backend)
 	p := &poller{
-		name: backend, client: w.client, pace: w.pace, hurried: &w.hurried, woken: make(chan struct{}, 1),
+		name: backend, client: w.client, pace: w.pace, fastPollers: &w.fastPollers, woken: make(chan struct{}, 1),
 		locate:  func() (target, bool) { return w.locate(backend) },
 		changed: func() { w.notify(backend) },
 	}
@@ -134,9 +134,9 @@ func (w *Watcher) forget(backend string) {
 	delete(w.pollers, backend)
 }
 
-func (w *Watcher) stir(backend string) {
+func (w *Watcher) pollFast(backend string) {
 	if p := w.poller(backend); p != nil {
-		p.stir()
+		p.pollFast()
 	}
 }
 

@@ -32,8 +32,8 @@ type rig struct {
 }
 
 var (
-	briskPace = pace{idle: 5 * time.Millisecond, fast: 5 * time.Millisecond, patience: 20 * time.Millisecond, healthTimeout: time.Hour, readTimeout: time.Hour, pressedFor: time.Hour}
-	stillPace = pace{idle: 10000 * time.Hour, fast: 5 * time.Millisecond, patience: time.Hour, healthTimeout: time.Hour, readTimeout: time.Hour}
+	briskPace = pace{idle: 5 * time.Millisecond, fast: 5 * time.Millisecond, healthWait: 20 * time.Millisecond, healthTimeout: time.Hour, readTimeout: time.Hour, pressedFor: time.Hour}
+	stillPace = pace{idle: 10000 * time.Hour, fast: 5 * time.Millisecond, healthWait: time.Hour, healthTimeout: time.Hour, readTimeout: time.Hour}
 )
 
 func newRig(t *testing.T, pace pace) *rig {
@@ -287,7 +287,7 @@ func TestASlowStoreIsNotPolledAgainForItsOwnLateAnswers(t *testing.T) {
 		return candidate{uid: types.UID(server.URL), address: server.Listener.Addr().String()}
 	}
 	pace := stillPace
-	pace.patience = 10 * time.Millisecond
+	pace.healthWait = 10 * time.Millisecond
 	r := newRig(t, pace).start()
 	r.targets.Store("x", target{masters: []candidate{slow(7 * time.Millisecond), slow(30 * time.Millisecond), slow(50 * time.Millisecond)}})
 	r.track("x")

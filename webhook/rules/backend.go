@@ -24,7 +24,7 @@ func (rules Rules) Backend(backend, old *v1alpha1.KVCacheBackend) Result {
 	r := ratchet(backend, old, rules.checkBackend)
 	for i := range backend.Groups() {
 		group := &backend.Groups()[i]
-		r.add(judgeGroup(membersPath.Index(i), group, groupNamed(old, group.Name)))
+		r.add(validateGroup(membersPath.Index(i), group, groupNamed(old, group.Name)))
 	}
 	rules.checkOneTransport(&r, backend, old)
 	if old == nil {

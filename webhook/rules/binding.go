@@ -76,7 +76,8 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 	}
 	othersAmong := func(bindings []*v1alpha1.KVCachePoolBinding) []*v1alpha1.KVCachePoolBinding {
 		return slices.DeleteFunc(bindings, func(other *v1alpha1.KVCachePoolBinding) bool {
-			return !pools.Has(other.Spec.PoolRef.Name) || other.Name == binding.Name && other.Namespace == binding.Namespace
+			itself := other.Name == binding.Name && other.Namespace == binding.Namespace
+			return itself || !pools.Has(other.Spec.PoolRef.Name)
 		})
 	}
 	if count >= v1alpha1.MaxBindingsPerBackend && len(othersAmong(rules.bindingsOn(name))) >= v1alpha1.MaxBindingsPerBackend {

@@ -14,8 +14,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// judgeGroup compares a defaulted group with the former one of the same name, if there was one.
-func judgeGroup(path *field.Path, group, old *v1alpha1.MemberGroup) Result {
+// validateGroup compares a defaulted group with the former one of the same name, if there was one.
+func validateGroup(path *field.Path, group, old *v1alpha1.MemberGroup) Result {
 	r := ratchet(group, old, func(r *Result, group *v1alpha1.MemberGroup) { checkGroup(r, path, group) })
 	if old == nil {
 		return r

@@ -30,7 +30,7 @@ func Validate(c render.Config) error {
 		faults = append(faults, fmt.Errorf("--store-namespace is %q: %s", c.StoreNamespace, strings.Join(problems, "; ")))
 	}
 	if c.StoreNamespace == c.OperatorNamespace {
-		faults = append(faults, fmt.Errorf("--store-namespace is the operator's own (%q); use another, so that no store account has rights beside the operator's credentials", c.StoreNamespace))
+		faults = append(faults, fmt.Errorf("--store-namespace is the operator's own (%q); use another, so that no store account has permissions beside the operator's credentials", c.StoreNamespace))
 	}
 	if c.DefaultStoreImage == "" || c.SupervisorImage == "" {
 		faults = append(faults, errors.New("--default-store-image and --supervisor-image cannot be empty"))

@@ -24,7 +24,7 @@ const (
 	Scaling Step = "Scaling"
 )
 
-// Rights says what to do about the account, its rights and the Lease.
+// Rights says what to do about the account, its RBAC and the Lease.
 type Rights int
 
 const (

@@ -1,5 +1,5 @@
 {{- if eq .Values.store.namespace .Release.Namespace }}
-{{- fail (printf "store.namespace and the release's namespace are both %q: choose two, so that no store account has rights beside the operator's credentials" .Release.Namespace) }}
+{{- fail (printf "store.namespace and the release's namespace are both %q: choose two, so that no store account has permissions beside the operator's credentials" .Release.Namespace) }}
 {{- end }}
 {{- if .Values.createNamespace }}
 ---

@@ -100,7 +100,7 @@ func (a *admission) admit(ctx context.Context, document manifest.Document) {
 	defaulted, faults, err := a.checker.Check(ctx, document.JSON)
 	result := rules.Result{Faults: faults}
 	if err = cmp.Or(document.Repeated, err); err == nil && len(faults) == 0 {
-		result, err = a.judge(document.Kind, head.Namespace, defaulted)
+		result, err = a.validate(document.Kind, head.Namespace, defaulted)
 	}
 	if err != nil {
 		a.refuse(subject, err)
@@ -114,33 +114,33 @@ func (a *admission) admit(ctx context.Context, document manifest.Document) {
 	}
 }
 
-// judge applies the rules to one object, beside those before it, and then keeps it.
-func (a *admission) judge(kind, namespace string, document []byte) (rules.Result, error) {
-	judge := a.rules
-	judge.View = a.objects
+// validate applies the rules to one object, beside those before it, and then keeps it.
+func (a *admission) validate(kind, namespace string, document []byte) (rules.Result, error) {
+	validate := a.rules
+	validate.View = a.objects
 	switch kind {
 	case v1alpha1.KindBackend:
 		return keep(&a.objects.Backends, document, func(backend *v1alpha1.KVCacheBackend) rules.Result {
 			backend.UID = ""
-			rules.DefaultBackend(judge.Config, backend, nil)
-			return judge.Backend(backend, nil)
+			rules.DefaultBackend(validate.Config, backend, nil)
+			return validate.Backend(backend, nil)
 		})
 	case v1alpha1.KindPool:
-		return keep(&a.objects.Pools, document, func(pool *v1alpha1.KVCachePool) rules.Result { return judge.Pool(pool, nil) })
+		return keep(&a.objects.Pools, document, func(pool *v1alpha1.KVCachePool) rules.Result { return validate.Pool(pool, nil) })
 	default:
 		return keep(&a.objects.Bindings, document, func(binding *v1alpha1.KVCachePoolBinding) rules.Result {
 			binding.Namespace = namespace
-			return judge.Binding(binding, nil)
+			return validate.Binding(binding, nil)
 		})
 	}
 }
 
-func keep[T any](kept *[]*T, document []byte, judge func(*T) rules.Result) (rules.Result, error) {
+func keep[T any](kept *[]*T, document []byte, validate func(*T) rules.Result) (rules.Result, error) {
 	object := new(T)
 	if err := json.Unmarshal(document, object); err != nil {
 		return rules.Result{}, err
 	}
-	result := judge(object)
+	result := validate(object)
 	*kept = append(*kept, object)
 	return result, nil
 }

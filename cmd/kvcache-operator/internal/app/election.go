@@ -98,7 +98,7 @@ func (e *election) run(ctx context.Context) {
 	}
 	endCampaign()
 	<-ended
-	e.release(context.WithoutCancel(ctx))
+	e.releaseLease(context.WithoutCancel(ctx))
 }
 
 // lead works until the application stops or the Lease is lost. Queues cannot start twice, so a
@@ -121,8 +121,8 @@ func (e *election) work(ctx context.Context) {
 	e.duties.Run(ctx)
 }
 
-// release spares the next replica the wait for the Lease to expire.
-func (e *election) release(ctx context.Context) {
+// releaseLease spares the next replica the wait for the Lease to expire.
+func (e *election) releaseLease(ctx context.Context) {
 	record, _, err := e.lock.Get(ctx)
 	if err != nil || record.HolderIdentity != e.lock.Identity() {
 		return

@@ -26,10 +26,10 @@ import (
 
 // These two and the time to write a snapshot must fit in the Pod's grace period.
 const (
-	// successorPatience is how long a leader that was told to stop serves on, waiting for a standby.
-	successorPatience = 3 * time.Minute
-	// takerPatience is how long it then keeps its snapshot for whoever wins.
-	takerPatience = time.Minute
+	// successorTimeout is how long a leader that was told to stop serves on, waiting for a standby.
+	successorTimeout = 3 * time.Minute
+	// snapshotOfferTimeout is how long it then keeps its snapshot for whoever wins.
+	snapshotOfferTimeout = time.Minute
 )
 
 // Config is what a Keeper needs.
@@ -160,9 +160,10 @@ func (k *Keeper) start(ctx context.Context, dir snapshot.Dir, lost *problem) (*m
 // Linger returns when a replica that was told to stop should end its term: once a standby can take over.
 func (k *Keeper) Linger(ctx context.Context) {
 	since := time.Now()
-	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, successorPatience, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, successorTimeout, true, func(context.Context) (bool, error) {
 		term, _ := k.record.Won()
-		return term.ID == "" || !k.handsOver() || k.serving.Load() != nil && k.report.successorSince(since), nil
+		hasSuccessor := k.serving.Load() != nil && k.report.successorSince(since)
+		return term.ID == "" || !k.handsOver() || hasSuccessor, nil
 	})
 }
 
@@ -228,7 +229,7 @@ func (k *Keeper) Close() {
 		<-o.settled
 		select {
 		case <-o.gone:
-		case <-time.After(takerPatience):
+		case <-time.After(snapshotOfferTimeout):
 			k.Log.Warn("Nobody came for the snapshot")
 		}
 	}

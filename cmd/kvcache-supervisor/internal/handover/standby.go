@@ -19,9 +19,9 @@ import (
 const (
 	announcePeriod = 250 * time.Millisecond
 	rehearsalRetry = 15 * time.Second
-	// rehearsalPatience is how long failing rehearsals hold a rollout. It outlasts the ten minutes for
+	// rehearsalTimeout is how long failing rehearsals hold a rollout. It outlasts the ten minutes for
 	// which a member that has left can keep the master from writing snapshots.
-	rehearsalPatience = 11 * time.Minute
+	rehearsalTimeout = 11 * time.Minute
 )
 
 // rehearsals is the state of a standby's attempts to restore the leader's snapshot.
@@ -52,7 +52,10 @@ func (k *Keeper) Fit() bool { return k.rehearsed.Load() || k.record.Seen().Addre
 // withdrawIfOvertaken drops the last term's snapshot once another master may have served.
 func (k *Keeper) withdrawIfOvertaken() {
 	o, seen := k.offer.Load(), k.record.Seen()
-	if o != nil && closed(o.settled) && seen.ID != o.term.ID && (seen.ID == "" || k.record.Annotation(v1alpha1.AnnotationHandover) != "") {
+	if o == nil || !closed(o.settled) || seen.ID == o.term.ID {
+		return
+	}
+	if mayHaveServed := seen.ID == "" || k.record.Annotation(v1alpha1.AnnotationHandover) != ""; mayHaveServed {
 		o.withdraw()
 	}
 }
@@ -94,7 +97,7 @@ func (k *Keeper) rehearse(ctx context.Context, leader string) {
 	}
 	r.retry = time.Now().Add(pause)
 	k.Log.Warn("The trial hand-over failed", "err", err)
-	if time.Since(r.firstFailed) > rehearsalPatience {
+	if time.Since(r.firstFailed) > rehearsalTimeout {
 		r.problem = nil
 		k.rehearsed.Store(true)
 	}

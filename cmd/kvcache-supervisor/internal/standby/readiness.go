@@ -11,10 +11,10 @@ import (
 const (
 	readinessPath = "/get_all_segments"
 	// probeHold exceeds the probe's period, so the kubelet asks again as soon as it has an answer.
-	// Together with masterPatience it stays within the probe's timeout of 5 s.
-	probeHold      = 1500 * time.Millisecond
-	masterPatience = 3 * time.Second
-	masterPoll     = 10 * time.Millisecond
+	// Together with masterHealthTimeout it stays within the probe's timeout of 5 s.
+	probeHold           = 1500 * time.Millisecond
+	masterHealthTimeout = 3 * time.Second
+	masterPoll          = 10 * time.Millisecond
 )
 
 // holdReadiness keeps the kubelet's probe waiting, and passes it if a master takes the port over
@@ -37,7 +37,7 @@ func holdReadiness(closed <-chan struct{}) http.HandlerFunc {
 
 // masterTurnsReady repeats a probe, at the address where it arrived, until it passes.
 func masterTurnsReady(probe *http.Request) bool {
-	ctx, cancel := context.WithTimeout(probe.Context(), masterPatience)
+	ctx, cancel := context.WithTimeout(probe.Context(), masterHealthTimeout)
 	defer cancel()
 	local, _ := ctx.Value(http.LocalAddrContextKey).(net.Addr)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+local.String()+readinessPath, nil)

@@ -62,7 +62,8 @@ func guarantee(memory int64, claims []Claim) []Share {
 	}
 	for i, c := range claims {
 		more := max(min(c.Guaranteed, c.Ceiling)-1, 0)
-		shares[i] = Share{Grant: 1, Guaranteed: more == 0 || more <= memory-taken && more <= c.PoolTotal-takenInPool[c.Pool]}
+		fits := more <= memory-taken && more <= c.PoolTotal-takenInPool[c.Pool]
+		shares[i] = Share{Grant: 1, Guaranteed: more == 0 || fits}
 		if shares[i].Guaranteed {
 			shares[i].Grant, taken = 1+more, taken+more
 			takenInPool[c.Pool] += more

@@ -43,7 +43,7 @@ type dependencies struct {
 	Settings Config `optional:"true"`
 	Config   render.Config
 	Caches   *informers.Caches
-	Watcher  *store.Watcher
+	Store    *store.Watcher
 	Admin    *mooncake.Client
 	Client   clientset.Interface
 	Kube     kubernetes.Interface
@@ -69,14 +69,14 @@ type handler struct {
 	dependencies
 	queue *queue.Queue[key]
 
-	mu       sync.Mutex
-	memories map[key]*memory
+	mu      sync.Mutex
+	pacings map[key]*pacing
 }
 
 func register(deps dependencies) {
-	h := &handler{dependencies: deps, memories: map[key]*memory{}}
-	h.queue = queue.New(deps.Queues, handlerName, h.handle)
-	h.Watcher.Watch(h.addBackend)
+	h := &handler{dependencies: deps, pacings: map[key]*pacing{}}
+	h.queue = queue.New(deps.Queues, handlerName, h.reconcile)
+	h.Store.Watch(h.addBackend)
 	h.Caches.ConfigMaps.WatchBackend(h.addBackend)
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.addBackend(event.Object.Name) })
 	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) {
@@ -131,20 +131,20 @@ func (h *handler) addUser(pod *corev1.Pod) {
 	}
 }
 
-func (h *handler) handle(ctx context.Context, k key) error {
-	memory := h.recall(k)
-	if wait := memory.wait(h.Clock.Now()); wait > 0 {
+func (h *handler) reconcile(ctx context.Context, k key) error {
+	pacing := h.pacingOf(k)
+	if wait := pacing.wait(h.Clock.Now()); wait > 0 {
 		h.queue.AddAfter(k, wait)
 		return nil
 	}
 	p := &pass{
-		cluster: liveCluster{dependencies: &h.dependencies, key: k, parsed: &memory.parsed}, admin: h.Admin,
+		cluster: liveCluster{dependencies: &h.dependencies, key: k, parsed: &pacing.parsed}, admin: h.Admin,
 		unexplainedFor: cmp.Or(h.Settings.UnexplainedFor, DefaultUnexplainedFor),
-		memory:         memory, now: h.Clock.Now, unpurgeable: sets.New[string](),
+		pacing:         pacing, now: h.Clock.Now, unpurgeable: sets.New[string](),
 	}
 	err := p.run(ctx)
-	memory.bindings = len(p.world.bindings)
-	if p.world.backend == nil && memory.bindings == 0 {
+	pacing.bindings = len(p.observation.bindings)
+	if p.observation.backend == nil && pacing.bindings == 0 {
 		h.forget(k)
 	}
 	if !p.again.IsZero() && err == nil {
@@ -153,17 +153,17 @@ func (h *handler) handle(ctx context.Context, k key) error {
 	return err
 }
 
-func (h *handler) recall(k key) *memory {
+func (h *handler) pacingOf(k key) *pacing {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.memories[k] == nil {
-		h.memories[k] = &memory{}
+	if h.pacings[k] == nil {
+		h.pacings[k] = &pacing{}
 	}
-	return h.memories[k]
+	return h.pacings[k]
 }
 
 func (h *handler) forget(k key) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.memories, k)
+	delete(h.pacings, k)
 }

@@ -17,12 +17,12 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// mountPatience is how long a ready member may be missing from a serving leader's listing.
+// mountTimeout is how long a ready member may be missing from a serving leader's listing.
 // Remounting takes a second or two.
-const mountPatience = 30 * time.Second
+const mountTimeout = 30 * time.Second
 
-// inputs is all that the decisions of one pass rest on.
-type inputs struct {
+// observation is all that the decisions of one pass rest on.
+type observation struct {
 	// backend has its defaults, and rendered has a DaemonSet for each of its groups, in order.
 	backend   *v1alpha1.KVCacheBackend
 	rendered  []*appsv1.DaemonSet
@@ -41,9 +41,9 @@ type inputs struct {
 	now      time.Time
 }
 
-// fleet is a backend's members, joined to the segments that its leader lists.
-type fleet struct {
-	inputs
+// assessment is a backend's members, joined to the segments that its leader lists.
+type assessment struct {
+	observation
 	groups []*group
 	// owners has the member behind each segment name that one explains.
 	owners map[string]*member
@@ -71,68 +71,68 @@ type member struct {
 	requested bool
 }
 
-func survey(in inputs) *fleet {
-	f := &fleet{inputs: in}
+func assess(o observation) *assessment {
+	a := &assessment{observation: o}
 	bySet := map[types.UID]*group{}
-	for i, rendered := range in.rendered {
-		g := &group{spec: &in.backend.Groups()[i], revision: render.RevisionOf(rendered.Spec.Template.Annotations)}
-		for _, set := range in.sets {
-			if set.Name == rendered.Name && metav1.IsControlledBy(set, in.backend) {
+	for i, rendered := range o.rendered {
+		g := &group{spec: &o.backend.Groups()[i], revision: render.RevisionOf(rendered.Spec.Template.Annotations)}
+		for _, set := range o.sets {
+			if set.Name == rendered.Name && metav1.IsControlledBy(set, o.backend) {
 				g.set, bySet[set.UID] = set, g
 			}
 		}
-		f.groups = append(f.groups, g)
+		a.groups = append(a.groups, g)
 	}
-	for _, pod := range in.pods {
+	for _, pod := range o.pods {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && bySet[owner.UID] != nil {
 			g := bySet[owner.UID]
 			g.members = append(g.members, &member{
 				pod: pod, group: g, container: memberContainer(pod),
-				lostToken: hasToken(pod) && diagnose.TokenVoided(pod, in.accountSince, in.now),
-				requested: restartRequested(in.backend, g.set, pod),
+				lostToken: hasToken(pod) && diagnose.TokenVoided(pod, o.accountSince, o.now),
+				requested: restartRequested(o.backend, g.set, pod),
 			})
 		}
 	}
-	f.join()
-	return f
+	a.join()
+	return a
 }
 
 // reached reports whether a deadline has passed, and otherwise asks for a pass when it does.
-func (f *fleet) reached(deadline time.Time) bool {
-	if !f.now.Before(deadline) {
+func (a *assessment) reached(deadline time.Time) bool {
+	if !a.now.Before(deadline) {
 		return true
 	}
-	if f.recheck.IsZero() || deadline.Before(f.recheck) {
-		f.recheck = deadline
+	if a.recheck.IsZero() || deadline.Before(a.recheck) {
+		a.recheck = deadline
 	}
 	return false
 }
 
 // previous returns a condition as it was last written, or a zero one.
-func (f *fleet) previous(kind string) metav1.Condition {
-	if condition := meta.FindStatusCondition(f.backend.Status.Conditions, kind); condition != nil {
+func (a *assessment) previous(kind string) metav1.Condition {
+	if condition := meta.FindStatusCondition(a.backend.Status.Conditions, kind); condition != nil {
 		return *condition
 	}
 	return metav1.Condition{}
 }
 
 // stranded reports whether a running member has had ample time to mount on this leader, and has not.
-func (f *fleet) stranded(m *member) bool {
-	if m.listed || !m.running() || m.leaving() || f.snapshot.Leader == nil || !f.snapshot.Segments.Fresh() {
+func (a *assessment) stranded(m *member) bool {
+	if m.listed || !m.running() || m.leaving() || a.snapshot.Leader == nil || !a.snapshot.Segments.Fresh() {
 		return false
 	}
-	patience := mountPatience
+	timeout := mountTimeout
 	if !m.ready() {
 		// Registering a large segment, or a full disk's keys, takes minutes.
-		patience *= 20
+		timeout *= 20
 	}
-	since := later(f.snapshot.Leader.Since, m.container.State.Running.StartedAt.Time)
+	since := later(a.snapshot.Leader.Since, m.container.State.Running.StartedAt.Time)
 	for _, condition := range m.pod.Status.Conditions {
 		if condition.Type == corev1.ContainersReady {
 			since = later(since, condition.LastTransitionTime.Time)
 		}
 	}
-	return f.reached(since.Add(patience))
+	return a.reached(since.Add(timeout))
 }
 
 // observed reports whether the DaemonSet controller has seen the group's current template and nodes.
@@ -162,7 +162,8 @@ func (m *member) leaving() bool { return m.pod.DeletionTimestamp != nil }
 
 func (m *member) running() bool { return m.container.State.Running != nil }
 
-// ready trusts a running member on IPv6, where the REST port is IPv4 only and fails every probe.
+// ready reports whether the member passes its probe. A running one on IPv6 counts too, since without
+// spec.ipFamily the probe dials a port that listens only on IPv4.
 func (m *member) ready() bool {
 	if m.container.Ready {
 		return true
@@ -171,10 +172,11 @@ func (m *member) ready() bool {
 	return err == nil && address.Is6() && m.running()
 }
 
-// mounted needs readiness too, since the leader lists a dead predecessor's segment for a while.
+// mounted reports whether the member's segment serves. That needs readiness too, since the leader lists a dead predecessor's segment for a while.
 func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
 
-// outdated takes in a member with a dead token, which serves but could not find the next leader.
+// outdated reports whether the member is due for a restart. That takes in one with a dead token,
+// which serves but could not find the next leader.
 func (m *member) outdated() bool {
 	return !m.leaving() && (m.lostToken || m.requested || render.RevisionOf(m.pod.Annotations) != m.group.revision)
 }

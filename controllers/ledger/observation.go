@@ -15,8 +15,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
 )
 
-// world is all that the decisions about one backend rest on.
-type world struct {
+// observation is all that the decisions about one backend rest on.
+type observation struct {
 	now time.Time
 	// backend is nil if it does not exist or is being torn down.
 	backend  *v1alpha1.KVCacheBackend
@@ -58,70 +58,70 @@ const (
 	ledgerUnknown
 )
 
-func (w *world) mode() mode {
+func (o *observation) mode() mode {
 	switch {
-	case !w.backend.MultiTenancyEnabled(), w.external() && w.leaderLacksLedger():
+	case !o.backend.MultiTenancyEnabled(), o.external() && o.leaderLacksLedger():
 		return ledgerOff
-	case w.external() && !w.store.Quotas.Fresh():
+	case o.external() && !o.store.Quotas.Fresh():
 		return ledgerUnknown
 	default:
 		return ledgerOn
 	}
 }
 
-func (w *world) external() bool { return w.backend.Managed() == nil }
+func (o *observation) external() bool { return o.backend.Managed() == nil }
 
-func (w *world) leaderLacksLedger() bool {
-	return w.store.Quotas.Unsupported() || errors.Is(w.store.Quotas.Err, mooncake.ErrLedgerOff)
+func (o *observation) leaderLacksLedger() bool {
+	return o.store.Quotas.Unsupported() || errors.Is(o.store.Quotas.Err, mooncake.ErrLedgerOff)
 }
 
 // listing returns the serving leader's ledger, and false if it cannot be read or is not in use.
-func (w *world) listing() (map[string]mooncake.Quota, bool) {
-	if w.backend == nil || w.mode() != ledgerOn || w.store.Leader == nil || !w.store.Quotas.Fresh() {
+func (o *observation) listing() (map[string]mooncake.Quota, bool) {
+	if o.backend == nil || o.mode() != ledgerOn || o.store.Leader == nil || !o.store.Quotas.Fresh() {
 		return nil, false
 	}
-	return w.store.Quotas.Value, true
+	return o.store.Quotas.Value, true
 }
 
 // present reports whether a leader has a tenant's quota or its keys. It has only the keys if it took over
 // an index, and a policy file that was out of date.
 func present(quota mooncake.Quota) bool { return quota.Registered || quota.UsedBytes > 0 }
 
-// purgeable is false wherever remove_all could cost other tenants their keys.
-func (w *world) purgeable() bool { return !w.external() && !w.disks }
+// purgeable reports whether a tenant's keys may be deleted. They may not wherever remove_all could cost other tenants theirs.
+func (o *observation) purgeable() bool { return !o.external() && !o.disks }
 
 // record is the backend's status.ledger, or what takes the place of a lost one. The tenants found
 // then are kept, since their Bindings may be restored at any later time.
-func (w *world) record() v1alpha1.LedgerStatus {
-	record := recordOf(w.backend)
-	if w.backend == nil || w.backend.Status.LedgerSaved {
+func (o *observation) record() v1alpha1.LedgerStatus {
+	record := recordOf(o.backend)
+	if o.backend == nil || o.backend.Status.LedgerSaved {
 		return record
 	}
-	if w.saved != nil {
-		record = w.saved.Ledger
-		record.Kept = slices.Concat(record.Kept, record.Tenants, slices.Collect(maps.Keys(w.saved.Owners)))
+	if o.saved != nil {
+		record = o.saved.Ledger
+		record.Kept = slices.Concat(record.Kept, record.Tenants, slices.Collect(maps.Keys(o.saved.Owners)))
 	}
-	if w.adopting {
-		record.Kept = slices.Concat(record.Kept, w.policyTenants)
+	if o.adopting {
+		record.Kept = slices.Concat(record.Kept, o.policyTenants)
 	}
 	return record
 }
 
 // owners returns a copy of the saved owners, without those whose keys are known to be gone.
-func (w *world) owners() map[string]owner {
+func (o *observation) owners() map[string]owner {
 	owners := map[string]owner{}
-	if w.saved != nil {
-		maps.Copy(owners, w.saved.Owners)
+	if o.saved != nil {
+		maps.Copy(owners, o.saved.Owners)
 	}
-	if listing, listed := w.listing(); listed && w.purgeable() {
+	if listing, listed := o.listing(); listed && o.purgeable() {
 		maps.DeleteFunc(owners, func(tenant string, _ owner) bool { return !present(listing[tenant]) })
 	}
 	return owners
 }
 
 // onRecord reports whether a tenant's saved owner is this one, or need not be.
-func (w *world) onRecord(tenant string, holder owner) bool {
-	return w.unsaved || holder == "" || w.saved != nil && w.saved.Owners[tenant] == holder
+func (o *observation) onRecord(tenant string, holder owner) bool {
+	return o.unsaved || holder == "" || o.saved != nil && o.saved.Owners[tenant] == holder
 }
 
 func recordOf(backend *v1alpha1.KVCacheBackend) v1alpha1.LedgerStatus {

@@ -20,8 +20,8 @@ const (
 	firstRemovalRetry, lastRemovalRetry = time.Second, time.Minute
 )
 
-// memory paces the work on one backend. Losing it costs a few requests, and gives unexplained tenants longer.
-type memory struct {
+// pacing has the timers that space out the work on one backend. Losing it costs a few requests, and gives unexplained tenants longer.
+type pacing struct {
 	bindings         int
 	passes           *rate.Limiter
 	usageAt, grantAt time.Time
@@ -41,7 +41,7 @@ type retry struct {
 }
 
 // wait returns zero if a pass may run now, and otherwise how long until one may.
-func (m *memory) wait(now time.Time) time.Duration {
+func (m *pacing) wait(now time.Time) time.Duration {
 	pause := passPause * time.Duration(max(m.bindings, 1))
 	if m.passes == nil {
 		m.passes = rate.NewLimiter(rate.Every(pause), passBurst)
@@ -54,7 +54,7 @@ func (m *memory) wait(now time.Time) time.Duration {
 }
 
 // keepRemovals forgets the delays of all other tenants, and of all under a new leader.
-func (m *memory) keepRemovals(term uint64, tenants []string) {
+func (m *pacing) keepRemovals(term uint64, tenants []string) {
 	kept := map[string]retry{}
 	for _, tenant := range tenants {
 		if retry, ok := m.removals[tenant]; ok && term == m.term {
@@ -65,7 +65,7 @@ func (m *memory) keepRemovals(term uint64, tenants []string) {
 }
 
 // postpone returns when to try a tenant's removal again.
-func (m *memory) postpone(tenant string, now time.Time) time.Time {
+func (m *pacing) postpone(tenant string, now time.Time) time.Time {
 	delay := min(max(2*m.removals[tenant].delay, firstRemovalRetry), lastRemovalRetry)
 	m.removals[tenant] = retry{at: now.Add(delay), delay: delay}
 	return now.Add(delay)
