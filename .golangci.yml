@@ -25,7 +25,7 @@ linters:
     - wastedassign
   settings:
     depguard:
-      # Imports point down the table in docs/architecture.md.
+      # Imports point down the table in docs/development/architecture.md.
       rules:
         everywhere:
           deny:

@@ -64,7 +64,7 @@ demo: ## Start a cluster, install the operator, then put and get a value
 demo-down: ## Remove all that demo made
 	tests/e2e/demo.sh down
 
-bench: ## Measure the figures of docs/performance.md into out/bench.json
+bench: ## Measure the figures of docs/reference/performance.md into out/bench.json
 	@tests/tools.sh control-plane helm >/dev/null
 	go test -tags bench -count=1 -timeout 60m -v -run "$$RUN" ./tests/bench/scale
 	tests/e2e/run.sh bench

@@ -85,7 +85,7 @@ func domainExclusive(c *claim) metav1.Condition {
 				"or for as long as the backend's status.ledger.kept lists the domain. Wait, or use another domain.name.", c.tenant()))
 	case domainRetired:
 		return status.False(kind, reasonDomainRetired, fmt.Sprintf(
-			"Domain %q is retired and may still hold blocks of blockSize %d and dtype %q. Recreate this Binding with that shape or another domain.name.",
+			"Domain %q is retired and may still hold blocks of blockSize %d and dtype %q. Recreate this Binding with those, or with another domain.name.",
 			c.tenant(), c.retiredAs.BlockSize, c.retiredAs.DType))
 	case foreignTenant:
 		return status.False(kind, reasonForeignTenant, fmt.Sprintf(

@@ -2,7 +2,7 @@ package ledger
 
 import "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 
-// Reasons of the conditions of pools and Bindings. docs/pools.md gives the remedy for each fault.
+// Reasons of the conditions of pools and Bindings. docs/tasks/troubleshooting.md gives the remedy for each fault.
 const (
 	reasonReady    = "Ready"
 	reasonDeleting = "Deleting"

@@ -97,7 +97,7 @@ func (a *assessment) memberFault(m *member) (diagnose.Problem, bool) {
 	known := a.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted && a.snapshot.Segments.Fresh() && m.ready() && !m.listed
 	if a.stranded(m) || known {
 		return diagnose.Problem{Reason: reasonNotMounted, Message: fmt.Sprintf(
-			"Pod %s%s runs, but the leader lists no segment of it; check its log, its node's network, and that it runs the leader's Mooncake line",
+			"Pod %s%s runs, but the leader lists no segment of it; check its log, its node's network, and that it runs the leader's Mooncake version",
 			m.pod.Name, onNode(m.pod))}, true
 	}
 	return diagnose.Problem{}, false

@@ -44,7 +44,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	return write(filepath.Join("docs", "api.md"), page)
+	return write(filepath.Join("docs", "reference", "api.md"), page)
 }
 
 func write(file string, data []byte) error {

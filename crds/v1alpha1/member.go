@@ -48,7 +48,7 @@ type MemberGroup struct {
 	// +optional
 	// +default="10%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
-	// Image replaces the backend's image for this group. Keep it on the leader's Mooncake line.
+	// Image replaces the backend's image for this group. Keep it on the leader's Mooncake version.
 	// +optional
 	// +k8s:validation:maxLength=512
 	Image string `json:"image,omitempty"`

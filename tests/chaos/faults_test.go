@@ -33,7 +33,7 @@ var faults = []fault{
 	{"stall-api", (*round).stallAPI},
 	{"delete-lease", (*round).deleteLease},
 	{"delete-child", (*round).deleteChild},
-	{"delete-rights", (*round).deleteRights},
+	{"delete-rbac", (*round).deleteRBAC},
 	{"delete-account", (*round).deleteAccount},
 	{"delete-workload", (*round).deleteWorkload},
 	{"scale", (*round).scale},
@@ -113,7 +113,7 @@ func (r *round) deleteChild() string {
 	return r.deleteAll(pick(r.dice, []string{"services", "configmaps", "networkpolicies"}))
 }
 
-func (r *round) deleteRights() string {
+func (r *round) deleteRBAC() string {
 	r.excuseWhoeverServes()
 	return r.deleteAll(pick(r.dice, []string{"roles", "rolebindings"}))
 }

@@ -110,14 +110,14 @@ func lifecycleRemovalLeavesNothing(t *testing.T) {
 // lifecycleDocumentedRemoval returns the block of commands in the manual that deletes the CRDs.
 func lifecycleDocumentedRemoval(t *testing.T) string {
 	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(env.Root, "docs/install.md"))
+	manual, err := os.ReadFile(filepath.Join(env.Root, "docs/tasks/install.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	blocks := strings.Split(string(manual), "```")
 	i := slices.IndexFunc(blocks, func(block string) bool { return strings.Contains(block, "kubectl delete crd") })
 	if i < 0 || i%2 == 0 {
-		t.Fatal("docs/install.md has no fenced block with kubectl delete crd")
+		t.Fatal("docs/tasks/install.md has no fenced block with kubectl delete crd")
 	}
 	_, commands, _ := strings.Cut(blocks[i], "\n")
 	return commands

@@ -11,7 +11,7 @@
 #   E2E_PARALLEL=6      how many tests run at once
 #   E2E_LEASE_IMAGE     a Lease-capable Mooncake to use in place of the stand-in; E2E_LEASE_ARCHIVE loads it from a file
 #
-# An existing cluster is the one in $KUBECONFIG. It needs three workers and E2E_DRIVER; see docs/testing.md.
+# An existing cluster is the one in $KUBECONFIG. It needs three workers and E2E_DRIVER; see docs/development/testing.md.
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/../cluster/shell.sh"

@@ -17,7 +17,7 @@ var codeBlock = regexp.MustCompile("(?s)```(sh|console)\n(.*?)```")
 // each line shown.
 func TestWalkthroughRunsAsWritten(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(env.Root + "/docs/walkthrough.md")
+	page, err := os.ReadFile(env.Root + "/docs/tasks/walkthrough.md")
 	if err != nil {
 		t.Fatal(err)
 	}

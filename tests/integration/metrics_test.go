@@ -41,7 +41,7 @@ func TestEveryMetricInTheAlertsDashboardAndManualIsExportedUntilItsObjectGoes(t 
 	leader, _ := env.AwaitMaster(t, name)
 	harness.Of(t, env.Kube.CoreV1().Pods(harness.StoreNamespace)).Delete(leader)
 
-	for _, path := range []string{"manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json", "docs/monitoring.md"} {
+	for _, path := range []string{"manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json", "docs/reference/monitoring.md"} {
 		names := metricsNamedIn(t, path)
 		harness.Eventually(t, "a sample of each metric in "+path, func() error {
 			scrape := metricsScrape(t)

@@ -124,7 +124,7 @@ func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alp
 	for _, retired := range backend.Status.Ledger.Retired {
 		if retired.TenantID() == domain.TenantID() && (retired.BlockSize != domain.BlockSize || retired.DType != domain.DType) {
 			r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
-				"this retired domain may still hold blocks of blockSize %d and dtype %q on backend %s; use that shape, or another name",
+				"this retired domain may still hold blocks of blockSize %d and dtype %q on backend %s; use those, or another name",
 				retired.BlockSize, retired.DType, backend.Name)))
 		}
 	}

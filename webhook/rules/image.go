@@ -84,7 +84,7 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 			member = checkImage(r, path.Child("image"), group.Image)
 		}
 		if member.onAnotherLineThan(leader) {
-			r.warn(path.Child("image"), "Mooncake 0.3.%d under a 0.3.%d leader passes every probe and fails every write; use one line for both",
+			r.warn(path.Child("image"), "Mooncake 0.3.%d under a 0.3.%d leader passes every probe and fails every write; use one version for both",
 				member.version[2], leader.version[2])
 		}
 		if group.Disk() != nil && member.before(diskTierSince) {

@@ -2195,7 +2195,7 @@ func schema_kvcache_operator_kvcache_operator_crds_v1alpha1_MemberGroup(ref comm
 					},
 					"image": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Image replaces the backend's image for this group. Keep it on the leader's Mooncake line.",
+							Description: "Image replaces the backend's image for this group. Keep it on the leader's Mooncake version.",
 							MaxLength:   ptr.To[int64](512),
 							Type:        []string{"string"},
 							Format:      "",

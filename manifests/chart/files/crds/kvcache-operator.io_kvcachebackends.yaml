@@ -1871,7 +1871,7 @@ spec:
                               x-kubernetes-list-type: atomic
                             image:
                               description: Image replaces the backend's image for
-                                this group. Keep it on the leader's Mooncake line.
+                                this group. Keep it on the leader's Mooncake version.
                               maxLength: 512
                               type: string
                             localBufferSize:

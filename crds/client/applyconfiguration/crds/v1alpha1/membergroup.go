@@ -28,7 +28,7 @@ type MemberGroupApplyConfiguration struct {
 	// MaxUnavailable is how many members the operator restarts at a time, as a number or a
 	// percentage of the group. It comes to at least one.
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
-	// Image replaces the backend's image for this group. Keep it on the leader's Mooncake line.
+	// Image replaces the backend's image for this group. Keep it on the leader's Mooncake version.
 	Image *string `json:"image,omitempty"`
 	// Transport replaces the backend's transport for this group.
 	Transport *TransportApplyConfiguration `json:"transport,omitempty"`

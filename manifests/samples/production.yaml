@@ -1,0 +1,51 @@
+# A store for several teams, which keeps its cache through the leader's updates and drains.
+# Replace the image, the node label and the sizes. docs/concepts.md gives the reason for each setting.
+apiVersion: kvcache-operator.io/v1alpha1
+kind: KVCacheBackend
+metadata:
+  name: production
+spec:
+  image: registry.example/mooncake:0.3.13.post1
+  quotaPolicy: Fair
+  connection:
+    managed:
+      leader:
+        electionBackend: Supervisor
+        handover: KeepCache
+        replicas: 2
+        resources:
+          # 256Mi, and 1 KiB for each of a million keys.
+          requests: {memory: 1280Mi}
+      members:
+        - name: gpu-nodes
+          # With an image of their own, the members stay up when spec.image changes.
+          image: registry.example/mooncake:0.3.13.post1
+          nodeSelector: {example.com/pool: gpu}
+          capacityPerMember: 64Gi
+---
+apiVersion: kvcache-operator.io/v1alpha1
+kind: KVCachePool
+metadata:
+  name: production
+spec:
+  backends: [production]
+  quota: {total: 200Gi}
+  allowedNamespaces:
+    matchLabels: {example.com/kvcache: allowed}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: search
+  labels: {example.com/kvcache: allowed}
+---
+apiVersion: kvcache-operator.io/v1alpha1
+kind: KVCachePoolBinding
+metadata:
+  name: chat
+  namespace: search
+spec:
+  poolRef: {name: production}
+  quota: {ceiling: 150Gi, guaranteed: 40Gi}
+  keyScope: Model
+  domain: {name: search-chat, blockSize: 64, dtype: bfloat16}
