@@ -39,6 +39,7 @@ func settledObservation() observation {
 		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Template: o.deployment.Spec.Template},
 		Status:     appsv1.ReplicaSetStatus{Replicas: 2},
 	}}
+	o.currentSet = o.findCurrentSet
 	o.snapshot.Taken, o.snapshot.Tenure = later, store.Tenure{Pod: "a", Began: aElected}
 	for _, name := range []string{"a", "b"} {
 		pod := &corev1.Pod{ObjectMeta: controlledBy(name, "set"), Status: corev1.PodStatus{PodIP: "fd00::" + name}}

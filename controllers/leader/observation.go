@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -25,6 +26,8 @@ type observation struct {
 	// deployment is nil unless the backend owns one.
 	deployment *appsv1.Deployment
 	sets       []*appsv1.ReplicaSet
+	// currentSet is findCurrentSet, worked out at most once. Comparing templates is the dearest part of a pass.
+	currentSet func() *appsv1.ReplicaSet
 	// pods includes terminating Pods, but none that has finished.
 	pods []*corev1.Pod
 	// lease is nil if there is none. It may be foreign.
@@ -38,6 +41,7 @@ func (s *shared) cached(backend *v1alpha1.KVCacheBackend) observation {
 	if deployment, found := s.Caches.Deployments.Get(o.name()); found && metav1.IsControlledBy(deployment, backend) {
 		o.deployment = deployment
 	}
+	o.currentSet = sync.OnceValue(o.findCurrentSet)
 	o.pods = slices.DeleteFunc(s.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
 	o.lease, _ = s.Caches.Leases.Get(o.name())
 	o.snapshot, _ = s.Store.SnapshotOf(backend)
@@ -63,6 +67,7 @@ func (s *shared) live(ctx context.Context, o observation) (observation, error) {
 		return o, fmt.Errorf("listing the leader's Pods: %w", err)
 	}
 	o.deployment, o.sets, o.pods = deployment, informers.Pointers(sets.Items), slices.DeleteFunc(informers.Pointers(pods.Items), election.Finished)
+	o.currentSet = sync.OnceValue(o.findCurrentSet)
 	o.lease, _, err = s.Children.Leases.Live(ctx, o.name())
 	return o, err
 }

@@ -98,9 +98,9 @@ func (o observation) state() rollout.State {
 	return state
 }
 
-// currentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
+// findCurrentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
 // controller it compares the templates themselves, so a `kubectl rollout restart` counts as a change.
-func (o observation) currentSet() *appsv1.ReplicaSet {
+func (o observation) findCurrentSet() *appsv1.ReplicaSet {
 	for _, set := range o.sets {
 		if o.deployment == nil || !metav1.IsControlledBy(set, o.deployment) {
 			continue
