@@ -128,7 +128,7 @@ func TestMembersThatCrashedKeepTheirAddressWhileTheLeaderListsThem(t *testing.T)
 	backend.WaitReady(t)
 }
 
-func TestMembersOfAnOldLineReadUnknownAndFollowAnUpgrade(t *testing.T) {
+func TestMembersOfAnOldVersionReadUnknownAndFollowAnUpgrade(t *testing.T) {
 	t.Parallel()
 	backend := env.NewBackend(t, "line", harness.Image(env.Images.Legacy), func(b *v1alpha1.KVCacheBackend) { b.Leader().MultiTenancy = new(false) })
 	backend.WaitCondition(t, v1alpha1.ConditionMembersMounted, metav1.ConditionUnknown, "ListingUnsupported")

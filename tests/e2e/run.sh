@@ -30,7 +30,7 @@ engines)
 *) usage "$0" ;;
 esac
 binary=$ROOT/.cache/$suite.test
-archives=()
+archives=() skipped=
 
 # image VARIABLE ARGS... exports the name of what `build.sh ARGS` builds, unless the variable names an image already.
 image() {
@@ -57,6 +57,17 @@ compile() { # BINARY PACKAGE
 	(cd "$ROOT" && CGO_ENABLED=0 go test -c -trimpath -vet=off -ldflags '-s -w' -tags "$suite" -o "$1" "./$2")
 }
 
+# add_earlier_stores builds Mooncake's earlier releases. Their wheels exist only for x86-64, so elsewhere their tests are left out.
+add_earlier_stores() {
+	if [[ $(uname -m) == x86_64 ]]; then
+		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
+		image E2E_LEGACY_IMAGE store 0.3.11.post1
+	else
+		skipped='ALongPrompt|WithoutMultiTenancy|OnThePreviousRelease|From0312|WithoutADeregisterRoute|OfAnOldVersion'
+		say "Mooncake has no earlier wheels for $(uname -m); leaving out the tests that match $skipped"
+	fi
+}
+
 build() {
 	say "building the images"
 	image E2E_OPERATOR_IMAGE operator
@@ -65,8 +76,7 @@ build() {
 	if [[ -n ${E2E_LEASE_ARCHIVE:-} ]]; then archives+=("$E2E_LEASE_ARCHIVE"); fi
 	if [[ $suite == e2e ]]; then
 		image E2E_NEXT_OPERATOR_IMAGE next-operator
-		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
-		image E2E_LEGACY_IMAGE store 0.3.11.post1
+		add_earlier_stores
 	fi
 	local wanted=${RUN:-.}
 	if [[ $suite == engines ]]; then
@@ -120,5 +130,5 @@ sweep
 if [[ -n ${E2E_ENFORCE_POLICIES:-} ]]; then drive enforce-policies on; elif [[ $E2E_CLUSTER == namespace ]]; then drive enforce-policies off; fi
 say "running $package"
 cd "$ROOT/$package"
-drive exec "$binary" -test.v -test.run "${RUN:-}" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}"
+drive exec "$binary" -test.v -test.run "${RUN:-}" -test.skip "$skipped" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}"
 say "passed"

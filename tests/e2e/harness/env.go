@@ -42,7 +42,7 @@ type Images struct {
 	Store string
 	// Lease serves electionBackend: Kubernetes. It is the stand-in unless E2E_LEASE_IMAGE names another.
 	Lease string
-	// Previous is the 0.3.12 line, and Legacy a release from before multi-tenancy.
+	// Previous is Mooncake 0.3.12, and Legacy a release from before multi-tenancy.
 	Previous, Legacy string
 	// Operator is the installed image, and NextOperator the same programs under another name.
 	Operator, NextOperator string
