@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
 	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
@@ -49,8 +49,7 @@ type handler struct {
 	queue  *queue.Queue[string]
 	losses *prometheus.CounterVec
 
-	mu        sync.Mutex
-	histories map[string]*history
+	histories perbackend.Map[*history]
 }
 
 // history is what one backend's passes hand on to each other. Losing it only delays a report.
@@ -62,7 +61,7 @@ type history struct {
 }
 
 func register(deps dependencies, queues *queue.Factory, registry prometheus.Registerer) {
-	h := &handler{dependencies: deps, losses: newLossCounter(registry), histories: map[string]*history{}}
+	h := &handler{dependencies: deps, losses: newLossCounter(registry)}
 	h.queue = queue.New(queues, "membership", h.reconcile)
 
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
@@ -133,18 +132,17 @@ func (h *handler) publish(ctx context.Context, a *assessment) error {
 	return nil
 }
 
+// historyOf is called only in the backend's own pass, and the queue runs one of those at a time.
 func (h *handler) historyOf(backend *v1alpha1.KVCacheBackend) *history {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if known := h.histories[backend.Name]; known == nil || known.uid != backend.UID {
-		h.histories[backend.Name] = &history{uid: backend.UID}
+	known := h.histories.Get(backend.Name)
+	if known == nil || known.uid != backend.UID {
+		known = &history{uid: backend.UID}
+		h.histories.Set(backend.Name, known)
 	}
-	return h.histories[backend.Name]
+	return known
 }
 
 func (h *handler) forget(name string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.histories, name)
+	h.histories.Delete(name)
 	h.losses.DeletePartialMatch(prometheus.Labels{"backend": name})
 }
