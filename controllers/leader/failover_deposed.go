@@ -7,26 +7,34 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
-// deposed returns a Pod that has led and must go now that its successor serves, and that successor.
-// On a lost node such a Pod stays in the Service for most of a minute. If its master lives on, it has
-// replaced the link to the quota policy with a file that nothing keeps current.
+// deposed returns a Pod that has led and must go, and its successor. It goes once that successor serves:
+// on a lost node it would stay in the Service for most of a minute, and a master that lives on has replaced
+// the link to the quota policy with a file that nothing keeps current. An unfenced one goes sooner.
 func (o observation) deposed(pastLeaders map[string]time.Time) (pod, successor *corev1.Pod) {
-	successor = o.find(func(pod *corev1.Pod) bool {
-		return elected(pod) && o.holds(pod) && !terminating(pod) && (o.claimsToServe(pod) || o.inService(pod))
-	})
+	successor = o.find(func(pod *corev1.Pod) bool { return elected(pod) && o.holds(pod) && !terminating(pod) })
 	if successor == nil {
 		return nil, nil
 	}
+	succeeded := o.claimsToServe(successor) || o.inService(successor)
 	return o.find(func(pod *corev1.Pod) bool {
 		since, led := pastLeaders[pod.Name]
 		masterLivesOn := led && ranAt(pod, since)
-		return pod != successor && elected(pod) && !terminating(pod) && (diagnose.Ready(pod) || masterLivesOn)
+		hasLed := pod != successor && elected(pod) && (diagnose.Ready(pod) || masterLivesOn)
+		return hasLed && !terminating(pod) && (succeeded || o.unfenced(pod))
 	}), successor
+}
+
+// unfenced reports whether a master that has lost the Lease may serve beside its successor. One that elects
+// for itself serves until its renewal fails, which takes seconds from when it resumes, if it was frozen.
+// Deleting its Pod during the successor's warm-up leaves it a SIGTERM, which ends it as it resumes.
+func (o observation) unfenced(pod *corev1.Pod) bool {
+	return election.Mode(pod.Labels).Mode().Native && (o.claimsToServe(pod) || o.silent(pod))
 }
 
 // exitMayShowFor is how much longer a kubelet may take to report that the last leader has exited.
@@ -45,11 +53,9 @@ func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) erro
 		return nil
 	}
 	// A Pod whose master has died looks deposed until its kubelet reports that, and its log should be kept.
-	cause := lossLeaseLost
 	bothClaimToServe := o.claimsToServe(pod) && o.claimsToServe(successor)
-	if o.silent(pod) {
-		cause = lossUnreachable
-	} else if wait := o.exitMayShowFor(h.Clock.Now()); wait > 0 && !bothClaimToServe {
+	urgent := o.silent(pod) || o.unfenced(pod) || bothClaimToServe
+	if wait := o.exitMayShowFor(h.Clock.Now()); wait > 0 && !urgent {
 		h.queue.AddAfter(o.backend.Name, wait)
 		return nil
 	}
@@ -61,6 +67,10 @@ func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) erro
 		return nil
 	}
 	if since, led := pastLeaders[pod.Name]; led {
+		cause := lossLeaseLost
+		if o.silent(pod) {
+			cause = lossUnreachable
+		}
 		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels), deposed: cause}
 		h.deposals.Update(o.backend.Name, func(others []loss) []loss { return append(others, ended) })
 	}

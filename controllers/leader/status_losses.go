@@ -57,18 +57,24 @@ type loss struct {
 // sudden means that the master had no chance to leave a snapshot.
 func (c lossCause) sudden() bool { return c == lossOOMKilled || c == lossHung || c == lossCrashed }
 
-// causeOf returns "" while the kubelet may yet give the cause.
+// causeOf returns "" while the kubelet or the next poll may yet give the cause.
 func (a assessment) causeOf(l loss) lossCause {
 	pod := a.find(named(l.pod))
 	var exit *corev1.ContainerStateTerminated
 	if pod != nil && !ranAt(pod, l.began) {
 		exit = election.LastExit(pod)
 	}
+	early := a.now.Sub(l.noticed) < exitReportTimeout
 	switch {
 	case exit != nil && exit.Reason == "OOMKilled":
 		return lossOOMKilled
 	case exit != nil && exit.ExitCode == render.SupervisorExitHung:
 		return lossHung
+	case l.deposed != "" && pod != nil && a.silent(pod):
+		return lossUnreachable
+	case l.deposed != "" && pod != nil && a.claimsToServe(pod) && early:
+		// An unfenced master is deleted before a request to it has had the time to fail.
+		return ""
 	case l.deposed != "":
 		return l.deposed
 	case (pod == nil || terminating(pod)) && a.rollingOut():
@@ -77,7 +83,7 @@ func (a assessment) causeOf(l loss) lossCause {
 		return lossPodDeleted
 	case exit != nil:
 		return lossCrashed
-	case a.now.Sub(l.noticed) < exitReportTimeout:
+	case early:
 		return ""
 	case a.silent(pod):
 		return lossUnreachable

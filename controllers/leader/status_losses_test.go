@@ -38,3 +38,18 @@ func TestALossWaitsForTheKubeletToGiveItsCause(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestTheLossOfADeposedLeaderWaitsForItsMastersAnswer(t *testing.T) {
+	for want, change := range map[lossCause]func(*observation){
+		"":              func(*observation) {},
+		lossUnreachable: func(o *observation) { o.snapshot.Masters[0].Reachable = false },
+		lossLeaseLost:   func(o *observation) { o.serve(0, false) },
+	} {
+		o := settledObservation()
+		o.pods[0].DeletionTimestamp = new(metav1.NewTime(later))
+		change(&o)
+		if got := (assessment{observation: o, now: later}).causeOf(loss{pod: "a", began: aElected, noticed: later, deposed: lossLeaseLost}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

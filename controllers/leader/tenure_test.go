@@ -1,12 +1,14 @@
 package leader
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -51,14 +53,25 @@ func TestOnlyAMasterThatNamesTheHolderIsAStandby(t *testing.T) {
 	}
 }
 
-func TestAPodIsDeposedOnlyOnceItsSuccessorServes(t *testing.T) {
-	succeed := func(o *observation) { o.win(identityB, later, 2); o.serve(1, true) }
+func TestAPodIsDeposedOnceItsSuccessorServesOrItMayServeBesideIt(t *testing.T) {
+	warmUp := func(o *observation) { o.win(identityB, later, 2) }
+	succeed := func(o *observation) { warmUp(o); o.serve(1, true) }
+	fallSilent := func(o *observation, err error) { o.snapshot.Masters[0] = store.Master{UID: "a", Err: err} }
 	for name, test := range map[string]struct {
 		change  func(*observation)
 		deposed bool
 	}{
-		"it leads":                   {func(*observation) {}, false},
-		"its successor warms up":     {func(o *observation) { o.win(identityB, later, 2) }, false},
+		"it leads":                         {func(*observation) {}, false},
+		"it is frozen, and nobody has won": {func(o *observation) { o.win("", later, 1); fallSilent(o, mooncake.ErrUnreachable) }, false},
+		"it is frozen in the warm-up":      {func(o *observation) { warmUp(o); fallSilent(o, mooncake.ErrUnreachable) }, true},
+		"it serves in the warm-up":         {warmUp, true},
+		"it stood down before the warm-up": {func(o *observation) { warmUp(o); o.serve(0, false) }, false},
+		"it exited before the warm-up":     {func(o *observation) { warmUp(o); fallSilent(o, syscall.ECONNREFUSED) }, false},
+		"a poll is behind its restart":     {func(o *observation) { warmUp(o); o.pods[0].Status.Conditions = nil; restart(o.pods[0], later) }, false},
+		"its supervisor fences it": {func(o *observation) {
+			warmUp(o)
+			o.pods[0].Labels[render.LabelElection] = string(v1alpha1.ElectionSupervisor)
+		}, false},
 		"it is still in the Service": {succeed, true},
 		"it lives on as a standby":   {func(o *observation) { succeed(o); o.serve(0, false) }, true},
 		"it has restarted since":     {func(o *observation) { succeed(o); o.serve(0, false); restart(o.pods[0], later) }, false},

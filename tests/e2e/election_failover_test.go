@@ -100,9 +100,7 @@ func aboutToLose(t *testing.T, w *harness.Workload) lostLeader {
 	return lost
 }
 
-// requireFenced asks the cut-off leader, from its own node, as soon as another may serve. A supervisor may
-// on winning the Lease. Mooncake warms up first, and its old leader needs a part of that time to stop.
-func (l lostLeader) requireFenced(t *testing.T) {
+func (l lostLeader) awaitOtherHolder(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, "another holder of the Lease", func() error {
 		lease, err := l.Lease()
@@ -111,6 +109,13 @@ func (l lostLeader) requireFenced(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// requireFenced asks the cut-off leader, from its own node, as soon as another may serve. A supervisor may
+// on winning the Lease. Mooncake warms up first, and its old leader needs a part of that time to stop.
+func (l lostLeader) requireFenced(t *testing.T) {
+	t.Helper()
+	l.awaitOtherHolder(t)
 	if l.Get(t).Leader().Election() == v1alpha1.ElectionKubernetes {
 		time.Sleep(mostOfTheWarmUp)
 	}

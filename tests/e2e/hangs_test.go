@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -35,6 +36,23 @@ func TestSupervisorReplacesAStoppedMasterAndLeavesAStarvedOne(t *testing.T) {
 	}
 	w.WaitSettled(t, leader)
 	membersAwaitEvent(t, w.Backend, "CacheLost", "Hung: the leader in Pod "+leader.Name)
+}
+
+func TestAFrozenMasterThatLostItsLeaseDoesNotServeWhenItResumes(t *testing.T) {
+	t.Parallel()
+	w := newGuardedBackend(t, "thaw", v1alpha1.ElectionKubernetes, 2).StartWorkload(t)
+	frozen := aboutToLose(t, w)
+	if err := env.SignalMaster(frozen.pod, "STOP"); err != nil {
+		t.Fatal(err)
+	}
+	frozen.awaitOtherHolder(t)
+	time.Sleep(mostOfTheWarmUp)
+	_ = env.SignalMaster(frozen.pod, "CONT") // The command ends with the container.
+	if env.Health(frozen.pod).Serving {
+		t.Errorf("%s serves although it has lost the Lease", frozen.pod.Name)
+	}
+	frozen.requireReplaced(t)
+	membersAwaitEvent(t, w.Backend, "DeposedLeaderDeleted", frozen.pod.Name)
 }
 
 func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {
