@@ -138,3 +138,9 @@ func injectedIndexers() cache.TypedIndexers[*corev1.Pod] {
 		return cache.NewObjectName(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]).String()
 	})}
 }
+
+// ManagedBackend returns a backend whose store the operator is to run.
+func (c *Caches) ManagedBackend(name string) (*v1alpha1.KVCacheBackend, bool) {
+	backend, found := c.Backends.Get(name)
+	return backend, found && !backend.TearingDown() && backend.Managed() != nil
+}

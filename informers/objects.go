@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -77,4 +78,9 @@ func Pointers[T any](items []T) []*T {
 		pointers[i] = &items[i]
 	}
 	return pointers
+}
+
+// IsLeaderPod reports whether a store Pod runs a master.
+func IsLeaderPod(pod *corev1.Pod) bool {
+	return pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentLeader)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -82,9 +81,8 @@ func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) erro
 }
 
 // notePastLeader adds the leader that the status names to pastLeaders, and drops those whose Pod has gone.
-func (h *failoverHandler) notePastLeader(event informers.Event[*v1alpha1.KVCacheBackend]) {
-	backend, leader := event.Object.Name, event.Object.Status.Leader
-	if event.Deleted || leader == nil || leader.Pod == "" || leader.Since == nil {
+func (h *failoverHandler) notePastLeader(backend string, leader *v1alpha1.LeaderStatus) {
+	if leader == nil || leader.Pod == "" || leader.Since == nil {
 		return
 	}
 	known := h.pastLeaders.Get(backend)
@@ -98,5 +96,4 @@ func (h *failoverHandler) notePastLeader(event informers.Event[*v1alpha1.KVCache
 		}
 	}
 	h.pastLeaders.Set(backend, leaders)
-	h.enqueue(backend)
 }

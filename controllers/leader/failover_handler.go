@@ -36,9 +36,6 @@ func newFailoverHandler(s *shared, queues *queue.Factory) *failoverHandler {
 			h.enqueue(backend)
 		}
 	})
-	s.Caches.Backends.Watch(h.notePastLeader)
-	s.Caches.Pods.Watch(h.onPod)
-	s.Caches.Leases.Watch(h.onLease)
 	return h
 }
 
@@ -50,20 +47,16 @@ func (h *failoverHandler) forget(backend string) {
 	h.witness.Forget(render.LeaderName(backend))
 }
 
-func (h *failoverHandler) onPod(event informers.Event[*corev1.Pod]) {
-	if !isLeaderPod(event.Object) {
-		return
-	}
+func (h *failoverHandler) notePod(event informers.Event[*corev1.Pod]) {
 	backend := informers.BackendOf(event.Object)
 	if _, found := h.Caches.Backends.Get(backend); found || !event.Deleted {
 		h.witness.SawPod(render.LeaderName(backend), event.Old, event.Object)
-		h.enqueue(backend)
 	} else {
 		h.witness.Forget(render.LeaderName(backend))
 	}
 }
 
-func (h *failoverHandler) onLease(event informers.Event[*coordinationv1.Lease]) {
+func (h *failoverHandler) noteLease(event informers.Event[*coordinationv1.Lease]) {
 	lease, backend := event.Object, h.backendOfLease.Get(event.Object.Name)
 	if event.Deleted {
 		h.witness.Forget(lease.Name)
@@ -78,11 +71,10 @@ func (h *failoverHandler) onLease(event informers.Event[*coordinationv1.Lease]) 
 	} else {
 		h.deletedLeases.Delete(backend)
 	}
-	h.enqueue(backend)
 }
 
 func (h *failoverHandler) reconcile(ctx context.Context, name string) error {
-	backend, found := h.managedBackend(name)
+	backend, found := h.Caches.ManagedBackend(name)
 	if !found {
 		return nil
 	}

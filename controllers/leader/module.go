@@ -19,7 +19,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
 	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -58,10 +57,4 @@ type shared struct {
 func register(deps dependencies, queues *queue.Factory, networkFaults *network.Faults, registry prometheus.Registerer) {
 	s := &shared{dependencies: deps, metrics: newMetrics(registry)}
 	s.watch(newFailoverHandler(s, queues), newWorkloadHandler(s, queues), newStatusHandler(s, queues, networkFaults))
-}
-
-// managedBackend returns a backend whose leader the operator is to run.
-func (s *shared) managedBackend(name string) (*v1alpha1.KVCacheBackend, bool) {
-	backend, found := s.Caches.Backends.Get(name)
-	return backend, found && !backend.TearingDown() && backend.Managed() != nil
 }

@@ -6,7 +6,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/status"
@@ -23,8 +22,9 @@ type listener interface {
 	forget(backend string)
 }
 
-// watch gives every listener a pass after each change to a leader's objects.
-func (s *shared) watch(listeners ...listener) {
+// watch gives every handler a pass after each change to a leader's objects. The failover handler notes the change first.
+func (s *shared) watch(failover *failoverHandler, others ...listener) {
+	listeners := append(others, failover)
 	enqueue := func(backend string) {
 		for _, l := range listeners {
 			l.enqueue(backend)
@@ -43,16 +43,19 @@ func (s *shared) watch(listeners ...listener) {
 		}
 		s.backendOfLease.Set(render.LeaderName(backend.Name), backend.Name)
 		s.metrics.start(backend)
+		failover.notePastLeader(backend.Name, backend.Status.Leader)
 		if concernsLeader(event) {
 			enqueue(backend.Name)
 		}
 	})
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
-		if isLeaderPod(event.Object) {
+		if informers.IsLeaderPod(event.Object) {
+			failover.notePod(event)
 			enqueue(informers.BackendOf(event.Object))
 		}
 	})
 	caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
+		failover.noteLease(event)
 		if backend := s.backendOfLease.Get(event.Object.Name); backend != "" && !onlyRenewed(event) {
 			enqueue(backend)
 		}
@@ -66,15 +69,10 @@ func (s *shared) watch(listeners ...listener) {
 	}
 }
 
-func isLeaderPod(pod *corev1.Pod) bool {
-	return pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentLeader)
-}
-
 // concernsLeader reports whether a change to a backend needs a pass. One to another handler's share of the status does not.
 func concernsLeader(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
 	backend, old := event.Object, event.Old
-	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() ||
-		!equality.Semantic.DeepEqual(status.Leader.Of(&old.Status), status.Leader.Of(&backend.Status))
+	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() || status.Leader.Differs(old, backend)
 }
 
 // onlyRenewed spots the update that a master makes every second, which needs no pass.

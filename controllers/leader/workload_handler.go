@@ -38,7 +38,7 @@ func (h *workloadHandler) enqueue(backend string) { h.queue.Add(backend) }
 func (h *workloadHandler) forget(backend string) { h.workloadFaults.Forget(backend) }
 
 func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
-	backend, found := h.managedBackend(name)
+	backend, found := h.Caches.ManagedBackend(name)
 	if !found {
 		return nil
 	}

@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -64,15 +66,30 @@ func register(deps dependencies, queues *queue.Factory, registry prometheus.Regi
 	h := &handler{dependencies: deps, losses: newLossCounter(registry)}
 	h.queue = queue.New(queues, "membership", h.reconcile)
 
-	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.queue.Add(event.Object.Name) })
+	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
+		if concernsMembers(event) {
+			h.queue.Add(event.Object.Name)
+		}
+	})
 	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
-	h.Caches.Pods.WatchBackend(h.queue.Add)
+	h.Caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
+		if !informers.IsLeaderPod(event.Object) {
+			h.queue.Add(informers.BackendOf(event.Object))
+		}
+	})
 	h.Caches.NetworkPolicies.WatchBackend(h.queue.Add)
 	h.Caches.ServiceAccounts.WatchBackend(h.queue.Add)
 	h.Caches.Roles.WatchBackend(h.queue.Add)
 	h.Caches.RoleBindings.WatchBackend(h.queue.Add)
 	h.Caches.WatchWarnings(h.queue.Add)
 	h.Store.Watch(h.queue.Add)
+}
+
+// concernsMembers reports whether a change to a backend needs a pass. A new phase or ledger record does not.
+func concernsMembers(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
+	backend, old := event.Object, event.Old
+	return event.ChangesSpec() || backend.DeletionTimestamp != nil || !slices.Equal(old.Finalizers, backend.Finalizers) ||
+		status.Membership.Differs(old, backend) || status.Leader.Differs(old, backend)
 }
 
 func (h *handler) reconcile(ctx context.Context, name string) error {

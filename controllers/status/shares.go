@@ -3,6 +3,7 @@ package status
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -58,6 +59,11 @@ func (s Share) Of(status *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
 		return !slices.Contains(s.conditions, c.Type)
 	})
 	return own
+}
+
+// Differs reports whether the share is different in two states of a backend.
+func (s Share) Differs(a, b *v1alpha1.KVCacheBackend) bool {
+	return !equality.Semantic.DeepEqual(s.Of(&a.Status), s.Of(&b.Status))
 }
 
 func (s Share) manager() string { return "kvcache-operator/" + s.handler }

@@ -77,8 +77,8 @@ func (h *handler) watch() {
 }
 
 func (h *handler) reconcile(ctx context.Context, name string) error {
-	backend, found := h.Caches.Backends.Get(name)
-	if !found || backend.TearingDown() || backend.Managed() == nil {
+	backend, found := h.Caches.ManagedBackend(name)
+	if !found {
 		return nil
 	}
 	err := h.Children.Adopt(ctx, backend, render.ComponentNetwork)
