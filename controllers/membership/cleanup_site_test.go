@@ -69,3 +69,21 @@ func TestOnlyNodesWhereAMemberCouldRunAreCleaned(t *testing.T) {
 		t.Errorf("cleans %v, want %v", got, want)
 	}
 }
+
+func TestANodeOutsideAGroupsAffinityIsCleanedOnlyIfAMemberRanThere(t *testing.T) {
+	backend := diskScene(0).backend
+	group := &backend.Groups()[0]
+	group.Affinity = inZone("a")
+	backend.Status.Members = []v1alpha1.MemberStatus{{NodeName: "b", Group: "m"}}
+	var nodes []corev1.Node
+	for _, zone := range []string{"a", "b", "c"} {
+		nodes = append(nodes, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: zone, Labels: map[string]string{corev1.LabelTopologyZone: zone}}})
+	}
+	var got []string
+	for _, s := range sitesOf(backend, group, nodes, nil) {
+		got = append(got, s.node.Name)
+	}
+	if want := []string{"a", "b"}; !slices.Equal(got, want) {
+		t.Errorf("cleans %v, want %v", got, want)
+	}
+}

@@ -89,6 +89,19 @@ func TestAPoolWithoutABackendShowsAmongAllProblems(t *testing.T) {
 	}
 }
 
+func TestAWorkloadOnAnEarlierTemplateRevisionIsPointedOut(t *testing.T) {
+	objects := sample(t)
+	status := &objects.Backends[0].Status
+	status.Leader.TemplateRevision, status.Leader.TemplateBehind = 1, true
+	status.Groups[0].TemplateRevision, status.Groups[0].TemplateBehind = 1, true
+	got := Screen{}.Draw(Build(objects, "dram"))
+	for _, want := range []string{"the leader is on the earlier revision 1", "3, on the earlier template revision 1"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is not in:\n%s", want, got)
+		}
+	}
+}
+
 func TestATerminalGetsColour(t *testing.T) {
 	if got := (Screen{Colour: true}).Draw(Build(sample(t), "")); !strings.Contains(got, "\x1b[32mReady\x1b[0m") {
 		t.Errorf("got %q", got)
