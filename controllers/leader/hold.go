@@ -26,7 +26,8 @@ func (o observation) holdOf(p plan, now time.Time) render.Hold {
 		return render.Hold{}
 	}
 	serving := o.servingSet()
-	undone := serving != nil && serving != o.currentSet() && render.SameLeaderTemplate(p.desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	olderSetServes := serving != nil && serving != o.currentSet()
+	undone := olderSetServes && render.SameLeaderTemplate(p.desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
 	if replacesPods := p.state.Deployment.Outdated && !undone; replacesPods || p.Step == rollout.RetiringLeader {
 		return render.UpdatesHold(o.backend, now)
 	}

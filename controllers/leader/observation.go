@@ -84,7 +84,9 @@ func (o observation) recorded() v1alpha1.LeaderStatus {
 
 // isNew means that the backend has had no other spec and no Pod, so a stale cache can hide no rival.
 func (o observation) isNew() bool {
-	return o.backend.Generation == 1 && o.deployment == nil && len(o.sets)+len(o.pods) == 0 && o.recorded().Since == nil && o.recorded().Transitions == 0
+	hasNoWorkload := o.deployment == nil && len(o.sets)+len(o.pods) == 0
+	neverLed := o.recorded().Since == nil && o.recorded().Transitions == 0
+	return o.backend.Generation == 1 && hasNoWorkload && neverLed
 }
 
 func named(name string) func(*corev1.Pod) bool {

@@ -93,7 +93,8 @@ func (a assessment) causeOf(l loss) lossCause {
 
 func (a assessment) rollingOut() bool {
 	last := meta.FindStatusCondition(a.backend.Status.Conditions, v1alpha1.ConditionRolloutComplete)
-	return !a.recorded().Updated && last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
+	underWay := last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
+	return underWay && !a.recorded().Updated
 }
 
 // endedTenure returns the loss of the leader that the status names, if this pass finds its tenure over.

@@ -47,7 +47,8 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 		return false, nil, fmt.Errorf("reading the backend before a purge: %w", err)
 	}
 	// The plan is only good for the record that it was made from.
-	if backend.UID != cached.UID || backend.Generation != cached.Generation || !slices.Equal(recordOf(backend).Retired, recordOf(cached).Retired) {
+	sameSpec := backend.UID == cached.UID && backend.Generation == cached.Generation
+	if !sameSpec || !slices.Equal(recordOf(backend).Retired, recordOf(cached).Retired) {
 		return false, nil, nil
 	}
 	disks := backend.HasDiskTier()
@@ -88,7 +89,8 @@ func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.S
 
 // mayHoldKeys is false of a Binding that is going, never had a tenant, or waits for this very purge.
 func mayHoldKeys(binding *v1alpha1.KVCachePoolBinding) bool {
-	return finalized(binding) && !deleting(binding) && !meta.IsStatusConditionFalse(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive)
+	lacksDomain := meta.IsStatusConditionFalse(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive)
+	return finalized(binding) && !deleting(binding) && !lacksDomain
 }
 
 func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list func(context.Context, metav1.ListOptions) (L, error), visit func(L)) error {

@@ -37,7 +37,8 @@ func (p *plan) divisible(o *observation) (int64, bool) {
 	for _, group := range o.backend.Status.Groups {
 		desired += int(group.Desired)
 	}
-	if settled := o.store.Leader.Since.Add(remountTimeout); o.now.Before(settled) && (o.external() || len(o.store.Segments.Value) < desired) {
+	moreMayMount := o.external() || len(o.store.Segments.Value) < desired
+	if settled := o.store.Leader.Since.Add(remountTimeout); o.now.Before(settled) && moreMayMount {
 		p.divideAt = settled
 		return 0, false
 	}

@@ -41,7 +41,8 @@ func phaseOf(backend *v1alpha1.KVCacheBackend) (verdict, bool) {
 	conditions := backend.Status.Conditions
 	leader := meta.FindStatusCondition(conditions, v1alpha1.ConditionLeaderAvailable)
 	members := meta.FindStatusCondition(conditions, v1alpha1.ConditionMembersMounted)
-	if leader == nil || members == nil || leader.ObservedGeneration != backend.Generation || members.ObservedGeneration != backend.Generation {
+	current := func(c *metav1.Condition) bool { return c != nil && c.ObservedGeneration == backend.Generation }
+	if !current(leader) || !current(members) {
 		return verdict{}, false
 	}
 	serving := leader.Status == metav1.ConditionTrue

@@ -94,7 +94,8 @@ func (a *assessment) memberFault(m *member) (diagnose.Problem, bool) {
 		return problem, true
 	}
 	// An operator that has just started must not take a known fault for a fresh start.
-	known := a.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted && a.snapshot.Segments.Fresh() && m.ready() && !m.listed
+	unmounted := a.snapshot.Segments.Fresh() && m.ready() && !m.listed
+	known := unmounted && a.previous(v1alpha1.ConditionMembersMounted).Reason == reasonNotMounted
 	if a.stranded(m) || known {
 		return diagnose.Problem{Reason: reasonNotMounted, Message: fmt.Sprintf(
 			"Pod %s%s runs, but the leader lists no segment of it; check its log, its node's network, and that it runs the leader's Mooncake version",

@@ -142,7 +142,8 @@ func (a *assessment) rollingOut() bool {
 	}
 	before := a.previous(v1alpha1.ConditionMembersUpdated)
 	_, _, complete := a.progress((*member).mounted)
-	return !complete && before.Status == metav1.ConditionFalse && before.Reason != v1alpha1.ReasonStarting && before.Reason != v1alpha1.ReasonUpdateHeld
+	notBegun := before.Reason == v1alpha1.ReasonStarting || before.Reason == v1alpha1.ReasonUpdateHeld
+	return !complete && before.Status == metav1.ConditionFalse && !notBegun
 }
 
 // progress counts the members in a state, and reports whether every group has all that it should.

@@ -29,7 +29,8 @@ const maxRestartRequest = 64
 // restartRequested reports whether a DaemonSet's Pod dates from before kubectl rollout restart.
 func restartRequested(backend *v1alpha1.KVCacheBackend, set *appsv1.DaemonSet, pod *corev1.Pod) bool {
 	request := set.Spec.Template.Annotations[annotationRestartedAt]
-	return request != "" && request != pod.Annotations[annotationRestartedAt] && cut(request, maxRestartRequest) != ignoredRestart(backend, set)
+	predatesRequest := request != "" && request != pod.Annotations[annotationRestartedAt]
+	return predatesRequest && cut(request, maxRestartRequest) != ignoredRestart(backend, set)
 }
 
 // staying leaves out the groups that are about to restart anyway, which so take the latest template revision.

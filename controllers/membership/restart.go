@@ -40,7 +40,7 @@ func (h *handler) restartOutdated(ctx context.Context, cached *assessment) error
 	return nil
 }
 
-// confirm surveys the fleet again from live reads. A changed spec yields an empty fleet, and
+// confirm assesses the members again from live reads. A changed spec yields an empty assessment, and
 // brings a pass of its own.
 func (h *handler) confirm(ctx context.Context, o observation) (*assessment, error) {
 	backend, err := h.liveBackend(ctx, o.backend)

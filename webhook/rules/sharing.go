@@ -27,7 +27,10 @@ var (
 
 func checkGuarantee(r *Result, quota v1alpha1.BindingQuota) {
 	guaranteed := quota.Guaranteed
-	if guaranteed != nil && !guaranteed.IsZero() && checkSize(r, guaranteedPath, *guaranteed, mebibyte) && guaranteed.Cmp(quota.Ceiling) > 0 {
+	if guaranteed == nil || guaranteed.IsZero() {
+		return
+	}
+	if checkSize(r, guaranteedPath, *guaranteed, mebibyte) && guaranteed.Cmp(quota.Ceiling) > 0 {
 		r.refuse(field.Invalid(guaranteedPath, guaranteed.String(), fmt.Sprintf("is above the ceiling of %s; lower it, or raise the ceiling", &quota.Ceiling)))
 	}
 }

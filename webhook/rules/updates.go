@@ -22,7 +22,10 @@ func checkUpdates(r *Result, updates *v1alpha1.Updates) {
 
 func (rules Rules) warnOfHold(r *Result, backend, old *v1alpha1.KVCacheBackend) {
 	hold := render.UpdatesHold(backend, time.Now())
-	if hold.Active() && (render.LeaderRestarts(rules.Config, old, backend) || len(render.RestartedGroups(rules.Config, old, backend)) > 0) {
+	if !hold.Active() {
+		return
+	}
+	if render.LeaderRestarts(rules.Config, old, backend) || len(render.RestartedGroups(rules.Config, old, backend)) > 0 {
 		r.warn(updatesPath, "Pods that serve are not restarted for this change until %s", hold.Until)
 	}
 }

@@ -122,8 +122,9 @@ func (w *Witness) Judge(lease *coordinationv1.Lease, pods []*corev1.Pod) Cause {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, ended := range w.ends[lease.Name] {
-		reused := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.UID != ended.pod && !Finished(pod) && Names(holder, pod) })
-		if slices.Contains(ended.addresses, mooncake.Host(holder)) && !reused && !renewTime(lease).After(ended.by) {
+		reusesAddress := func(pod *corev1.Pod) bool { return pod.UID != ended.pod && !Finished(pod) && Names(holder, pod) }
+		wasHolder := slices.Contains(ended.addresses, mooncake.Host(holder)) && !slices.ContainsFunc(pods, reusesAddress)
+		if wasHolder && !renewTime(lease).After(ended.by) {
 			return Ended
 		}
 	}
