@@ -14,6 +14,7 @@ set -euo pipefail
 HERE=$ROOT/tests/engines/runtime
 DIR=$CACHE/engines
 CONDA_PACKAGES=(python=3.11.17 'pytorch=2.13.0=cpu_mkl*' 'torchvision=0.28.0=cpu*' uv=0.12.21)
+MODEL_FILES=({config,generation_config,special_tokens_map,tokenizer,tokenizer_config,vocab}.json merges.txt model.safetensors)
 export UV_CACHE_DIR=$DIR/wheels HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_PROGRESS_BARS=1
 
 # once PART INPUTS COMMAND... makes $DIR/PART anew, unless it was completed from the same inputs.
@@ -46,9 +47,11 @@ install_engine() { # ENGINE REQUIREMENTS VENV
 	if [[ $1 == sglang ]]; then compile_page_hash "$3"; fi
 }
 
+# The files are named, because a mirror of the hub may serve them without listing them.
 download_model() { # VENV REPOSITORY FOLDER
 	"$1/bin/python" -c 'import sys, huggingface_hub as hub
-hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=["*.json", "*.txt", "model.safetensors"])' "$2" "$3"
+for name in sys.argv[3:]:
+    hub.hf_hub_download(sys.argv[1], name, local_dir=sys.argv[2])' "$2" "$3" "${MODEL_FILES[@]}"
 }
 
 mkdir -p "$DIR"
