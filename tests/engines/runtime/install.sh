@@ -64,6 +64,6 @@ for engine; do
 	once "$engine" "${CONDA_PACKAGES[*]} $requirements" install_engine "$engine" "$requirements"
 done
 for model in SmolLM2-135M-Instruct SmolLM2-135M; do
-	once "models/$model" "$model" download_model "$DIR/$1" "HuggingFaceTB/$model"
+	once "models/$model" "$model ${MODEL_FILES[*]}" download_model "$DIR/$1" "HuggingFaceTB/$model"
 done
 echo "$DIR"
