@@ -132,7 +132,7 @@ func warningIndexers() cache.TypedIndexers[*corev1.Event] {
 
 func injectedIndexers() cache.TypedIndexers[*corev1.Pod] {
 	return cache.TypedIndexers[*corev1.Pod]{IndexBinding: indexBy(func(pod *corev1.Pod) string {
-		if PodFinished(pod) {
+		if render.PodFinished(pod) {
 			return ""
 		}
 		return cache.NewObjectName(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]).String()

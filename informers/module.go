@@ -3,14 +3,13 @@ package informers
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"go.uber.org/fx"
 )
 
-// Module provides the caches, which run on every replica, and Duties.
+// Module provides the caches, which run on every replica.
 var Module = fx.Module("informers",
-	fx.Provide(New, func() *Duties { return &Duties{} }),
+	fx.Provide(New),
 	fx.Invoke(func(lifecycle fx.Lifecycle, caches *Caches) { Background(lifecycle, caches.Run) }),
 )
 
@@ -36,20 +35,4 @@ func Background(lifecycle fx.Lifecycle, run func(context.Context)) {
 			}
 		},
 	))
-}
-
-// Duties is the work that only the replica with the operator's Lease may do.
-type Duties struct{ all []func(context.Context) }
-
-// Add registers work while the application is being wired. It starts once the caches are full and
-// the Lease is won, and must return when its context ends.
-func (d *Duties) Add(run func(context.Context)) { d.all = append(d.all, run) }
-
-// Run does all the work until the context ends.
-func (d *Duties) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, run := range d.all {
-		running.Go(func() { run(ctx) })
-	}
-	running.Wait()
 }

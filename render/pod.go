@@ -56,3 +56,8 @@ func UsesDisk(pod *corev1.Pod) bool {
 			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH" })
 	})
 }
+
+// PodFinished reports whether none of a Pod's containers will run again.
+func PodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -66,7 +66,7 @@ func (s *shared) live(ctx context.Context, o observation) (observation, error) {
 	if err != nil {
 		return o, fmt.Errorf("listing the leader's Pods: %w", err)
 	}
-	o.deployment, o.sets, o.pods = deployment, informers.Pointers(sets.Items), slices.DeleteFunc(informers.Pointers(pods.Items), election.Finished)
+	o.deployment, o.sets, o.pods = deployment, objects.Pointers(sets.Items), slices.DeleteFunc(objects.Pointers(pods.Items), election.Finished)
 	o.currentSet = sync.OnceValue(o.findCurrentSet)
 	o.lease, _, err = s.Children.Leases.Live(ctx, o.name())
 	return o, err

@@ -7,8 +7,9 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -49,7 +50,7 @@ func (s *shared) watch(failover *failoverHandler, others ...listener) {
 		}
 	})
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
-		if informers.IsLeaderPod(event.Object) {
+		if objects.IsLeaderPod(event.Object) {
 			failover.notePod(event)
 			enqueue(informers.BackendOf(event.Object))
 		}

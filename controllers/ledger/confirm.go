@@ -13,9 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -38,7 +37,7 @@ func (c liveCluster) confirmLeader(ctx context.Context, backend *v1alpha1.KVCach
 }
 
 func runsAt(pod *corev1.Pod, leader *store.Leader) bool {
-	return pod.UID == leader.UID && !informers.PodFinished(pod) && render.HostPort(pod.Status.PodIP, render.AdminPort) == leader.Address
+	return pod.UID == leader.UID && !render.PodFinished(pod) && render.HostPort(pod.Status.PodIP, render.AdminPort) == leader.Address
 }
 
 func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 )
 
 const (

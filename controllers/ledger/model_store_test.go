@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/store"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 )
 
 // master is the model's store.

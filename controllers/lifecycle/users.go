@@ -7,9 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // users returns the pools that hold a deleted backend. That there are none is confirmed by a live
@@ -25,7 +25,7 @@ func (h *handler) users(ctx context.Context, backend *v1alpha1.KVCacheBackend) (
 	if err != nil {
 		return nil, fmt.Errorf("listing pools: %w", err)
 	}
-	return poolNames(informers.Pointers(live.Items), backend.Name), nil
+	return poolNames(objects.Pointers(live.Items), backend.Name), nil
 }
 
 func poolNames(pools []*v1alpha1.KVCachePool, backend string) []string {

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -95,7 +95,7 @@ func (h *handler) livePods(ctx context.Context, backend string) ([]*corev1.Pod, 
 	if err != nil {
 		return nil, err
 	}
-	return informers.Pointers(list.Items), nil
+	return objects.Pointers(list.Items), nil
 }
 
 // liveBackend reads a backend again, and returns nil if it has gone.

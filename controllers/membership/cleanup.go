@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/finalizer"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )

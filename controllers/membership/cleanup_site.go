@@ -12,9 +12,9 @@ import (
 
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -126,7 +126,7 @@ func downSince(node *corev1.Node) (time.Time, bool) {
 }
 
 func cleanerFailure(pod *corev1.Pod) string {
-	if exit := informers.ContainerStatus(pod.Status.ContainerStatuses, string(render.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
+	if exit := objects.ContainerStatus(pod.Status.ContainerStatuses, string(render.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
 		output := strings.TrimSpace(exit.Message)
 		return output[strings.LastIndexByte(output, '\n')+1:]
 	}

@@ -6,10 +6,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -54,8 +54,8 @@ func unknownTenantRemedy(m *member) string {
 
 // diskCheck returns what the member's init container last said of its directory, or "".
 func (m *member) diskCheck() string {
-	check := informers.ContainerStatus(m.pod.Status.InitContainerStatuses, render.DiskCheckContainer)
-	if exit := informers.LastExit(check); exit != nil {
+	check := objects.ContainerStatus(m.pod.Status.InitContainerStatuses, render.DiskCheckContainer)
+	if exit := objects.LastExit(check); exit != nil {
 		return strings.TrimSpace(exit.Message)
 	}
 	return ""

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // Faults that only members have. The others are the diagnose package's.
@@ -132,5 +132,5 @@ func (m *member) lastExit() *corev1.ContainerStateTerminated {
 
 // death returns how the member's process last ended, even if another has taken its place.
 func (m *member) death() *corev1.ContainerStateTerminated {
-	return informers.LastExit(m.container)
+	return objects.LastExit(m.container)
 }

@@ -18,14 +18,15 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
-	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -73,7 +74,7 @@ func register(deps dependencies, queues *queue.Factory, registry prometheus.Regi
 	})
 	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
 	h.Caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
-		if !informers.IsLeaderPod(event.Object) {
+		if !objects.IsLeaderPod(event.Object) {
 			h.queue.Add(informers.BackendOf(event.Object))
 		}
 	})

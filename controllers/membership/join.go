@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 // client is the segments of one name. A transport may split a large segment into several.

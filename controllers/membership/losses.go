@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -90,7 +90,7 @@ func (a *assessment) causeOf(segment mountedSegment) string {
 		return lossPodDeleted
 	}
 	container := memberContainer(a.pods[i])
-	exit := informers.LastExit(container)
+	exit := objects.LastExit(container)
 	switch {
 	case exit == nil, container.State.Running != nil && container.RestartCount == segment.restarts:
 		return lossUnreachable

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -184,7 +184,7 @@ func (m *member) outdated() bool {
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }
 
 func memberContainer(pod *corev1.Pod) corev1.ContainerStatus {
-	return informers.ContainerStatus(pod.Status.ContainerStatuses, render.MemberContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.MemberContainer)
 }
 
 func later(a, b time.Time) time.Time {

@@ -9,12 +9,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // Module registers the collector.
-var Module = fx.Module("metrics", fx.Invoke(func(caches *informers.Caches, duties *informers.Duties, registry prometheus.Registerer) error {
+var Module = fx.Module("metrics", fx.Invoke(func(caches *informers.Caches, duties *duties.Duties, registry prometheus.Registerer) error {
 	c := &collector{backends: caches.Backends.List, pools: caches.Pools.List, bindings: caches.Bindings.List}
 	duties.Add(c.serve)
 	return registry.Register(c)

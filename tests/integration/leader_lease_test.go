@@ -9,10 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
@@ -23,7 +21,7 @@ func (f leaderFixture) awaitTendedLease(transitions int32) {
 	f.t.Helper()
 	backend := env.Backends(f.t).Get(f.name)
 	f.leases().Await(f.child(), "an owner, labels and its count", func(lease *coordinationv1.Lease) error {
-		if !metav1.IsControlledBy(lease, backend) || lease.Labels[v1alpha1.LabelBackend] != f.name || election.Transitions(lease) != transitions {
+		if !metav1.IsControlledBy(lease, backend) || lease.Labels[v1alpha1.LabelBackend] != f.name || ptr.Deref(lease.Spec.LeaseTransitions, 0) != transitions {
 			return fmt.Errorf("it is %v", lease)
 		}
 		return nil
@@ -78,7 +76,7 @@ func TestLeaderLeaseKeepsItsOwnerAndCountThroughDeletion(t *testing.T) {
 	f.awaitChanges(1)
 
 	heal := env.Kubelet.Inject(t, f.name, kubelet.OnComponent(render.ComponentLeader, kubelet.Fault{Crash: "out of luck"}))
-	f.awaitFalse(v1alpha1.ConditionLeaderAvailable, diagnose.ReasonCrashing)
+	f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "Crashing")
 	f.leases().Delete(f.child())
 	f.awaitTendedLease(second.Transitions)
 	heal()
@@ -106,7 +104,7 @@ func TestLeaderDoesNotStartOnAForeignLease(t *testing.T) {
 	foreign := f.leases().Create(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: f.child()}})
 	f.create(v1alpha1.ElectionKubernetes, 1)
 
-	f.requireSays(f.awaitFalse(v1alpha1.ConditionLeaderAvailable, children.ReasonForeignObject), "Lease", f.child())
+	f.requireSays(f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "ForeignObject"), "Lease", f.child())
 	if _, err := env.Kube.AppsV1().Deployments(harness.StoreNamespace).Get(context.Background(), f.child(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("looking for the Deployment: %v", err)
 	}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
@@ -33,7 +32,7 @@ func (f leaderFixture) forbidRivals() {
 	harness.Must(f.t, err)
 	modes := map[string]v1alpha1.ElectionBackend{}
 	for _, pod := range list.Items {
-		modes[pod.Name] = election.Mode(pod.Labels)
+		modes[pod.Name] = render.ElectionOf(pod.Labels)
 	}
 	watcher, err := watchtools.NewRetryWatcherWithContext(context.Background(), list.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -63,10 +62,10 @@ func leaderRivalry(modes map[string]v1alpha1.ElectionBackend, event watch.Event)
 		return fmt.Errorf("the watch on leader Pods failed: %v", event.Object)
 	}
 	delete(modes, pod.Name)
-	if event.Type == watch.Deleted || election.Finished(pod) {
+	if event.Type == watch.Deleted || render.PodFinished(pod) {
 		return nil
 	}
-	mode := election.Mode(pod.Labels)
+	mode := render.ElectionOf(pod.Labels)
 	for name, other := range modes {
 		if other != mode || mode == v1alpha1.ElectionNone {
 			return fmt.Errorf("%s (%s) is beside %s (%s)", pod.Name, mode, name, other)
@@ -95,7 +94,7 @@ func (f leaderFixture) requireGuarded(mode v1alpha1.ElectionBackend) {
 	f.t.Helper()
 	harness.Consistently(f.t, 500*time.Millisecond, "the new template at one replica with Recreate", func() error {
 		spec := f.deployments().Get(f.child()).Spec
-		if got := election.Mode(spec.Template.Labels); got != mode || *spec.Replicas > 1 || *spec.Replicas == 1 && spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		if got := render.ElectionOf(spec.Template.Labels); got != mode || *spec.Replicas > 1 || *spec.Replicas == 1 && spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 			return fmt.Errorf("it is %s at %d with %s", got, *spec.Replicas, spec.Strategy.Type)
 		}
 		return nil

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
@@ -27,7 +26,7 @@ func (f leaderFixture) mistypeImage() {
 	f.t.Helper()
 	env.Kubelet.Inject(f.t, f.name, kubelet.OnImage(leaderMistypedImage, kubelet.Fault{PullError: "manifest unknown"}))
 	f.edit(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = leaderMistypedImage })
-	f.requireSays(f.awaitFalse(v1alpha1.ConditionRolloutComplete, diagnose.ReasonImagePullFailed), leaderMistypedImage, "manifest unknown")
+	f.requireSays(f.awaitFalse(v1alpha1.ConditionRolloutComplete, "ImagePullFailed"), leaderMistypedImage, "manifest unknown")
 }
 
 func (f leaderFixture) crashOn(flag, output string) {

@@ -7,21 +7,21 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // Holder returns the identity that a Lease names, or "" if it is blank or nil.
-func Holder(lease *coordinationv1.Lease) string { return informers.LeaseHolder(lease) }
+func Holder(lease *coordinationv1.Lease) string { return objects.LeaseHolder(lease) }
 
 // Transitions returns how often a Lease has been won, or 0 if it is nil.
-func Transitions(lease *coordinationv1.Lease) int32 { return informers.LeaseTransitions(lease) }
+func Transitions(lease *coordinationv1.Lease) int32 { return objects.LeaseTransitions(lease) }
 
 // Names reports whether an identity, which is address:port with or without IPv6 brackets, is a Pod's.
 func Names(identity string, pod *corev1.Pod) bool {
-	return slices.Contains(informers.PodHosts(pod), mooncake.Host(identity))
+	return slices.Contains(objects.PodHosts(pod), mooncake.Host(identity))
 }
 
 // Mode returns the electionBackend that a Pod's or a template's labels record.
@@ -29,13 +29,13 @@ func Mode(labels map[string]string) v1alpha1.ElectionBackend { return render.Ele
 
 // Master returns the status of a Pod's leader container, which is zero until the kubelet reports one.
 func Master(pod *corev1.Pod) corev1.ContainerStatus {
-	return informers.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
 }
 
 // LastExit returns how a Pod's master last ended, or nil if it never has.
 func LastExit(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-	return informers.LastExit(Master(pod))
+	return objects.LastExit(Master(pod))
 }
 
 // Finished reports whether none of a Pod's containers will run again.
-func Finished(pod *corev1.Pod) bool { return informers.PodFinished(pod) }
+func Finished(pod *corev1.Pod) bool { return render.PodFinished(pod) }

@@ -11,8 +11,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/clock"
 
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 // Cause says how a holder is known to be dead.
@@ -86,9 +86,9 @@ func (w *Witness) SawPod(lease string, before, pod *corev1.Pod) {
 	if exit == nil || exit.FinishedAt.IsZero() {
 		return
 	}
-	ended := end{pod: pod.UID, addresses: informers.PodHosts(pod), by: exit.FinishedAt.Time}
+	ended := end{pod: pod.UID, addresses: objects.PodHosts(pod), by: exit.FinishedAt.Time}
 	if len(ended.addresses) == 0 && before != nil {
-		ended.addresses = informers.PodHosts(before)
+		ended.addresses = objects.PodHosts(before)
 	}
 	if len(ended.addresses) == 0 {
 		return

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
@@ -58,17 +58,14 @@ func (l plainLoop) create(ctx context.Context, name string) error {
 	for _, child := range childrenOf(backend) {
 		faults = append(faults, createChild(ctx, l.kube, child))
 	}
-	return errors.Join(append(faults,
-		l.apply(ctx, name, "kvcache-operator/ledger", status.Ledger),
-		l.apply(ctx, name, "kvcache-operator/leader", status.Leader),
-		l.apply(ctx, name, "kvcache-operator/membership", status.Membership),
-		l.apply(ctx, name, phaseManager, status.Lifecycle),
-	)...)
+	for _, share := range controllers.StatusShares {
+		faults = append(faults, l.apply(ctx, name, share.Manager(), share.Of(&l.status)))
+	}
+	return errors.Join(faults...)
 }
 
 // apply skips a share that is empty, as the operator does.
-func (l plainLoop) apply(ctx context.Context, name, manager string, share status.Share) error {
-	own := share.Of(&l.status)
+func (l plainLoop) apply(ctx context.Context, name, manager string, own v1alpha1.BackendStatus) error {
 	if equality.Semantic.DeepEqual(own, v1alpha1.BackendStatus{}) {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
@@ -37,14 +38,14 @@ type election struct {
 	// lock is nil when the election is turned off.
 	lock     resourcelock.Interface
 	caches   *informers.Caches
-	duties   *informers.Duties
+	duties   *controllers.Duties
 	shutdown fx.Shutdowner
 	elected  prometheus.Gauge
 	log      *slog.Logger
 }
 
 func newElection(
-	options *Options, config *rest.Config, caches *informers.Caches, duties *informers.Duties,
+	options *Options, config *rest.Config, caches *informers.Caches, duties *controllers.Duties,
 	shutdown fx.Shutdowner, registry prometheus.Registerer, log *slog.Logger,
 ) (*election, error) {
 	e := &election{caches: caches, duties: duties, shutdown: shutdown, log: log}

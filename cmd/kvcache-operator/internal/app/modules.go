@@ -17,17 +17,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/version"
-	"github.com/kvcache-operator/kvcache-operator/controllers/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader"
-	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
-	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
-	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
-	"github.com/kvcache-operator/kvcache-operator/controllers/metrics"
-	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
-	"github.com/kvcache-operator/kvcache-operator/controllers/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
-	"github.com/kvcache-operator/kvcache-operator/informers/store"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
 
@@ -38,7 +29,7 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 	admission := options.Webhook
 	admission.Namespace = options.Render.OperatorNamespace
 	return fx.Options(
-		fx.Supply(options, options.Render, options.Queue, options.Ledger, admission, log),
+		fx.Supply(options, options.Render, options.Handlers, admission, log),
 		fx.Provide(func() clock.Clock { return clock.RealClock{} }),
 		fx.WithLogger(func() fxevent.Logger {
 			events := &fxevent.SlogLogger{Logger: log}
@@ -48,16 +39,7 @@ func modules(options *Options, log *slog.Logger) fx.Option {
 		}),
 		clientsModule,
 		informers.Module,
-		queue.Module,
-		children.Module,
-		status.Module,
-		mooncake.Module,
-		leader.Module,
-		membership.Module,
-		store.Module,
-		ledger.Module,
-		lifecycle.Module,
-		metrics.Module,
+		controllers.Module,
 		webhook.Module,
 		probesModule,
 		electionModule,

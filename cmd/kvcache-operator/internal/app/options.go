@@ -10,8 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/renderflags"
-	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
-	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/render"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
@@ -27,19 +26,17 @@ type Options struct {
 	LogLevel    slog.Level
 	LogFormat   string
 
-	Render  render.Config
-	Queue   queue.Config
-	Ledger  ledger.Config
-	Webhook webhook.Config
+	Render   render.Config
+	Handlers controllers.Config
+	Webhook  webhook.Config
 }
 
 // DefaultOptions returns the flags' defaults.
 func DefaultOptions() *Options {
 	return &Options{
 		QPS: 500, Burst: 1000, HTTPAddress: ":8080", LeaderElect: true, LogFormat: "json",
-		Render: render.DefaultConfig(),
-		Queue:  queue.Config{Workers: 8},
-		Ledger: ledger.Config{UnexplainedFor: ledger.DefaultUnexplainedFor},
+		Render:   render.DefaultConfig(),
+		Handlers: controllers.DefaultConfig(),
 		Webhook: webhook.Config{
 			Address: ":9443", Service: "kvcache-operator-webhook", Secret: "kvcache-operator-webhook-ca", Configuration: "kvcache-operator",
 		},
@@ -56,10 +53,10 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "run the handlers only while holding the operator's Lease")
 	flags.TextVar(&o.LogLevel, "log-level", o.LogLevel, "debug, info, warn or error")
 	flags.StringVar(&o.LogFormat, "log-format", o.LogFormat, "json or text")
-	flags.IntVar(&o.Queue.Workers, "workers", o.Queue.Workers, "backends that each handler works on at once")
+	flags.IntVar(&o.Handlers.Queue.Workers, "workers", o.Handlers.Queue.Workers, "backends that each handler works on at once")
 
 	flags.StringVar(&o.Render.OperatorNamespace, "namespace", o.Render.OperatorNamespace, "namespace of the operator's Pods, Lease and certificate Secret")
-	flags.DurationVar(&o.Ledger.UnexplainedFor, "unexplained-tenant-timeout", o.Ledger.UnexplainedFor, "how long a tenant whose Binding vanished keeps its keys")
+	flags.DurationVar(&o.Handlers.Ledger.UnexplainedFor, "unexplained-tenant-timeout", o.Handlers.Ledger.UnexplainedFor, "how long a tenant whose Binding vanished keeps its keys")
 	renderflags.Add(flags, &o.Render)
 
 	flags.StringVar(&o.Webhook.Address, "webhook-address", o.Webhook.Address, "address of the admission server; empty turns it off")
@@ -74,10 +71,10 @@ func (o *Options) validate() error {
 	if o.LogFormat != "json" && o.LogFormat != "text" {
 		faults = append(faults, fmt.Errorf("--log-format is %q; use json or text", o.LogFormat))
 	}
-	if o.Queue.Workers < 1 {
-		faults = append(faults, fmt.Errorf("--workers is %d; use 1 or more", o.Queue.Workers))
+	if o.Handlers.Queue.Workers < 1 {
+		faults = append(faults, fmt.Errorf("--workers is %d; use 1 or more", o.Handlers.Queue.Workers))
 	}
-	if o.Ledger.UnexplainedFor <= 0 {
+	if o.Handlers.Ledger.UnexplainedFor <= 0 {
 		faults = append(faults, errors.New("--unexplained-tenant-timeout must be above zero"))
 	}
 	if o.QPS <= 0 || o.Burst < 1 {

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/fx"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
@@ -33,7 +33,7 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
-func newProbes(options *Options, metrics prometheus.Gatherer, caches *informers.Caches, admission *webhook.Server, queues *queue.Factory) *http.ServeMux {
+func newProbes(options *Options, metrics prometheus.Gatherer, caches *informers.Caches, admission *webhook.Server, queues *controllers.Queues) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(func() error { return queues.Healthy(time.Now()) }))

@@ -66,4 +66,5 @@ func (s Share) Differs(a, b *v1alpha1.KVCacheBackend) bool {
 	return !equality.Semantic.DeepEqual(s.Of(&a.Status), s.Of(&b.Status))
 }
 
-func (s Share) manager() string { return "kvcache-operator/" + s.handler }
+// Manager names the share's field manager.
+func (s Share) Manager() string { return "kvcache-operator/" + s.handler }

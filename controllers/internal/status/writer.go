@@ -95,7 +95,7 @@ func apply[T informers.Object, S any](
 	if err != nil {
 		return fmt.Errorf("encoding the status of %s %s: %w", kind, object.GetName(), err)
 	}
-	options := metav1.PatchOptions{FieldManager: share.manager(), Force: new(true)}
+	options := metav1.PatchOptions{FieldManager: share.Manager(), Force: new(true)}
 	written, err := client.Patch(ctx, object.GetName(), types.ApplyPatchType, body, options, "status")
 	if err != nil {
 		return fmt.Errorf("writing the status of %s %s: %w", kind, object.GetName(), err)

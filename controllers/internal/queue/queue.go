@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
 )
 
 const (
@@ -40,7 +40,7 @@ type Handler[K comparable] func(ctx context.Context, key K) error
 // Factory holds what all queues share.
 type Factory struct {
 	config  Config
-	duties  *informers.Duties
+	duties  *duties.Duties
 	log     *slog.Logger
 	metrics *metrics
 	// passes has the start of each pass that is under way.
@@ -48,7 +48,7 @@ type Factory struct {
 }
 
 // NewFactory registers the queues' metrics.
-func NewFactory(config Config, duties *informers.Duties, log *slog.Logger, registry prometheus.Registerer) *Factory {
+func NewFactory(config Config, duties *duties.Duties, log *slog.Logger, registry prometheus.Registerer) *Factory {
 	return &Factory{config: config, duties: duties, log: log, metrics: newMetrics(registry), passes: new(sync.Map)}
 }
 

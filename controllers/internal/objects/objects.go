@@ -1,4 +1,5 @@
-package informers
+// Package objects reads Pods and Leases, in the one way that the store watcher and all handlers share.
+package objects
 
 import (
 	"slices"
@@ -7,17 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
-
-// The functions in this file read cached objects, in the one way that the store watcher and all handlers share.
-
-// PodFinished reports whether none of a Pod's containers will run again.
-func PodFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
 
 // PodReady reports whether a Pod passes its readiness probe.
 func PodReady(pod *corev1.Pod) bool {

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 // same compares everything but the times.

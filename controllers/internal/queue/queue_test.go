@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/goleak"
 
-	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,7 +25,7 @@ func passesAfter(t *testing.T, keys []string, handle func(ctx context.Context, k
 	var mu sync.Mutex
 	passes, failed := map[string]int{}, 0.0
 	synctest.Test(t, func(t *testing.T) {
-		duties := &informers.Duties{}
+		duties := &duties.Duties{}
 		factory := NewFactory(Config{Workers: 2}, duties, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 		q := New(factory, "test", func(ctx context.Context, key string) error {
 			mu.Lock()
@@ -79,7 +79,7 @@ func TestAKeyThatAlwaysFailsSlowsToOnePassInFifteenSeconds(t *testing.T) {
 
 func TestTheHealthCheckFailsWhileAPassIgnoresItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		duties := &informers.Duties{}
+		duties := &duties.Duties{}
 		factory := NewFactory(Config{Workers: 1}, duties, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 		New(factory, "stuck", func(context.Context, string) error { time.Sleep(4 * passTimeout); return nil }).Add("a")
 		go duties.Run(t.Context())

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 // readLeader updates the readings of s, and returns when it asked for the

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 // lastTerm is shared by all pollers, so that a recreated backend repeats no term.

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -70,7 +70,7 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 		return t
 	}
 	if lease != nil {
-		t.holder, t.transitions = mooncake.Host(informers.LeaseHolder(lease)), informers.LeaseTransitions(lease)
+		t.holder, t.transitions = mooncake.Host(objects.LeaseHolder(lease)), objects.LeaseTransitions(lease)
 		t.acquired = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time
 	}
 	t.recorded, t.pods = ptr.Deref(backend.Status.Leader, v1alpha1.LeaderStatus{}), make(map[string]leaderPod, len(pods))
@@ -79,7 +79,7 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 		if !known.running {
 			continue
 		}
-		known.barred = known.elected && lease != nil && !slices.Contains(informers.PodHosts(pod), t.holder)
+		known.barred = known.elected && lease != nil && !slices.Contains(objects.PodHosts(pod), t.holder)
 		if t.pods[pod.Name] = known; owned(pod) {
 			t.masters = append(t.masters, known.master)
 		}
@@ -88,7 +88,7 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 }
 
 func masterOf(pod *corev1.Pod) corev1.ContainerStatus {
-	return informers.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
 }
 
 func startOf(pod *corev1.Pod) time.Time {
@@ -97,7 +97,7 @@ func startOf(pod *corev1.Pod) time.Time {
 
 // candidateOf leaves out a Pod whose container has ended: its address may already be another Pod's.
 func candidateOf(pod *corev1.Pod) (candidate, bool) {
-	if pod.Status.PodIP == "" || informers.PodFinished(pod) {
+	if pod.Status.PodIP == "" || render.PodFinished(pod) {
 		return candidate{}, false
 	}
 	container := masterOf(pod)

@@ -6,9 +6,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/informers/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
@@ -16,7 +18,7 @@ import (
 var Module = fx.Module("store", fx.Provide(NewWatcher))
 
 // NewWatcher returns a Watcher that follows the cached backends, their Pods and their Leases.
-func NewWatcher(caches *informers.Caches, duties *informers.Duties, client *mooncake.Client) *Watcher {
+func NewWatcher(caches *informers.Caches, duties *duties.Duties, client *mooncake.Client) *Watcher {
 	w := newWatcher(client, defaultPace, func(name string) (target, bool) {
 		backend, ok := caches.Backends.Get(name)
 		if !ok {
@@ -73,7 +75,7 @@ type podState struct {
 
 func stateOf(pod *corev1.Pod) podState {
 	master, running := candidateOf(pod)
-	return podState{master: master, running: running, ready: informers.PodReady(pod), terminating: pod.DeletionTimestamp != nil}
+	return podState{master: master, running: running, ready: objects.PodReady(pod), terminating: pod.DeletionTimestamp != nil}
 }
 
 // election is a Lease without its renewals.
@@ -83,7 +85,7 @@ type election struct {
 }
 
 func electionOf(lease *coordinationv1.Lease) election {
-	return election{holder: informers.LeaseHolder(lease), transitions: informers.LeaseTransitions(lease)}
+	return election{holder: objects.LeaseHolder(lease), transitions: objects.LeaseTransitions(lease)}
 }
 
 // backendOfLease also knows a Lease that a master has recreated without labels.

@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/informers"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 )
 
 // Reasons for a condition that a Pod's fault has made False.
@@ -79,7 +79,7 @@ func DaemonSet(set *appsv1.DaemonSet, warnings []*corev1.Event) (Problem, bool) 
 }
 
 // Ready reports whether a Pod passes its readiness probe.
-func Ready(pod *corev1.Pod) bool { return informers.PodReady(pod) }
+func Ready(pod *corev1.Pod) bool { return objects.PodReady(pod) }
 
 // tokenLifetime is how long the kubelet may leave a Pod with a token before it fetches another.
 const tokenLifetime = time.Hour
@@ -100,7 +100,7 @@ func containerProblem(pod *corev1.Pod, container corev1.ContainerStatus) (Proble
 			return problem(ReasonCannotStart, pod, "cannot start container "+container.Name, waiting.Message), true
 		}
 	}
-	exit := informers.LastExit(container)
+	exit := objects.LastExit(container)
 	if exit == nil || container.Ready {
 		return Problem{}, false
 	}
