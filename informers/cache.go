@@ -8,13 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Object is a pointer to a typed Kubernetes object.
 type Object interface {
 	comparable
-	render.Object
+	base.Object
 }
 
 // Cache is a typed view of one informer. It is never older than the operator's own last write:

@@ -25,7 +25,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	kvcache "github.com/kvcache-operator/kvcache-operator/crds/client/informers/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Caches holds every cache of the operator.
@@ -68,11 +68,11 @@ type Caches struct {
 }
 
 // New wires the caches. They fill once Run is called.
-func New(kube kubernetes.Interface, client clientset.Interface, config render.Config) *Caches {
+func New(kube kubernetes.Interface, client clientset.Interface, config base.Config) *Caches {
 	c, store := &Caches{kube: kube, storeNamespace: config.StoreNamespace}, config.StoreNamespace
 	injected := func(o *metav1.ListOptions) { o.LabelSelector = v1alpha1.LabelInject + "=true" }
 	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
-	ours := func(o *metav1.ListOptions) { o.LabelSelector = render.LabelManagedBy + "=" + render.OperatorName }
+	ours := func(o *metav1.ListOptions) { o.LabelSelector = base.LabelManagedBy + "=" + base.OperatorName }
 
 	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), nil, trimBackend)
 	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), trimPool)

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // The caches' indexes.
@@ -37,7 +37,7 @@ func BackendOf(object metav1.Object) string {
 }
 
 // PodsOf returns the Pods of one component of a backend, terminating ones included.
-func (c *Caches) PodsOf(backend string, component render.Component) []*corev1.Pod {
+func (c *Caches) PodsOf(backend string, component base.Component) []*corev1.Pod {
 	return slices.DeleteFunc(c.Pods.OfBackend(backend), func(pod *corev1.Pod) bool {
 		return pod.Labels[v1alpha1.LabelComponent] != string(component)
 	})
@@ -45,7 +45,7 @@ func (c *Caches) PodsOf(backend string, component render.Component) []*corev1.Po
 
 // OwnsLeaderPod reports whether a Pod comes from the Deployment that a backend controls.
 func (c *Caches) OwnsLeaderPod(backend *v1alpha1.KVCacheBackend, pod *corev1.Pod) bool {
-	deployment, found := c.Deployments.Get(render.LeaderName(backend.Name))
+	deployment, found := c.Deployments.Get(base.LeaderName(backend.Name))
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if !found || owner == nil || !metav1.IsControlledBy(deployment, backend) {
 		return false
@@ -132,7 +132,7 @@ func warningIndexers() cache.TypedIndexers[*corev1.Event] {
 
 func injectedIndexers() cache.TypedIndexers[*corev1.Pod] {
 	return cache.TypedIndexers[*corev1.Pod]{IndexBinding: indexBy(func(pod *corev1.Pod) string {
-		if render.PodFinished(pod) {
+		if base.PodFinished(pod) {
 			return ""
 		}
 		return cache.NewObjectName(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]).String()

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // The functions in this file shrink an object before a cache keeps it.
@@ -46,7 +46,7 @@ func trimNamespace(namespace *corev1.Namespace) {
 
 func trimStorePod(pod *corev1.Pod) {
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, AutomountServiceAccountToken: pod.Spec.AutomountServiceAccountToken}
-	if render.UsesDisk(pod) {
+	if base.UsesDisk(pod) {
 		spec.Containers = pod.Spec.Containers
 	}
 	pod.Spec = spec

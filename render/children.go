@@ -1,23 +1,28 @@
+// Package render turns a spec into Kubernetes objects. It is pure: it reads no cluster and no clock.
 package render
 
 import (
 	"slices"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/leader"
+	"github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/network"
 )
 
 // Children returns all that the handlers make for a settled backend, given the quotas of its tenants
 // and the namespaces of its Bindings. An external backend has no children.
-func Children(cfg Config, backend *v1alpha1.KVCacheBackend, quotas map[string]int64, boundNamespaces []string) []Object {
+func Children(cfg base.Config, backend *v1alpha1.KVCacheBackend, quotas map[string]int64, boundNamespaces []string) []base.Object {
 	if backend.Managed() == nil {
 		return nil
 	}
-	var children []Object
+	var children []base.Object
 	if backend.MultiTenancyEnabled() {
-		children = append(children, Policy(cfg, backend, quotas))
+		children = append(children, leader.Policy(cfg, backend, quotas))
 	}
-	children = slices.Concat(children, Leader(cfg, backend), Members(cfg, backend))
-	for _, policy := range NetworkPolicies(cfg, backend, boundNamespaces) {
+	children = slices.Concat(children, leader.Children(cfg, backend), member.Children(cfg, backend))
+	for _, policy := range network.Policies(cfg, backend, boundNamespaces) {
 		children = append(children, policy)
 	}
 	return children

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // ShareLost is what members cost when they stop with nothing on disk.
@@ -19,16 +20,16 @@ func LeaderRestartCost(backend *v1alpha1.KVCacheBackend, running *corev1.PodTemp
 		return slices.ContainsFunc(running.Spec.Containers, func(c corev1.Container) bool { return slices.Contains(c.Args, flag) })
 	}
 	lost := "the whole DRAM cache will be lost"
-	if has(flagDisks) && !has(flagDisksOnEviction) && backend.HasDiskTier() {
+	if has(leader.FlagDisks) && !has(leader.FlagDisksOnEviction) && backend.HasDiskTier() {
 		lost = "keys that have not reached a disk will be lost, and the others will be read from disk"
 	}
 	ready := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionHandoverReady)
 	switch {
 	case !backend.Leader().KeepsCache():
 		return lost
-	case !KeepsCache(running.Labels):
+	case !leader.KeepsCache(running.Labels):
 		return lost + ", since the leader that serves now runs without KeepCache"
-	case has(flagTenants) != backend.MultiTenancyEnabled(), has(flagDisks) != backend.HasDiskTier():
+	case has(leader.FlagTenants) != backend.MultiTenancyEnabled(), has(leader.FlagDisks) != backend.HasDiskTier():
 		return lost + ", since no index is handed over when multiTenancy or the presence of a disk tier changes"
 	case ready != nil && slices.Contains([]string{v1alpha1.ReasonImageUnsupported, v1alpha1.ReasonPtraceForbidden}, ready.Reason):
 		return lost + ", since HandoverReady is False (" + ready.Reason + ")"

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 func readBackend(t *testing.T, name string) *v1alpha1.KVCacheBackend {
@@ -25,7 +25,7 @@ func readBackend(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	return backend
 }
 
-func requireGolden(t *testing.T, name string, objects []render.Object) {
+func requireGolden(t *testing.T, name string, objects []base.Object) {
 	t.Helper()
 	got, err := yaml.Marshal(objects)
 	if err != nil {

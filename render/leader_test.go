@@ -15,7 +15,8 @@ import (
 	"k8s.io/pod-security-admission/policy"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 var leaderCases = []string{"defaults", "unelected", "supervised"}
@@ -27,19 +28,19 @@ func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 
 // Once released, a changed template in these files restarts every leader of every user at the next upgrade.
 func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
-	cfg := render.DefaultConfig()
+	cfg := base.DefaultConfig()
 	cfg.SupervisorPullSecrets = []string{"operator", "store"}
 	for _, name := range leaderCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "leader/"+name+".revision2", render.Leader(cfg, leaderCase(t, name)))
+			requireGolden(t, "leader/"+name+".revision2", leaderrender.Children(cfg, leaderCase(t, name)))
 		})
 	}
 }
 
 func TestALeaderRendersTheSameWithAndWithoutItsDefaults(t *testing.T) {
 	for _, name := range leaderCases {
-		cfg, backend := render.DefaultConfig(), leaderCase(t, name)
-		if diff := cmp.Diff(render.Leader(cfg, backend.Defaulted()), render.Leader(cfg, backend)); diff != "" {
+		cfg, backend := base.DefaultConfig(), leaderCase(t, name)
+		if diff := cmp.Diff(leaderrender.Children(cfg, backend.Defaulted()), leaderrender.Children(cfg, backend)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -51,7 +52,7 @@ func TestLeaderPodsPassPodSecurityRestricted(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range leaderCases {
-		pod := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, name)).Spec.Template
+		pod := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, name)).Spec.Template
 		results := evaluator.EvaluatePod(api.LevelVersion{Level: api.LevelRestricted, Version: api.LatestVersion()}, &pod.ObjectMeta, &pod.Spec)
 		if verdict := policy.AggregateCheckResults(results); !verdict.Allowed {
 			t.Errorf("%s: %s", name, verdict.ForbiddenDetail())
@@ -77,40 +78,40 @@ func TestOnlyATemplateChangeRestartsTheLeader(t *testing.T) {
 		before := leaderCase(t, "defaults").Defaulted()
 		after := before.DeepCopy()
 		test.edit(after)
-		if got := render.LeaderRestarts(render.DefaultConfig(), before, after); got != test.restarts {
+		if got := leaderrender.Restarts(base.DefaultConfig(), before, after); got != test.restarts {
 			t.Errorf("%s: restarts is %t", name, got)
 		}
 	}
 }
 
 func TestTheSupervisorIsKeptUntilTheTemplateChanges(t *testing.T) {
-	installed, upgraded := render.DefaultConfig(), render.DefaultConfig()
+	installed, upgraded := base.DefaultConfig(), base.DefaultConfig()
 	installed.SupervisorPullSecrets = []string{"a", "b"}
 	upgraded.SupervisorImage, upgraded.SupervisorPullSecrets = "operator:next", []string{"c"}
 	backend := leaderCase(t, "supervised")
-	live := render.LeaderDeployment(installed, backend)
+	live := leaderrender.Deployment(installed, backend)
 
-	if diff := cmp.Diff(live, render.LeaderDeployment(render.KeepSupervisor(upgraded, backend, live), backend)); diff != "" {
+	if diff := cmp.Diff(live, leaderrender.Deployment(leaderrender.KeepSupervisor(upgraded, backend, live), backend)); diff != "" {
 		t.Errorf("an upgrade changes the Deployment: %s", diff)
 	}
 	backend.Spec.Image = "other"
-	next := render.LeaderDeployment(render.KeepSupervisor(upgraded, backend, live), backend)
+	next := leaderrender.Deployment(leaderrender.KeepSupervisor(upgraded, backend, live), backend)
 	pod := next.Spec.Template.Spec
 	if pod.InitContainers[0].Image != "operator:next" || !slices.Equal(pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "store"}, {Name: "c"}}) {
 		t.Errorf("a changed template pulls %s with %v", pod.InitContainers[0].Image, pod.ImagePullSecrets)
 	}
-	if render.SameLeaderTemplate(live, next) {
+	if leaderrender.SameTemplate(live, next) {
 		t.Error("two different templates pass as the same")
 	}
 }
 
 func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
 	const awkward = `-note=a b; "$HOME" '*'`
-	container := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, "defaults")).Spec.Template.Spec.Containers[0]
+	container := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, "defaults")).Spec.Template.Spec.Containers[0]
 	source, link := t.TempDir(), t.TempDir()
 	line := strings.NewReplacer("/etc/kvcache/policy", source, "/var/lib/kvcache/policy", link).Replace(container.Command[2])
 	for dir, content := range map[string]string{source: "mounted", link: "left by the last master"} {
-		if err := os.WriteFile(filepath.Join(dir, render.PolicyKey), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, base.PolicyKey), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -119,14 +120,14 @@ func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
 	if err != nil || string(output) != awkward+"\n" {
 		t.Errorf("the program got %q: %v", output, err)
 	}
-	if content, err := os.ReadFile(filepath.Join(link, render.PolicyKey)); err != nil || string(content) != "mounted" {
+	if content, err := os.ReadFile(filepath.Join(link, base.PolicyKey)); err != nil || string(content) != "mounted" {
 		t.Errorf("the master would read %q: %v", content, err)
 	}
 }
 
 func TestTheWheelsLauncherIsSkippedAndNoOtherProgram(t *testing.T) {
 	const launcher = "#!/bin/sh\n# from mooncake.cli import main\necho launcher \"$@\""
-	command := render.LeaderDeployment(render.DefaultConfig(), leaderCase(t, "unelected")).Spec.Template.Spec.Containers[0].Command
+	command := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, "unelected")).Spec.Template.Spec.Containers[0].Command
 	for name, test := range map[string]struct {
 		onPath   string
 		realMode os.FileMode

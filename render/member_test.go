@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 func memberCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
@@ -21,7 +22,7 @@ func memberCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 }
 
 func memberPod(backend *v1alpha1.KVCacheBackend) corev1.PodSpec {
-	return render.MemberDaemonSets(render.DefaultConfig(), backend)[0].Spec.Template.Spec
+	return memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Spec
 }
 
 var memberCases = []string{"minimal", "customized", "fabrics", "vendors", "disks"}
@@ -30,7 +31,7 @@ var memberCases = []string{"minimal", "customized", "fabrics", "vendors", "disks
 func TestMembersMatchTheirGoldenFiles(t *testing.T) {
 	for _, name := range memberCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "members/"+name+".revision2", render.Members(render.DefaultConfig(), memberCase(t, name)))
+			requireGolden(t, "members/"+name+".revision2", memberrender.Children(base.DefaultConfig(), memberCase(t, name)))
 		})
 	}
 }
@@ -61,15 +62,15 @@ func TestOnlyATemplateChangeRestartsAGroup(t *testing.T) {
 	} {
 		before, after := memberCase(t, "disks"), memberCase(t, "disks")
 		c.edit(after)
-		if got := render.RestartedGroups(render.DefaultConfig(), before, after); !slices.Equal(got, c.want) {
+		if got := memberrender.RestartedGroups(base.DefaultConfig(), before, after); !slices.Equal(got, c.want) {
 			t.Errorf("%s: restarts %v, want %v", name, got, c.want)
 		}
 	}
 }
 
 func TestARevisionNamesWhatChanged(t *testing.T) {
-	revision := func(backend *v1alpha1.KVCacheBackend) render.Revision {
-		return render.RevisionOf(render.MemberDaemonSets(render.DefaultConfig(), backend)[0].Spec.Template.Annotations)
+	revision := func(backend *v1alpha1.KVCacheBackend) memberrender.Revision {
+		return memberrender.RevisionOf(memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Annotations)
 	}
 	edited := memberCase(t, "disks")
 	edited.Spec.Image, edited.Groups()[0].ExtraArgs = "other", []string{"-a=b"}
@@ -90,15 +91,15 @@ func TestMembersReadTheLeaseOnlyUnderKubernetesElection(t *testing.T) {
 		if master := pod.Containers[0].Env[0]; master.Value != want {
 			t.Errorf("%s: %s is %s, want %s", election, master.Name, master.Value, want)
 		}
-		if hasRights := len(render.Members(render.DefaultConfig(), backend)) == 4; hasRights != reads || *pod.AutomountServiceAccountToken != reads {
+		if hasRights := len(memberrender.Children(base.DefaultConfig(), backend)) == 4; hasRights != reads || *pod.AutomountServiceAccountToken != reads {
 			t.Errorf("%s: rights %t, token %t", election, hasRights, *pod.AutomountServiceAccountToken)
 		}
 	}
 }
 
 func TestEveryRenderedMemberVariableIsReservedOrATimeout(t *testing.T) {
-	known := slices.Concat(render.MemberEnvNames(), render.HiddenDeviceEnvNames(), []string{"MC_RPC_TIMEOUT_MS", "MC_RPC_CONNECT_TIMEOUT_MS"})
-	for _, set := range render.MemberDaemonSets(render.DefaultConfig(), memberCase(t, "disks")) {
+	known := slices.Concat(memberrender.EnvNames(), memberrender.HiddenDeviceEnvNames(), []string{"MC_RPC_TIMEOUT_MS", "MC_RPC_CONNECT_TIMEOUT_MS"})
+	for _, set := range memberrender.DaemonSets(base.DefaultConfig(), memberCase(t, "disks")) {
 		for _, variable := range set.Spec.Template.Spec.Containers[0].Env {
 			if !slices.Contains(known, variable.Name) {
 				t.Errorf("extraEnv could redefine %s", variable.Name)
@@ -117,7 +118,7 @@ func TestTheMemoryRequestCoversSegmentBuffersAndProcess(t *testing.T) {
 
 		"9223372036854775807": {CapacityPerMember: v1alpha1.Size(math.MaxInt64)},
 	} {
-		if got := render.MemberMemoryRequest(&group); got.Cmp(size(want)) != 0 {
+		if got := memberrender.MemoryRequest(&group); got.Cmp(size(want)) != 0 {
 			t.Errorf("the request is %s, want %s", &got, want)
 		}
 	}
@@ -129,7 +130,7 @@ func TestADiskPathStaysText(t *testing.T) {
 	if err != nil || strings.Contains(string(containers), "/mnt") {
 		t.Errorf("the path reaches a member's command or variables (%v):\n%s", err, containers)
 	}
-	command := render.DiskCleaner(render.DefaultConfig(), backend, &backend.Groups()[0], "node").Spec.Containers[0].Command
+	command := memberrender.Cleaner(base.DefaultConfig(), backend, &backend.Groups()[0], "node").Spec.Containers[0].Command
 	if got := command[len(command)-1]; !strings.HasSuffix(got, `/it's "my" $$(POD_IP) disk`) {
 		t.Errorf("the kubelet would not leave %q as it is", got)
 	}
@@ -137,7 +138,7 @@ func TestADiskPathStaysText(t *testing.T) {
 
 func TestAnExternalBackendHasNoMembers(t *testing.T) {
 	backend := &v1alpha1.KVCacheBackend{Spec: v1alpha1.BackendSpec{Connection: v1alpha1.Connection{External: &v1alpha1.External{}}}}
-	if objects := render.Members(render.DefaultConfig(), backend); len(objects) > 0 {
+	if objects := memberrender.Children(base.DefaultConfig(), backend); len(objects) > 0 {
 		t.Errorf("rendered %d objects", len(objects))
 	}
 }

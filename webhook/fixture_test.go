@@ -21,7 +21,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset/fake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -65,7 +65,7 @@ type fixture struct {
 }
 
 func newFixture(tb testing.TB, cached, live []runtime.Object) fixture {
-	config := render.DefaultConfig()
+	config := base.DefaultConfig()
 	caches := informers.New(kubefake.NewSimpleClientset(), fake.NewSimpleClientset(cached...), config)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/certs"
 )
 
@@ -21,7 +21,7 @@ type params struct {
 	fx.In
 
 	Config     Config
-	Render     render.Config
+	Render     base.Config
 	Caches     *informers.Caches
 	Kube       kubernetes.Interface
 	Client     clientset.Interface

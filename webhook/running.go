@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // The methods in this file make a view a rules.Running.
@@ -26,8 +28,8 @@ func (v *view) ServingLeader(backend *v1alpha1.KVCacheBackend) (serving *appsv1.
 }
 
 func (v *view) Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod {
-	return slices.DeleteFunc(v.caches.PodsOf(backend.Name, render.ComponentMember), func(pod *corev1.Pod) bool {
-		runs := func(c corev1.ContainerStatus) bool { return c.Name == render.MemberContainer && c.State.Running != nil }
+	return slices.DeleteFunc(v.caches.PodsOf(backend.Name, base.ComponentMember), func(pod *corev1.Pod) bool {
+		runs := func(c corev1.ContainerStatus) bool { return c.Name == memberrender.Container && c.State.Running != nil }
 		return pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.ContainerStatuses, runs)
 	})
 }
@@ -41,7 +43,7 @@ func (v *view) Nodes(group *v1alpha1.MemberGroup) (sets.Set[string], bool) {
 			return nil, false
 		}
 		for i := range page.Items {
-			if render.SelectsNode(group, &page.Items[i]) {
+			if memberrender.SelectsNode(group, &page.Items[i]) {
 				names.Insert(page.Items[i].Name)
 			}
 		}
@@ -54,14 +56,14 @@ func (v *view) Nodes(group *v1alpha1.MemberGroup) (sets.Set[string], bool) {
 // adoptedImage returns the image of a store that a new backend will adopt, if the backend would run it
 // unchanged with that. So an image that was defaulted once stays, as it does through an update.
 func (a *admitter) adoptedImage(backend *v1alpha1.KVCacheBackend) string {
-	live, found := a.caches.Deployments.Get(render.LeaderName(backend.Name))
+	live, found := a.caches.Deployments.Get(base.LeaderName(backend.Name))
 	if !found || backend.Managed() == nil || live.DeletionTimestamp != nil {
 		return ""
 	}
 	candidate := backend.Defaulted()
 	for _, container := range live.Spec.Template.Spec.Containers {
 		candidate.Spec.Image = container.Image
-		if _, unchanged := render.KeepLeader(a.config, candidate, live); unchanged {
+		if _, unchanged := leaderrender.KeepLeader(a.config, candidate, live); unchanged {
 			return container.Image
 		}
 	}

@@ -11,13 +11,13 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
 // admitter has what the webhooks decide by.
 type admitter struct {
-	config render.Config
+	config base.Config
 	caches *informers.Caches
 	client clientset.Interface
 	kube   kubernetes.Interface

@@ -13,25 +13,25 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/renderflags"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/preview"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // offlineCommand reads manifests and prints objects, with no cluster.
 type offlineCommand struct {
 	genericiooptions.IOStreams
 	// convert makes the objects to print. Its warnings are printed even if it fails.
-	convert   func(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error)
+	convert   func(ctx context.Context, config base.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error)
 	writeYAML preview.Writer
 
 	files     []string
 	output    string
 	namespace string
-	config    render.Config
+	config    base.Config
 }
 
 // attach gives a command its flags and its action.
 func (o *offlineCommand) attach(command *cobra.Command) *cobra.Command {
-	o.config = render.DefaultConfig()
+	o.config = base.DefaultConfig()
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error { return o.run(command.Context()) }
 	flags := command.Flags()

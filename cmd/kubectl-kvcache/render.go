@@ -9,7 +9,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/preview"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 func newRenderCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -23,7 +23,7 @@ func newRenderCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	})
 }
 
-func renderChildren(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error) {
+func renderChildren(ctx context.Context, config base.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error) {
 	objects, warnings, err := preview.Admit(ctx, config, namespace, documents)
 	if err != nil {
 		return nil, warnings, err

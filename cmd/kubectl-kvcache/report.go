@@ -13,11 +13,11 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/bugreport"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	cluster, defaults := genericclioptions.NewConfigFlags(true), render.DefaultConfig()
+	cluster, defaults := genericclioptions.NewConfigFlags(true), base.DefaultConfig()
 	var source bugreport.Source
 	var path string
 	command := &cobra.Command{

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestAStoppedMasterIsReplacedAndABusyOneIsNot(t *testing.T) {
@@ -24,7 +24,7 @@ func TestAStoppedMasterIsReplacedAndABusyOneIsNot(t *testing.T) {
 			t.Fatal(err)
 		}
 		standby.awaitMaster()
-		if code := leader.awaitExit(); code != render.SupervisorExitHung || running(pid) {
+		if code := leader.awaitExit(); code != leaderrender.SupervisorExitHung || running(pid) {
 			t.Errorf("the supervisor exited with %d, and its master is in state %q", code, processState(pid))
 		}
 		leader = standby

@@ -24,7 +24,8 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/leasetest"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // These tests need Mooncake's wheel, so the end-to-end suite runs them in a Pod of the store's image.
@@ -186,7 +187,7 @@ func (s *store) addMember() *os.Process {
 		Leader:  &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache},
 		Members: []v1alpha1.MemberGroup{{}},
 	}
-	command := render.MemberDaemonSets(render.DefaultConfig(), backend)[0].Spec.Template.Spec.Containers[0].Command
+	command := memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Spec.Containers[0].Command
 	cmd := exec.Command(command[0], append(command[1:], "--port", "0")...)
 	cmd.Env = []string{
 		"MOONCAKE_MASTER=" + s.service, "MOONCAKE_LOCAL_HOSTNAME=127.0.0.1", "MOONCAKE_TE_META_DATA_SERVER=P2PHANDSHAKE",

@@ -9,7 +9,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // deposed returns a Pod that has led and must go, and its successor. It goes once that successor serves:
@@ -70,7 +70,7 @@ func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) erro
 		if o.silent(pod) {
 			cause = lossUnreachable
 		}
-		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: render.KeepsCache(pod.Labels), deposed: cause}
+		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: leaderrender.KeepsCache(pod.Labels), deposed: cause}
 		h.deposals.Update(o.backend.Name, func(others []loss) []loss { return append(others, ended) })
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {

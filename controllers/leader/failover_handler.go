@@ -13,7 +13,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // failoverHandler gets a new leader serving sooner than the masters would alone.
@@ -44,15 +44,15 @@ func (h *failoverHandler) enqueue(backend string) { h.queue.Add(backend) }
 func (h *failoverHandler) forget(backend string) {
 	h.pastLeaders.Delete(backend)
 	h.deletedLeases.Delete(backend)
-	h.witness.Forget(render.LeaderName(backend))
+	h.witness.Forget(base.LeaderName(backend))
 }
 
 func (h *failoverHandler) notePod(event informers.Event[*corev1.Pod]) {
 	backend := informers.BackendOf(event.Object)
 	if _, found := h.Caches.Backends.Get(backend); found || !event.Deleted {
-		h.witness.SawPod(render.LeaderName(backend), event.Old, event.Object)
+		h.witness.SawPod(base.LeaderName(backend), event.Old, event.Object)
 	} else {
-		h.witness.Forget(render.LeaderName(backend))
+		h.witness.Forget(base.LeaderName(backend))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // mayRestore reports whether a deleted Lease was the backend's, and names the master that leads.
@@ -17,7 +17,7 @@ func (o observation) mayRestore(deleted *coordinationv1.Lease) bool {
 	}
 	o.lease = deleted
 	pod := o.incumbent()
-	return o.ownsLease() && pod != nil && !terminating(pod) && render.ElectionOf(pod.Labels).Mode().Native
+	return o.ownsLease() && pod != nil && !terminating(pod) && leaderrender.ElectionOf(pod.Labels).Mode().Native
 }
 
 // restoreLease puts a deleted Lease back as it was. Its holder would do so within a second, but
@@ -27,7 +27,7 @@ func (h *failoverHandler) restoreLease(ctx context.Context, o observation) error
 	if deleted == nil || !o.mayRestore(deleted) {
 		return nil
 	}
-	lease := render.LeaderLease(h.Config, o.backend)
+	lease := leaderrender.Lease(h.Config, o.backend)
 	lease.Spec = deleted.Spec
 	if _, err := h.Children.Leases.Create(ctx, lease); !apierrors.IsAlreadyExists(err) {
 		return err

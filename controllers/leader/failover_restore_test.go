@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestADeletedLeaseIsRestoredOnlyForTheMasterThatLeads(t *testing.T) {
@@ -28,7 +28,7 @@ func TestADeletedLeaseIsRestoredOnlyForTheMasterThatLeads(t *testing.T) {
 			o.backend.DeletionTimestamp = new(metav1.NewTime(later))
 		}, false},
 		"a supervisor is holding": {func(o *observation, _ *coordinationv1.Lease) {
-			o.pods[0].Labels[render.LabelElection] = string(v1alpha1.ElectionSupervisor)
+			o.pods[0].Labels[leaderrender.LabelElection] = string(v1alpha1.ElectionSupervisor)
 		}, false},
 	} {
 		o := settledObservation()

@@ -12,7 +12,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // The fixture's Pods have IPv6 addresses, which Mooncake writes without brackets. Nothing dials them.
@@ -26,13 +27,13 @@ var (
 
 // settledObservation has Pod a leading and Pod b standing by, as the status records.
 func settledObservation() observation {
-	cfg := render.DefaultConfig()
+	cfg := base.DefaultConfig()
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "dram", UID: "backend"}}
 	backend.Spec.IPFamily = v1alpha1.IPv6
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{Leader: &v1alpha1.Leader{Replicas: new(int32(2))}}
 	backend.Status.Leader = &v1alpha1.LeaderStatus{Pod: "a", Since: new(metav1.NewTime(aElected)), Transitions: 1, Replicas: 2, Standbys: 1}
 
-	o := observation{backend: backend, deployment: render.LeaderDeployment(cfg, backend), lease: render.LeaderLease(cfg, backend)}
+	o := observation{backend: backend, deployment: leaderrender.Deployment(cfg, backend), lease: leaderrender.Lease(cfg, backend)}
 	o.deployment.UID = "deployment"
 	o.sets = []*appsv1.ReplicaSet{{
 		ObjectMeta: controlledBy("set", o.deployment.UID),
@@ -43,7 +44,7 @@ func settledObservation() observation {
 	o.snapshot.Taken, o.snapshot.Tenure = later, store.Tenure{Pod: "a", Began: aElected}
 	for _, name := range []string{"a", "b"} {
 		pod := &corev1.Pod{ObjectMeta: controlledBy(name, "set"), Status: corev1.PodStatus{PodIP: "fd00::" + name}}
-		pod.Labels = map[string]string{render.LabelElection: string(v1alpha1.ElectionKubernetes)}
+		pod.Labels = map[string]string{leaderrender.LabelElection: string(v1alpha1.ElectionKubernetes)}
 		restart(pod, podsStarted)
 		o.pods = append(o.pods, pod)
 		o.snapshot.Masters = append(o.snapshot.Masters, store.Master{UID: pod.UID, Reachable: true, Health: mooncake.Health{LeaderAddress: identityA}})
@@ -59,14 +60,14 @@ func controlledBy(name string, owner types.UID) metav1.ObjectMeta {
 
 func restart(pod *corev1.Pod, at time.Time) {
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: render.LeaderContainer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(at)}},
+		Name: leaderrender.Container, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(at)}},
 	}}
 }
 
 func crash(pod *corev1.Pod, reason, output string) {
 	pod.Status.Conditions = nil
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: render.LeaderContainer, RestartCount: 2,
+		Name: leaderrender.Container, RestartCount: 2,
 		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
 		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: reason, Message: output}},
 	}}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 // handoverOf returns what a Pod that holds the Lease took over. reported is false while it has yet to say.
 func (o observation) handoverOf(pod *corev1.Pod) (_ *v1alpha1.HandoverStatus, reported bool) {
-	if !render.KeepsCache(pod.Labels) {
+	if !leaderrender.KeepsCache(pod.Labels) {
 		return nil, true
 	}
 	var outcome v1alpha1.HandoverStatus
@@ -41,7 +41,7 @@ func (a assessment) handoverReady(available metav1.Condition) metav1.Condition {
 	switch pod := a.find(named(a.tenure.Pod)); {
 	case pod == nil:
 		return status.False(kind, available.Reason, available.Message)
-	case !render.KeepsCache(pod.Labels):
+	case !leaderrender.KeepsCache(pod.Labels):
 		return status.False(kind, v1alpha1.ReasonRollingOut, "Pod "+pod.Name+" runs without KeepCache, so its successor starts with an empty DRAM cache")
 	case a.lease != nil && json.Unmarshal([]byte(a.lease.Annotations[v1alpha1.AnnotationHandoverReady]), &reported) == nil:
 	case last != nil:
@@ -68,7 +68,7 @@ func fate(handover *v1alpha1.HandoverStatus) string {
 
 // expectsNoSuccessor means that a stopping leader would wait in vain for a standby that takes its index.
 func (o observation) expectsNoSuccessor() bool {
-	templateKeeps := o.deployment != nil && render.KeepsCache(o.deployment.Spec.Template.Labels)
+	templateKeeps := o.deployment != nil && leaderrender.KeepsCache(o.deployment.Spec.Template.Labels)
 	keeps := o.backend.Leader().KeepsCache() || templateKeeps
 	return !keeps && o.lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }

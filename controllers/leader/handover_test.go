@@ -7,12 +7,12 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestATenureUnderKeepCacheIsRecordedWithItsReport(t *testing.T) {
 	o := settledObservation()
-	o.pods[1].Labels[render.LabelHandover] = string(v1alpha1.HandoverKeepCache)
+	o.pods[1].Labels[leaderrender.LabelHandover] = string(v1alpha1.HandoverKeepCache)
 	o.win(identityB, later, 2)
 	o.serve(0, false)
 	o.serve(1, true)

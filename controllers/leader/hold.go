@@ -15,23 +15,25 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // holdOf returns what keeps a plan's step from replacing leader Pods now. A leader that has never
 // served, or that cannot, is being repaired. An edit that is undone restarts no leader.
-func (o observation) holdOf(p plan, now time.Time) render.Hold {
+func (o observation) holdOf(p plan, now time.Time) base.Hold {
 	available := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionLeaderAvailable)
 	broken := available == nil || available.Status != metav1.ConditionTrue && !v1alpha1.Transient(available.Reason)
 	if o.deployment == nil || o.recorded().Since == nil || broken || p.state.Deployment.Replicas == 0 {
-		return render.Hold{}
+		return base.Hold{}
 	}
 	serving := o.servingSet()
 	olderSetServes := serving != nil && serving != o.currentSet()
-	undone := olderSetServes && render.SameLeaderTemplate(p.desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	undone := olderSetServes && leaderrender.SameTemplate(p.desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
 	if replacesPods := p.state.Deployment.Outdated && !undone; replacesPods || p.Step == rollout.RetiringLeader {
-		return render.UpdatesHold(o.backend, now)
+		return base.UpdatesHold(o.backend, now)
 	}
-	return render.Hold{}
+	return base.Hold{}
 }
 
 // servingSet returns the ReplicaSet of the leader that the status names, or nil.

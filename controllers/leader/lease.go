@@ -15,7 +15,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // mayCreateLease leaves a deleted Lease for a running master to make again. A blank one would let a standby win beside it.
@@ -59,7 +59,7 @@ func (o observation) tendedLease(rendered *coordinationv1.Lease) *coordinationv1
 }
 
 func (h *workloadHandler) ensureLease(ctx context.Context, o observation) error {
-	rendered := render.LeaderLease(h.Config, o.backend)
+	rendered := leaderrender.Lease(h.Config, o.backend)
 	if o.mayCreateLease() {
 		rendered.Spec.LeaseTransitions = new(o.recorded().Transitions)
 		if _, err := h.Children.Leases.Create(ctx, rendered); !apierrors.IsAlreadyExists(err) {

@@ -21,7 +21,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/network"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Module runs the leader's handlers, and the one for the NetworkPolicies that they wait for.
@@ -30,7 +30,7 @@ var Module = fx.Module("leader", network.Module, fx.Invoke(register))
 type dependencies struct {
 	fx.In
 
-	Config   render.Config
+	Config   base.Config
 	Kube     kubernetes.Interface
 	Caches   *informers.Caches
 	Store    *store.Watcher

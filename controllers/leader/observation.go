@@ -17,7 +17,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // observation is all that is known of one managed backend's leader.
@@ -42,7 +42,7 @@ func (s *shared) cached(backend *v1alpha1.KVCacheBackend) observation {
 		o.deployment = deployment
 	}
 	o.currentSet = sync.OnceValue(o.findCurrentSet)
-	o.pods = slices.DeleteFunc(s.Caches.PodsOf(backend.Name, render.ComponentLeader), election.Finished)
+	o.pods = slices.DeleteFunc(s.Caches.PodsOf(backend.Name, base.ComponentLeader), election.Finished)
 	o.lease, _ = s.Caches.Leases.Get(o.name())
 	o.snapshot, _ = s.Store.SnapshotOf(backend)
 	return o
@@ -57,7 +57,7 @@ func (s *shared) live(ctx context.Context, o observation) (observation, error) {
 	if found && !metav1.IsControlledBy(deployment, o.backend) {
 		return o, &children.ForeignError{Kind: "Deployment", Namespace: deployment.Namespace, Name: deployment.Name}
 	}
-	ours := metav1.ListOptions{LabelSelector: labels.FormatLabels(render.Selector(o.backend.Name, render.ComponentLeader))}
+	ours := metav1.ListOptions{LabelSelector: labels.FormatLabels(base.Selector(o.backend.Name, base.ComponentLeader))}
 	sets, err := s.Kube.AppsV1().ReplicaSets(s.Config.StoreNamespace).List(ctx, ours)
 	if err != nil {
 		return o, fmt.Errorf("listing the leader's ReplicaSets: %w", err)
@@ -72,7 +72,7 @@ func (s *shared) live(ctx context.Context, o observation) (observation, error) {
 	return o, err
 }
 
-func (o observation) name() string { return render.LeaderName(o.backend.Name) }
+func (o observation) name() string { return base.LeaderName(o.backend.Name) }
 
 // recorded returns status.leader as it was last written.
 func (o observation) recorded() v1alpha1.LeaderStatus {

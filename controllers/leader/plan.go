@@ -13,7 +13,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // plan is the rollout's next step, with the state that it rests on and the Deployment that takes it.
@@ -23,18 +24,18 @@ type plan struct {
 	state   rollout.State
 	desired *appsv1.Deployment
 	// hold is active if the step would replace Pods, and may not yet.
-	hold render.Hold
+	hold base.Hold
 }
 
 func (s *shared) plan(o observation) plan {
-	p := plan{state: o.state(), desired: render.LeaderDeployment(s.renderConfig(o), o.backend)}
+	p := plan{state: o.state(), desired: leaderrender.Deployment(s.renderConfig(o), o.backend)}
 	if o.deployment != nil {
-		p.state.Deployment.Outdated = !render.SameLeaderTemplate(o.deployment, p.desired) || s.editedByHand(p)
+		p.state.Deployment.Outdated = !leaderrender.SameTemplate(o.deployment, p.desired) || s.editedByHand(p)
 	}
 	leader := o.backend.Leader()
 	p.Plan = rollout.Decide(rollout.Want{Mode: leader.Election(), Replicas: leader.ReplicaCount()}, p.state)
 	p.desired.Spec.Replicas = new(p.Replicas)
-	p.desired.Spec.Strategy = render.LeaderRollingUpdate(p.MaxUnavailable)
+	p.desired.Spec.Strategy = leaderrender.RollingUpdate(p.MaxUnavailable)
 	if p.Recreate {
 		p.desired.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
@@ -50,12 +51,12 @@ func (s *shared) editedByHand(p plan) bool {
 
 // renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
 // Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
-func (s *shared) renderConfig(o observation) render.Config {
+func (s *shared) renderConfig(o observation) base.Config {
 	if o.deployment == nil {
 		return s.Config
 	}
 	if serving := o.servingSet(); serving != nil && serving != o.currentSet() {
-		if kept, unchanged := render.KeepLeader(s.Config, o.backend, serving); unchanged {
+		if kept, unchanged := leaderrender.KeepLeader(s.Config, o.backend, serving); unchanged {
 			return kept
 		}
 	}
@@ -63,13 +64,13 @@ func (s *shared) renderConfig(o observation) render.Config {
 	if stuck && o.find(func(pod *corev1.Pod) bool { return o.current(pod) && running(pod) }) == nil {
 		return s.Config
 	}
-	return render.KeepSupervisor(s.Config, o.backend, o.deployment)
+	return leaderrender.KeepSupervisor(s.Config, o.backend, o.deployment)
 }
 
 func cannotPullSupervisor(pod *corev1.Pod) bool {
 	problem, _ := diagnose.Pod(pod, nil)
 	return problem.Reason == diagnose.ReasonImagePullFailed && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == render.SupervisorInitContainer && c.State.Waiting != nil
+		return c.Name == leaderrender.SupervisorInitContainer && c.State.Waiting != nil
 	})
 }
 

@@ -11,14 +11,14 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func running(pod *corev1.Pod) bool { return election.Master(pod).State.Running != nil }
 
 func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
-func elected(pod *corev1.Pod) bool { return render.ElectionOf(pod.Labels).Mode().Elected }
+func elected(pod *corev1.Pod) bool { return leaderrender.ElectionOf(pod.Labels).Mode().Elected }
 
 // started returns when a Pod's running master started.
 func started(pod *corev1.Pod) time.Time { return election.Master(pod).State.Running.StartedAt.Time }

@@ -13,11 +13,12 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func assess(o observation) assessment {
-	h := &shared{dependencies: dependencies{Config: render.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
+	h := &shared{dependencies: dependencies{Config: base.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
 	return assessment{observation: o, plan: h.plan(o), tenure: o.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 
@@ -99,11 +100,11 @@ func TestAMastersLastWordsNameTheFieldToSet(t *testing.T) {
 func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
 	o := settledObservation()
 	o.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
-	o.deployment.Annotations = render.LeaderDeployment(render.Config{SupervisorImage: "mistyped"}, o.backend).Annotations
-	h := &shared{dependencies: dependencies{Config: render.Config{SupervisorImage: "corrected"}}}
+	o.deployment.Annotations = leaderrender.Deployment(base.Config{SupervisorImage: "mistyped"}, o.backend).Annotations
+	h := &shared{dependencies: dependencies{Config: base.Config{SupervisorImage: "corrected"}}}
 	for i, want := range []string{"mistyped", "corrected"} {
 		o.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
-			Name: render.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
+			Name: leaderrender.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
 		}}}
 		if got := h.renderConfig(o).SupervisorImage; got != want {
 			t.Errorf("with %d of 2 Pods stuck the supervisor is %s", i+1, got)

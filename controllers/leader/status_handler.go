@@ -13,7 +13,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/network"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Reasons of the handler's Events.
@@ -98,7 +98,7 @@ func (h *statusHandler) missingPolicy(o observation) diagnose.Problem {
 		h.queue.AddAfter(o.backend.Name, policyTimeout)
 		return diagnose.Problem{}
 	}
-	return diagnose.Problem{Reason: v1alpha1.ReasonStarting, Message: "waiting for the quota policy, ConfigMap " + render.PolicyName(o.backend.Name)}
+	return diagnose.Problem{Reason: v1alpha1.ReasonStarting, Message: "waiting for the quota policy, ConfigMap " + base.PolicyName(o.backend.Name)}
 }
 
 // writeStatus returns false, and no error, if the backend has gone.

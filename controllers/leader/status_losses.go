@@ -10,7 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // lossCause says why a master lost its memory. It is the cause label of the losses metric.
@@ -68,7 +68,7 @@ func (a assessment) causeOf(l loss) lossCause {
 	switch {
 	case exit != nil && exit.Reason == "OOMKilled":
 		return lossOOMKilled
-	case exit != nil && exit.ExitCode == render.SupervisorExitHung:
+	case exit != nil && exit.ExitCode == leaderrender.SupervisorExitHung:
 		return lossHung
 	case l.deposed != "" && pod != nil && a.silent(pod):
 		return lossUnreachable

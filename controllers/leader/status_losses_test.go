@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestEachLossOfTheCacheHasItsCause(t *testing.T) {
@@ -17,7 +17,7 @@ func TestEachLossOfTheCacheHasItsCause(t *testing.T) {
 		lossLeaseLost:  func(*observation) {},
 		lossHung: func(o *observation) {
 			crash(o.pods[0], "Error", "")
-			o.pods[0].Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode = render.SupervisorExitHung
+			o.pods[0].Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode = leaderrender.SupervisorExitHung
 		},
 		lossUnreachable: func(o *observation) { o.snapshot.Masters[0].Reachable = false },
 		lossRollout: func(o *observation) {

@@ -7,7 +7,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // tenure is the period in which one master process has served, as status.leader is to show it. The
@@ -53,11 +53,11 @@ func (o observation) tenure() tenure {
 		Replicas:    o.count(func(pod *corev1.Pod) bool { return !terminating(pod) }),
 		Standbys:    o.count(o.isHealthyStandby),
 		// A Deployment that is yet to be made gets the latest.
-		TemplateRevision: render.LatestTemplateRevision,
+		TemplateRevision: base.LatestTemplateRevision,
 	}, handover: o.backend.Status.Handover}
 	if o.deployment != nil {
-		t.TemplateRevision = render.TemplateRevisionOf(o.deployment)
-		t.TemplateBehind = t.TemplateRevision < render.LatestTemplateRevision
+		t.TemplateRevision = base.TemplateRevisionOf(o.deployment)
+		t.TemplateBehind = t.TemplateRevision < base.LatestTemplateRevision
 	}
 	if o.ownsLease() {
 		t.Transitions = max(t.Transitions, election.Transitions(o.lease))

@@ -10,7 +10,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestATenureIsRecordedOnceAndWhenClientsCanReachIt(t *testing.T) {
@@ -70,7 +71,7 @@ func TestAPodIsDeposedOnceItsSuccessorServesOrItMayServeBesideIt(t *testing.T) {
 		"a poll is behind its restart":     {func(o *observation) { warmUp(o); o.pods[0].Status.Conditions = nil; restart(o.pods[0], later) }, false},
 		"its supervisor fences it": {func(o *observation) {
 			warmUp(o)
-			o.pods[0].Labels[render.LabelElection] = string(v1alpha1.ElectionSupervisor)
+			o.pods[0].Labels[leaderrender.LabelElection] = string(v1alpha1.ElectionSupervisor)
 		}, false},
 		"it is still in the Service": {succeed, true},
 		"it lives on as a standby":   {func(o *observation) { succeed(o); o.serve(0, false) }, true},
@@ -90,7 +91,7 @@ func TestTheLeasesCountNeverGoesBack(t *testing.T) {
 		o := settledObservation()
 		o.backend.Status.Leader = &v1alpha1.LeaderStatus{Pod: "a", Since: o.recorded().Since, Transitions: 7}
 		o.win(holder, later, 0)
-		if got := *o.tendedLease(render.LeaderLease(render.DefaultConfig(), o.backend)).Spec.LeaseTransitions; got != want {
+		if got := *o.tendedLease(leaderrender.Lease(base.DefaultConfig(), o.backend)).Spec.LeaseTransitions; got != want {
 			t.Errorf("held by %q, the count becomes %d, not %d", holder, got, want)
 		}
 	}

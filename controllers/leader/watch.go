@@ -12,7 +12,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // listener is one of the package's handlers.
@@ -38,11 +38,11 @@ func (s *shared) watch(failover *failoverHandler, others ...listener) {
 			for _, l := range listeners {
 				l.forget(backend.Name)
 			}
-			s.backendOfLease.Delete(render.LeaderName(backend.Name))
+			s.backendOfLease.Delete(base.LeaderName(backend.Name))
 			s.metrics.forget(backend.Name)
 			return
 		}
-		s.backendOfLease.Set(render.LeaderName(backend.Name), backend.Name)
+		s.backendOfLease.Set(base.LeaderName(backend.Name), backend.Name)
 		s.metrics.start(backend)
 		failover.notePastLeader(backend.Name, backend.Status.Leader)
 		if concernsLeader(event) {

@@ -14,7 +14,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // policyTimeout is how long a new backend waits for the ledger to make its policy before status names the wait.
@@ -42,7 +43,7 @@ func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
 	if !found {
 		return nil
 	}
-	err := h.Children.Adopt(ctx, backend, render.ComponentLeader)
+	err := h.Children.Adopt(ctx, backend, base.ComponentLeader)
 	if err == nil {
 		err = errors.Join(h.ensureWorkload(ctx, h.cached(backend)), h.resumeRecreate(ctx, h.cached(backend)))
 	}
@@ -52,7 +53,7 @@ func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
 
 // ensureWorkload takes the rollout's next step. The caches say only whether there is one to take.
 func (h *workloadHandler) ensureWorkload(ctx context.Context, o observation) error {
-	if err := h.Children.Ensure(ctx, render.LeaderService(h.Config, o.backend)); err != nil {
+	if err := h.Children.Ensure(ctx, leaderrender.Service(h.Config, o.backend)); err != nil {
 		return err
 	}
 	// The admin port has no authentication. The network handler's fault says why the policy is missing.
@@ -161,7 +162,7 @@ func (h *workloadHandler) applyDeployment(ctx context.Context, o observation, p 
 
 // lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
 func (s *shared) lacksPolicy(o observation) bool {
-	return o.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(o.backend, render.PolicyName(o.backend.Name))
+	return o.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(o.backend, base.PolicyName(o.backend.Name))
 }
 
 func (s *shared) justCreated(o observation) bool {
@@ -174,7 +175,7 @@ func (h *workloadHandler) awaitPolicy(ctx context.Context, o observation) error 
 	if h.justCreated(o) {
 		return nil
 	}
-	policy, found, err := h.Children.ConfigMaps.Live(ctx, render.PolicyName(o.backend.Name))
+	policy, found, err := h.Children.ConfigMaps.Live(ctx, base.PolicyName(o.backend.Name))
 	if found && !metav1.IsControlledBy(policy, o.backend) {
 		return &children.ForeignError{Kind: "ConfigMap", Namespace: policy.Namespace, Name: policy.Name}
 	}
@@ -185,10 +186,10 @@ func (h *workloadHandler) grantRBAC(ctx context.Context, o observation) error {
 	if err := h.ensureLease(ctx, o); err != nil {
 		return err
 	}
-	return h.Children.Ensure(ctx, render.LeaderRBAC(h.Config, o.backend)...)
+	return h.Children.Ensure(ctx, leaderrender.RBAC(h.Config, o.backend)...)
 }
 
 // electionChildren returns the children that only an elected leader has.
-func (h *workloadHandler) electionChildren(o observation) []render.Object {
-	return append([]render.Object{render.LeaderLease(h.Config, o.backend)}, render.LeaderRBAC(h.Config, o.backend)...)
+func (h *workloadHandler) electionChildren(o observation) []base.Object {
+	return append([]base.Object{leaderrender.Lease(h.Config, o.backend)}, leaderrender.RBAC(h.Config, o.backend)...)
 }

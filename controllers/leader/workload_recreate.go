@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // annotationFinishedPod names the last Pod for whose sake resumeRecreate touched the Deployment.
@@ -23,7 +23,7 @@ func (h *workloadHandler) resumeRecreate(ctx context.Context, o observation) err
 		return nil
 	}
 	var held *metav1.ObjectMeta
-	for _, pod := range h.Caches.PodsOf(o.backend.Name, render.ComponentLeader) {
+	for _, pod := range h.Caches.PodsOf(o.backend.Name, base.ComponentLeader) {
 		if terminating(pod) && len(pod.Finalizers) > 0 && (held == nil || held.CreationTimestamp.Before(&pod.CreationTimestamp)) {
 			held = &pod.ObjectMeta
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // lostPodTimeout is how long past its grace period an engine holds its Binding. Only a silent node takes longer.
@@ -71,9 +72,9 @@ func (c liveCluster) observeBackend(o *observation) {
 	o.backend, o.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
 	o.store, o.polled = c.Store.SnapshotOf(backend)
 	o.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
-	if policy, ok := c.Caches.ConfigMaps.Get(render.PolicyName(backend.Name)); ok && !o.external() {
+	if policy, ok := c.Caches.ConfigMaps.Get(base.PolicyName(backend.Name)); ok && !o.external() {
 		if o.adopting = children.Adoptable(policy, backend); o.disks || o.adopting {
-			o.policyTenants = render.PolicyTenants(policy)
+			o.policyTenants = leaderrender.PolicyTenants(policy)
 		}
 	}
 	if saved := c.savedRecord(); saved != nil && (backend.Status.LedgerSaved || saved.Store == storeOf(backend)) {
@@ -83,7 +84,7 @@ func (c liveCluster) observeBackend(o *observation) {
 
 func (c liveCluster) relist(ctx context.Context) { c.Store.RefreshQuotas(ctx, c.key.Backend) }
 
-func (c liveCluster) setFinalizer(ctx context.Context, object render.Object, present bool) error {
+func (c liveCluster) setFinalizer(ctx context.Context, object base.Object, present bool) error {
 	api := c.Client.KVCacheV1alpha1()
 	switch typed := object.(type) {
 	case *v1alpha1.KVCachePool:
@@ -103,10 +104,10 @@ func setFinalizer[T informers.Object](ctx context.Context, client status.Patcher
 }
 
 func (c liveCluster) writePolicy(ctx context.Context, backend *v1alpha1.KVCacheBackend, quotas map[string]int64) error {
-	if err := c.Children.Adopt(ctx, backend, render.ComponentPolicy); err != nil {
+	if err := c.Children.Adopt(ctx, backend, base.ComponentPolicy); err != nil {
 		return err
 	}
-	_, err := c.Children.ConfigMaps.Ensure(ctx, render.Policy(c.Config, backend, quotas))
+	_, err := c.Children.ConfigMaps.Ensure(ctx, leaderrender.Policy(c.Config, backend, quotas))
 	if reason := children.Fault(err); reason != "" {
 		c.Events.Event(backend, corev1.EventTypeWarning, reason, err.Error())
 	}

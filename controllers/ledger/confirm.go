@@ -15,7 +15,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // pageSize keeps a live listing from needing much memory.
@@ -37,7 +37,7 @@ func (c liveCluster) confirmLeader(ctx context.Context, backend *v1alpha1.KVCach
 }
 
 func runsAt(pod *corev1.Pod, leader *store.Leader) bool {
-	return pod.UID == leader.UID && !render.PodFinished(pod) && render.HostPort(pod.Status.PodIP, render.AdminPort) == leader.Address
+	return pod.UID == leader.UID && !base.PodFinished(pod) && base.HostPort(pod.Status.PodIP, base.AdminPort) == leader.Address
 }
 
 func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
@@ -51,10 +51,10 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 		return false, nil, nil
 	}
 	disks := backend.HasDiskTier()
-	selector := labels.Set{v1alpha1.LabelBackend: render.BackendLabel(backend.Name)}.String()
+	selector := labels.Set{v1alpha1.LabelBackend: base.BackendLabel(backend.Name)}.String()
 	err = eachPage(ctx, selector, c.Kube.CoreV1().Pods(c.Config.StoreNamespace).List, func(page *corev1.PodList) {
 		for i := range page.Items {
-			disks = disks || render.UsesDisk(&page.Items[i])
+			disks = disks || base.UsesDisk(&page.Items[i])
 		}
 	})
 	if err != nil || disks {
@@ -107,5 +107,5 @@ func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list
 }
 
 func hasDisks(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod) bool {
-	return backend.HasDiskTier() || slices.ContainsFunc(pods, render.UsesDisk)
+	return backend.HasDiskTier() || slices.ContainsFunc(pods, base.UsesDisk)
 }

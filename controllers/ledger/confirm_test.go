@@ -11,15 +11,16 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset/fake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 func TestAPurgeIsRefusedOnWhatOnlyTheAPIServerKnows(t *testing.T) {
-	config := render.DefaultConfig()
+	config := base.DefaultConfig()
 	cached := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "dram", UID: "1"}}
 	cached.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{CapacityPerMember: v1alpha1.Size(1 << 30)}}}
 	memberOf := func(backend *v1alpha1.KVCacheBackend) *corev1.Pod {
-		template := render.MemberDaemonSets(config, backend)[0].Spec.Template
+		template := memberrender.DaemonSets(config, backend)[0].Spec.Template
 		template.Name, template.Namespace = "member", config.StoreNamespace
 		return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 const handlerName = "ledger"
@@ -41,7 +41,7 @@ type dependencies struct {
 	fx.In
 
 	Settings Config `optional:"true"`
-	Config   render.Config
+	Config   base.Config
 	Caches   *informers.Caches
 	Store    *store.Watcher
 	Admin    *mooncake.Client

@@ -19,7 +19,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // reporter is what testing.T and rapid.T have in common.
@@ -266,7 +266,7 @@ func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, s
 	})
 }
 
-func (m *model) setFinalizer(_ context.Context, object render.Object, present bool) error {
+func (m *model) setFinalizer(_ context.Context, object base.Object, present bool) error {
 	var finalizers []string
 	if present {
 		finalizers = []string{v1alpha1.Finalizer}

@@ -20,7 +20,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 const (
@@ -41,7 +41,7 @@ type cluster interface {
 	// confirmPurge reads from the API server itself whether remove_all is safe, and for which tenants it is not.
 	confirmPurge(ctx context.Context, backend *v1alpha1.KVCacheBackend) (safe bool, claimed sets.Set[string], err error)
 
-	setFinalizer(ctx context.Context, object render.Object, present bool) error
+	setFinalizer(ctx context.Context, object base.Object, present bool) error
 	writePolicy(ctx context.Context, backend *v1alpha1.KVCacheBackend, quotas map[string]int64) error
 	writeBackend(ctx context.Context, backend *v1alpha1.KVCacheBackend, status v1alpha1.BackendStatus) error
 	saveRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend, record savedRecord) error
@@ -112,7 +112,7 @@ func (p *pass) requeueAt(at time.Time) {
 // hold puts the finalizer on pools, and on the Bindings that are to get a tenant.
 func (p *pass) hold(ctx context.Context) error {
 	var writes []func() error
-	add := func(object render.Object) {
+	add := func(object base.Object) {
 		if !finalized(object) && !deleting(object) {
 			writes = append(writes, func() error { return p.cluster.setFinalizer(ctx, object, true) })
 		}
@@ -208,7 +208,7 @@ func (p *pass) removeFinalizers(ctx context.Context) error {
 		return err
 	}
 	var writes []func() error
-	drop := func(object render.Object) {
+	drop := func(object base.Object) {
 		writes = append(writes, func() error { return p.cluster.setFinalizer(ctx, object, false) })
 	}
 	used := sets.New[string]()

@@ -18,7 +18,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 const recordKey = "ledger.json"
@@ -42,7 +42,7 @@ type owner string
 
 func ownerOf(binding *v1alpha1.KVCachePoolBinding) owner {
 	domain := binding.Spec.Domain
-	return owner(render.Hash(binding.Namespace+"/"+binding.Name) + "/" + strconv.Itoa(int(domain.BlockSize)) + "/" + domain.DType)
+	return owner(base.Hash(binding.Namespace+"/"+binding.Name) + "/" + strconv.Itoa(int(domain.BlockSize)) + "/" + domain.DType)
 }
 
 func (o owner) domain(tenant string) v1alpha1.Domain {
@@ -67,7 +67,7 @@ type parsedRecord struct {
 
 // savedRecord returns nil if there is none, or none that can be read.
 func (c liveCluster) savedRecord() *savedRecord {
-	stored, found := c.Caches.ConfigMaps.Get(render.LedgerName(c.key.Backend))
+	stored, found := c.Caches.ConfigMaps.Get(base.LedgerName(c.key.Backend))
 	if !found {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (c liveCluster) writeRecord(ctx context.Context, backend *v1alpha1.KVCacheB
 		return err
 	}
 	desired := &corev1.ConfigMap{
-		ObjectMeta: c.Config.Meta(backend, render.LedgerName(backend.Name), render.ComponentLedger),
+		ObjectMeta: c.Config.Meta(backend, base.LedgerName(backend.Name), base.ComponentLedger),
 		Data:       map[string]string{recordKey: string(text)},
 	}
 	desired.OwnerReferences = nil

@@ -11,7 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func populated(t reporter, bindings int, options ...option) *model {
@@ -104,7 +105,7 @@ func TestTheFullestLedgerFitsItsConfigMapAndStatus(t *testing.T) {
 	plan := decide(o, nil)
 	expect(t, "tenants", len(plan.quotas), 4*v1alpha1.MaxBindingsPerBackend)
 
-	if size := len(render.Policy(render.DefaultConfig(), m.backend, plan.quotas).Data[render.PolicyKey]); size > corev1.MaxSecretSize {
+	if size := len(leaderrender.Policy(base.DefaultConfig(), m.backend, plan.quotas).Data[base.PolicyKey]); size > corev1.MaxSecretSize {
 		t.Errorf("the policy has %d bytes", size)
 	}
 	// etcd takes 1.5 MiB, and the rest of a backend needs room too.

@@ -9,13 +9,13 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/finalizer"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // leavesStoreRunning reports whether a backend is being deleted with --cascade=orphan.
 func (h *handler) leavesStoreRunning(backend *v1alpha1.KVCacheBackend) bool {
 	_, seen := h.orphaning.Load(backend.UID)
-	deployment, found := h.Caches.Deployments.Get(render.LeaderName(backend.Name))
+	deployment, found := h.Caches.Deployments.Get(base.LeaderName(backend.Name))
 	alreadyOrphaned := found && children.Adoptable(deployment, backend)
 	return seen || alreadyOrphaned || slices.Contains(backend.Finalizers, metav1.FinalizerOrphanDependents)
 }

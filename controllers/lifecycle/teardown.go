@@ -14,7 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/finalizer"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // lostPodTimeout is how long past its grace period a Pod is waited for. Only a silent node takes longer.
@@ -59,16 +59,16 @@ func (h *handler) tearDown(ctx context.Context, backend *v1alpha1.KVCacheBackend
 }
 
 // takeApart goes as far as it can, and returns the component whose Pods it then waits for.
-func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBackend) (stopping render.Component, _ error) {
+func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBackend) (stopping base.Component, _ error) {
 	if err := h.dismissLeader(ctx, backend); err != nil {
 		return "", err
 	}
 	for _, stage := range []struct {
-		component render.Component
+		component base.Component
 		prune     pruner
 	}{
-		{render.ComponentMember, h.Children.DaemonSets.Prune},
-		{render.ComponentLeader, h.Children.Deployments.Prune},
+		{base.ComponentMember, h.Children.DaemonSets.Prune},
+		{base.ComponentLeader, h.Children.Deployments.Prune},
 	} {
 		if err := stage.prune(ctx, backend, everything); err != nil {
 			return "", err
@@ -82,7 +82,7 @@ func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBacken
 
 // dismissLeader keeps a leader that hands its index over from waiting for a successor.
 func (h *handler) dismissLeader(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	lease, found := h.Caches.Leases.Get(render.LeaderName(backend.Name))
+	lease, found := h.Caches.Leases.Get(base.LeaderName(backend.Name))
 	if !found || !metav1.IsControlledBy(lease, backend) ||
 		lease.Annotations[v1alpha1.AnnotationHandoverReady] == "" || lease.Annotations[v1alpha1.AnnotationNoSuccessor] != "" {
 		return nil
@@ -97,7 +97,7 @@ type pruner func(context.Context, *v1alpha1.KVCacheBackend, func(metav1.Object) 
 
 func everything(metav1.Object) bool { return true }
 
-func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component render.Component) bool {
+func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component base.Component) bool {
 	running := false
 	for _, pod := range h.Caches.PodsOf(backend.Name, component) {
 		if pod.DeletionTimestamp == nil {
@@ -145,12 +145,12 @@ func (h *handler) warnOfAbandoned(backend *v1alpha1.KVCacheBackend) {
 }
 
 func isCleaner(child metav1.Object) bool {
-	return child.GetLabels()[v1alpha1.LabelComponent] == string(render.ComponentCleaner)
+	return child.GetLabels()[v1alpha1.LabelComponent] == string(base.ComponentCleaner)
 }
 
 // removeLedgerRecord removes the one child that has no owner.
 func (h *handler) removeLedgerRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	record, found, err := h.Children.ConfigMaps.Live(ctx, render.LedgerName(backend.Name))
+	record, found, err := h.Children.ConfigMaps.Live(ctx, base.LedgerName(backend.Name))
 	if !found || !children.Adoptable(record, backend) {
 		return err
 	}
@@ -163,7 +163,7 @@ func (h *handler) removeRemadeLease(ctx context.Context, backend *v1alpha1.KVCac
 	if backend.Managed() == nil {
 		return nil
 	}
-	lease, found, err := h.Children.Leases.Live(ctx, render.LeaderName(backend.Name))
+	lease, found, err := h.Children.Leases.Live(ctx, base.LeaderName(backend.Name))
 	if !found || len(lease.OwnerReferences) > 0 || lease.CreationTimestamp.Before(backend.DeletionTimestamp) {
 		return err
 	}

@@ -13,18 +13,19 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // revisionsInUse collects what the DaemonSets were rendered as, and the Pods that are not on their way out.
-func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[render.Revision]bool {
-	inUse := map[render.Revision]bool{}
+func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[memberrender.Revision]bool {
+	inUse := map[memberrender.Revision]bool{}
 	for _, set := range sets {
-		inUse[render.RevisionOf(set.Spec.Template.Annotations)] = true
+		inUse[memberrender.RevisionOf(set.Spec.Template.Annotations)] = true
 	}
 	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil {
-			inUse[render.RevisionOf(pod.Annotations)] = true
+			inUse[memberrender.RevisionOf(pod.Annotations)] = true
 		}
 	}
 	return inUse
@@ -36,14 +37,14 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 		return nil
 	}
 	sets = slices.DeleteFunc(slices.Clone(sets), func(set *appsv1.DaemonSet) bool { return onHold[set.Name] != nil })
-	if err := h.Children.Adopt(ctx, backend, render.ComponentMember); err != nil {
+	if err := h.Children.Adopt(ctx, backend, base.ComponentMember); err != nil {
 		return err
 	}
-	if err := h.Children.Ensure(ctx, render.MemberAccount(h.Config, backend)); err != nil {
+	if err := h.Children.Ensure(ctx, memberrender.Account(h.Config, backend)); err != nil {
 		return err
 	}
-	if render.MembersReadLease(backend) {
-		if err := h.Children.Ensure(ctx, render.MemberRBAC(h.Config, backend)...); err != nil {
+	if memberrender.ReadsLease(backend) {
+		if err := h.Children.Ensure(ctx, memberrender.RBAC(h.Config, backend)...); err != nil {
 			return err
 		}
 	}
@@ -80,17 +81,17 @@ func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheB
 
 // withdrawLeaseRight waits for the last member that reads the Lease, which is the last with a token.
 func (h *handler) withdrawLeaseRight(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	if render.MembersReadLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, render.ComponentMember), hasToken) {
+	if memberrender.ReadsLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, base.ComponentMember), hasToken) {
 		return nil
 	}
-	return h.Children.Remove(ctx, backend, render.MemberRBAC(h.Config, backend)...)
+	return h.Children.Remove(ctx, backend, memberrender.RBAC(h.Config, backend)...)
 }
 
 func hasToken(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }
 
 // livePods reads a backend's Pods from the API server, to confirm a step that cannot be undone.
 func (h *handler) livePods(ctx context.Context, backend string) ([]*corev1.Pod, error) {
-	selector := v1alpha1.LabelBackend + "=" + render.BackendLabel(backend)
+	selector := v1alpha1.LabelBackend + "=" + base.BackendLabel(backend)
 	list, err := h.Kube.CoreV1().Pods(h.Config.StoreNamespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, err

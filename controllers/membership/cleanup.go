@@ -15,7 +15,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/finalizer"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 const (
@@ -77,7 +78,7 @@ func (h *handler) cleanDisks(ctx context.Context, cached *v1alpha1.KVCacheBacken
 }
 
 func (h *handler) startCleaner(ctx context.Context, backend *v1alpha1.KVCacheBackend, s site) (outcome, error) {
-	_, err := h.Children.Pods.Create(ctx, render.DiskCleaner(h.Config, backend, s.group, s.node.Name))
+	_, err := h.Children.Pods.Create(ctx, memberrender.Cleaner(h.Config, backend, s.group, s.node.Name))
 	nameStaysTaken := apierrors.IsAlreadyExists(err) && h.Clock.Since(teardownBegan(backend)) > cleanerStartTimeout
 	if children.Fault(err) != "" || nameStaysTaken {
 		return outcome{step: stepGiveUp, why: err.Error()}, nil
@@ -122,7 +123,7 @@ func (h *handler) cleanupSites(ctx context.Context, backend *v1alpha1.KVCacheBac
 		if !cleansDisk(group) {
 			continue
 		}
-		_, hasSet, err := h.Children.DaemonSets.Live(ctx, render.MemberName(backend.Name, group.Name))
+		_, hasSet, err := h.Children.DaemonSets.Live(ctx, base.MemberName(backend.Name, group.Name))
 		if err != nil {
 			return nil, err
 		}

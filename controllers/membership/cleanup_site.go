@@ -8,14 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
-
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 const (
@@ -55,7 +55,7 @@ func sitesOf(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, sele
 	for _, pod := range pods {
 		if metav1.IsControlledBy(pod, backend) {
 			cleaners[pod.Name] = pod
-		} else if pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentMember) {
+		} else if pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentMember) {
 			members[pod.Spec.NodeName] = pod
 		}
 	}
@@ -65,8 +65,8 @@ func sitesOf(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, sele
 	var sites []site
 	for i := range selected {
 		node := &selected[i]
-		if listed[node.Name] || render.SelectsNode(group, node) && tolerates(group, node) {
-			cleaner := cleaners[render.DiskCleanerName(backend.Name, group.Name, node.Name)]
+		if listed[node.Name] || memberrender.SelectsNode(group, node) && tolerates(group, node) {
+			cleaner := cleaners[memberrender.CleanerName(backend.Name, group.Name, node.Name)]
 			sites = append(sites, site{group: group, node: node, member: members[node.Name], cleaner: cleaner})
 		}
 	}
@@ -126,7 +126,7 @@ func downSince(node *corev1.Node) (time.Time, bool) {
 }
 
 func cleanerFailure(pod *corev1.Pod) string {
-	if exit := objects.ContainerStatus(pod.Status.ContainerStatuses, string(render.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
+	if exit := objects.ContainerStatus(pod.Status.ContainerStatuses, string(base.ComponentCleaner)).State.Terminated; exit != nil && exit.Message != "" {
 		output := strings.TrimSpace(exit.Message)
 		return output[strings.LastIndexByte(output, '\n')+1:]
 	}

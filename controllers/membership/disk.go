@@ -10,7 +10,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // Faults of a disk tier, and the reasons of TierWasEmpty.
@@ -32,11 +32,11 @@ func diskFault(m *member, general diagnose.Problem) (diagnose.Problem, bool) {
 		return diagnose.Problem{}, false
 	}
 	directory := fmt.Sprintf("directory %q%s", disk.Path, onNode(m.pod))
-	if general.Reason == diagnose.ReasonMountFailed && strings.Contains(general.Message, `volume "`+render.DiskVolume+`"`) {
+	if general.Reason == diagnose.ReasonMountFailed && strings.Contains(general.Message, `volume "`+memberrender.DiskVolume+`"`) {
 		return diagnose.Problem{Reason: reasonDiskMissing, Message: fmt.Sprintf(
 			"%s is missing; create it, writable by the member's user. %s", directory, general.Message)}, true
 	}
-	if check := m.diskCheck(); strings.HasPrefix(check, render.DiskUnwritable) {
+	if check := m.diskCheck(); strings.HasPrefix(check, memberrender.DiskUnwritable) {
 		return diagnose.Problem{Reason: reasonDiskUnwritable, Message: fmt.Sprintf(
 			"%s is %s; chown it to that user, or set the group's securityContext.runAsUser to its owner", directory, check)}, true
 	}
@@ -54,7 +54,7 @@ func unknownTenantRemedy(m *member) string {
 
 // diskCheck returns what the member's init container last said of its directory, or "".
 func (m *member) diskCheck() string {
-	check := objects.ContainerStatus(m.pod.Status.InitContainerStatuses, render.DiskCheckContainer)
+	check := objects.ContainerStatus(m.pod.Status.InitContainerStatuses, memberrender.DiskCheckContainer)
 	if exit := objects.LastExit(check); exit != nil {
 		return strings.TrimSpace(exit.Message)
 	}
@@ -73,17 +73,17 @@ func (a *assessment) tierWasEmpty() metav1.Condition {
 			continue
 		}
 		for _, m := range g.members {
-			if m.diskCheck() == render.DiskHasContent {
+			if m.diskCheck() == memberrender.DiskHasContent {
 				return status.False(kind, reasonOldContent, fmt.Sprintf(
 					"directory %q%s had content when the disk tier first started, and any keys in it are served again; if that is not wanted, delete the backend, empty the directory and create the backend anew",
 					g.spec.Disk().Path, onNode(m.pod)))
 			}
 		}
-		empty := g.count(func(m *member) bool { return m.diskCheck() == render.DiskEmpty })
+		empty := g.count(func(m *member) bool { return m.diskCheck() == memberrender.DiskEmpty })
 		// A member that cannot start gives no answer, and waiting for it would let restarts of the others give a wrong one.
 		stuck := g.count(func(m *member) bool {
 			_, faulty := a.memberFault(m)
-			return faulty && m.diskCheck() != render.DiskEmpty
+			return faulty && m.diskCheck() != memberrender.DiskEmpty
 		})
 		checked += empty
 		pending = pending || !g.observed() || empty+stuck < g.desired()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 const failedStart = `E1225 07:22:15.774178  8473 client_buffer_allocation.cpp:63] Total size must be at least 16777216
@@ -26,7 +26,7 @@ func diskScene(size int) *scene {
 
 func (s *scene) checkDisk(name, message string) {
 	s.pod(name).Status.InitContainerStatuses = []corev1.ContainerStatus{{
-		Name: render.DiskCheckContainer, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: message}},
+		Name: memberrender.DiskCheckContainer, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: message}},
 	}}
 }
 
@@ -99,15 +99,15 @@ func TestMembersMountedNamesTheFault(t *testing.T) {
 func TestTierWasEmptyGivesOneVerdict(t *testing.T) {
 	const kind = v1alpha1.ConditionTierWasEmpty
 	s := diskScene(2)
-	s.checkDisk("m-0", render.DiskEmpty)
+	s.checkDisk("m-0", memberrender.DiskEmpty)
 	s.expect(t, kind, "Unknown/Starting")
-	s.checkDisk("m-1", render.DiskEmpty)
+	s.checkDisk("m-1", memberrender.DiskEmpty)
 	s.expect(t, kind, "True/Empty")
-	s.checkDisk("m-1", render.DiskHasContent)
+	s.checkDisk("m-1", memberrender.DiskHasContent)
 	s.expect(t, kind, "True/Empty")
 
 	s = diskScene(2)
-	s.checkDisk("m-1", render.DiskHasContent)
+	s.checkDisk("m-1", memberrender.DiskHasContent)
 	s.expect(t, kind, "False/OldContent", "node-m-1")
 	s.remove("m-1")
 	s.expect(t, kind, "False/OldContent", "node-m-1")

@@ -27,7 +27,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // Module runs the handler.
@@ -36,7 +37,7 @@ var Module = fx.Module("membership", fx.Invoke(register))
 type dependencies struct {
 	fx.In
 
-	Config   render.Config
+	Config   base.Config
 	Caches   *informers.Caches
 	Store    *store.Watcher
 	Children *children.Children
@@ -107,8 +108,8 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		return err
 	}
 	pods, live := h.Caches.Pods.OfBackend(name), h.Caches.DaemonSets.OfBackend(name)
-	sets := render.KeepMemberDaemonSets(h.Config, backend, revisionsInUse(staying(backend, live, pods)))
-	hold := render.UpdatesHold(backend, h.Clock.Now())
+	sets := memberrender.KeepDaemonSets(h.Config, backend, revisionsInUse(staying(backend, live, pods)))
+	hold := base.UpdatesHold(backend, h.Clock.Now())
 	var held map[string]*appsv1.DaemonSet
 	if hold.Active() {
 		held = heldSets(backend, sets, live, pods)
@@ -131,7 +132,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		sets: h.Caches.DaemonSets.OfBackend(name), pods: pods,
 		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
 	}
-	if account, ok := h.Caches.ServiceAccounts.Get(render.MemberAccountName(name)); ok {
+	if account, ok := h.Caches.ServiceAccounts.Get(base.MemberAccountName(name)); ok {
 		o.accountSince = account.CreationTimestamp.Time
 	}
 	assessment := assess(o)

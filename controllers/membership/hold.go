@@ -13,6 +13,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // heldSets returns, by name, the DaemonSets that stay as they are while updates are held: those whose
@@ -21,10 +22,10 @@ import (
 func heldSets(backend *v1alpha1.KVCacheBackend, rendered, live []*appsv1.DaemonSet, pods []*corev1.Pod) map[string]*appsv1.DaemonSet {
 	held := map[string]*appsv1.DaemonSet{}
 	for _, set := range live {
-		ready := map[render.Revision]bool{}
+		ready := map[memberrender.Revision]bool{}
 		for _, pod := range pods {
 			if metav1.IsControlledBy(pod, set) && (&member{pod: pod, container: memberContainer(pod)}).ready() {
-				ready[render.RevisionOf(pod.Annotations)] = true
+				ready[memberrender.RevisionOf(pod.Annotations)] = true
 			}
 		}
 		i := slices.IndexFunc(rendered, func(wanted *appsv1.DaemonSet) bool { return wanted.Name == set.Name })
@@ -35,15 +36,15 @@ func heldSets(backend *v1alpha1.KVCacheBackend, rendered, live []*appsv1.DaemonS
 	return held
 }
 
-func disturbs(wanted, live *appsv1.DaemonSet, ready map[render.Revision]bool) bool {
-	revision := render.RevisionOf(wanted.Spec.Template.Annotations)
-	restarts := revision != render.RevisionOf(live.Spec.Template.Annotations) && !ready[revision]
+func disturbs(wanted, live *appsv1.DaemonSet, ready map[memberrender.Revision]bool) bool {
+	revision := memberrender.RevisionOf(wanted.Spec.Template.Annotations)
+	restarts := revision != memberrender.RevisionOf(live.Spec.Template.Annotations) && !ready[revision]
 	return restarts || mayDeselect(&wanted.Spec.Template.Spec, &live.Spec.Template.Spec)
 }
 
 // mayDeselect reports whether a new template could rule out a node that the live one allows.
 func mayDeselect(wanted, live *corev1.PodSpec) bool {
-	if required := render.RequiredNodes(wanted.Affinity); required != nil && !equality.Semantic.DeepEqual(required, render.RequiredNodes(live.Affinity)) {
+	if required := memberrender.RequiredNodes(wanted.Affinity); required != nil && !equality.Semantic.DeepEqual(required, memberrender.RequiredNodes(live.Affinity)) {
 		return true
 	}
 	return !labels.SelectorFromSet(wanted.NodeSelector).Matches(labels.Set(live.NodeSelector))

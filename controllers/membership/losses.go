@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 const eventMemberLost = "MemberLost"
@@ -64,7 +64,7 @@ func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
 			if mounted.pod == "" {
 				mounted = mountedSegment{name: m.pod.Name + onNode(m.pod), pod: m.pod.UID, restarts: m.container.RestartCount}
 			}
-			mounted.outdated = render.RevisionOf(m.pod.Annotations) != m.group.revision
+			mounted.outdated = memberrender.RevisionOf(m.pod.Annotations) != m.group.revision
 		} else if !known {
 			mounted.name = segment.Name
 		}

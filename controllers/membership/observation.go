@@ -14,7 +14,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // mountTimeout is how long a ready member may be missing from a serving leader's listing.
@@ -28,7 +29,7 @@ type observation struct {
 	rendered  []*appsv1.DaemonSet
 	ensureErr error
 	// held has the DaemonSets that the hold keeps as they are. Each stands in rendered for what the spec asks.
-	hold render.Hold
+	hold base.Hold
 	held map[string]*appsv1.DaemonSet
 
 	// accountSince is when the members' present ServiceAccount was made.
@@ -53,7 +54,7 @@ type assessment struct {
 
 type group struct {
 	spec     *v1alpha1.MemberGroup
-	revision render.Revision
+	revision memberrender.Revision
 	// set is nil while the backend has no DaemonSet for the group.
 	set     *appsv1.DaemonSet
 	members []*member
@@ -75,7 +76,7 @@ func assess(o observation) *assessment {
 	a := &assessment{observation: o}
 	bySet := map[types.UID]*group{}
 	for i, rendered := range o.rendered {
-		g := &group{spec: &o.backend.Groups()[i], revision: render.RevisionOf(rendered.Spec.Template.Annotations)}
+		g := &group{spec: &o.backend.Groups()[i], revision: memberrender.RevisionOf(rendered.Spec.Template.Annotations)}
 		for _, set := range o.sets {
 			if set.Name == rendered.Name && metav1.IsControlledBy(set, o.backend) {
 				g.set, bySet[set.UID] = set, g
@@ -138,7 +139,7 @@ func (a *assessment) stranded(m *member) bool {
 // observed reports whether the DaemonSet controller has seen the group's current template and nodes.
 func (g *group) observed() bool {
 	return g.set != nil && g.set.Status.ObservedGeneration >= g.set.Generation &&
-		render.RevisionOf(g.set.Spec.Template.Annotations) == g.revision
+		memberrender.RevisionOf(g.set.Spec.Template.Annotations) == g.revision
 }
 
 func (g *group) desired() int {
@@ -178,13 +179,13 @@ func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
 // outdated reports whether the member is due for a restart. That takes in one with a dead token,
 // which serves but could not find the next leader.
 func (m *member) outdated() bool {
-	return !m.leaving() && (m.lostToken || m.requested || render.RevisionOf(m.pod.Annotations) != m.group.revision)
+	return !m.leaving() && (m.lostToken || m.requested || memberrender.RevisionOf(m.pod.Annotations) != m.group.revision)
 }
 
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }
 
 func memberContainer(pod *corev1.Pod) corev1.ContainerStatus {
-	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.MemberContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, memberrender.Container)
 }
 
 func later(a, b time.Time) time.Time {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Reasons of MembersMounted and MembersUpdated, beside the faults.
@@ -45,9 +45,9 @@ func (a *assessment) unlisted() bool {
 func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 	var groups []v1alpha1.GroupStatus
 	for i, g := range a.groups {
-		revision := render.TemplateRevisionOf(a.rendered[i])
+		revision := base.TemplateRevisionOf(a.rendered[i])
 		counts := v1alpha1.GroupStatus{
-			TemplateRevision: revision, TemplateBehind: revision < render.LatestTemplateRevision,
+			TemplateRevision: revision, TemplateBehind: revision < base.LatestTemplateRevision,
 			Name: g.spec.Name, Desired: int32(g.desired()),
 			Mounted: int32(g.count((*member).mounted)), Updated: int32(g.count((*member).updated)),
 		}

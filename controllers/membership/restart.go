@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 const (
@@ -69,7 +69,7 @@ func restartMessage(m *member) string {
 	cause := "its ServiceAccount was replaced, which voids its token"
 	if m.requested {
 		cause = "kubectl rollout restart asked for it"
-	} else if changes := m.group.revision.Changes(render.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
+	} else if changes := m.group.revision.Changes(memberrender.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
 		cause = fmt.Sprintf("the %s of group %s changed", strings.Join(changes, " and "), m.group.spec.Name)
 	}
 	loss := "it had no memory mounted"

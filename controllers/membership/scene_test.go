@@ -18,7 +18,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 var (
@@ -62,7 +63,7 @@ func settledScene(size int, groups ...v1alpha1.MemberGroup) *scene {
 
 // apply renders the spec and has the DaemonSet controller observe it.
 func (s *scene) apply(desired int) {
-	s.rendered, s.sets = render.MemberDaemonSets(render.DefaultConfig(), s.backend), nil
+	s.rendered, s.sets = memberrender.DaemonSets(base.DefaultConfig(), s.backend), nil
 	for _, rendered := range s.rendered {
 		set := rendered.DeepCopy()
 		set.UID, set.Status.DesiredNumberScheduled = types.UID(set.Name), int32(desired)
@@ -90,7 +91,7 @@ func (s *scene) addPod(set *appsv1.DaemonSet, name string) *corev1.Pod {
 	pod.Status.PodIP = fmt.Sprintf("127.1.%d.%d", s.made/250, s.made%250)
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: render.MemberContainer, Ready: true,
+		Name: memberrender.Container, Ready: true,
 		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Time{Time: longAgo}}},
 	}}
 	s.pods = append(s.pods, pod)
@@ -102,7 +103,7 @@ func (s *scene) pod(name string) *corev1.Pod {
 }
 
 func (s *scene) mount(name string) {
-	s.list(render.HostPort(s.pod(name).Status.PodIP, 12300), 1<<30)
+	s.list(base.HostPort(s.pod(name).Status.PodIP, 12300), 1<<30)
 }
 
 func (s *scene) list(name string, size int64) {
@@ -124,7 +125,7 @@ func (s *scene) stop(name string) *corev1.ContainerStatus {
 	s.unmount(name)
 	status := &s.pod(name).Status
 	status.Conditions = nil
-	status.ContainerStatuses[0] = corev1.ContainerStatus{Name: render.MemberContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}}
+	status.ContainerStatuses[0] = corev1.ContainerStatus{Name: memberrender.Container, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}}
 	return &status.ContainerStatuses[0]
 }
 

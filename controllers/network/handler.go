@@ -15,7 +15,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/network"
 )
 
 // Module runs the handler, and provides its Faults.
@@ -27,7 +28,7 @@ type Faults struct{ perbackend.Faults }
 type dependencies struct {
 	fx.In
 
-	Config   render.Config
+	Config   base.Config
 	Caches   *informers.Caches
 	Children *children.Children
 	Faults   *Faults
@@ -81,7 +82,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if !found {
 		return nil
 	}
-	err := h.Children.Adopt(ctx, backend, render.ComponentNetwork)
+	err := h.Children.Adopt(ctx, backend, base.ComponentNetwork)
 	if err == nil {
 		err = h.ensurePolicies(ctx, backend)
 	}
@@ -102,7 +103,7 @@ func (h *handler) ensurePolicies(ctx context.Context, backend *v1alpha1.KVCacheB
 	}
 	rendered := sets.New[string]()
 	var errs []error
-	for _, policy := range render.NetworkPolicies(h.Config, backend, bound) {
+	for _, policy := range network.Policies(h.Config, backend, bound) {
 		_, err := h.Children.NetworkPolicies.Ensure(ctx, policy)
 		errs = append(errs, err)
 		rendered.Insert(policy.Name)

@@ -11,7 +11,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Module provides the Watcher. It needs mooncake.Module.
@@ -24,9 +24,9 @@ func NewWatcher(caches *informers.Caches, duties *duties.Duties, client *mooncak
 		if !ok {
 			return target{}, false
 		}
-		lease, _ := caches.Leases.Get(render.LeaderName(name))
+		lease, _ := caches.Leases.Get(base.LeaderName(name))
 		owned := func(pod *corev1.Pod) bool { return caches.OwnsLeaderPod(backend, pod) }
-		return targetOf(backend, caches.PodsOf(name, render.ComponentLeader), lease, owned), true
+		return targetOf(backend, caches.PodsOf(name, base.ComponentLeader), lease, owned), true
 	})
 	caches.Backends.Watch(w.onBackend)
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {

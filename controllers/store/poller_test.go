@@ -11,7 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func TestAnOlderPollDoesNotUndoARefresh(t *testing.T) {
@@ -78,7 +78,7 @@ func TestEachSignOfLostMemoryStartsATerm(t *testing.T) {
 func TestOnlyRunningMastersAreDialled(t *testing.T) {
 	pod := func(ip string, phase corev1.PodPhase, state corev1.ContainerState) *corev1.Pod {
 		return &corev1.Pod{Status: corev1.PodStatus{
-			PodIP: ip, Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: render.LeaderContainer, State: state}},
+			PodIP: ip, Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: leaderrender.Container, State: state}},
 		}}
 	}
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}

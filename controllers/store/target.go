@@ -13,7 +13,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // target is where a backend's masters can be found.
@@ -75,7 +76,7 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 	}
 	t.recorded, t.pods = ptr.Deref(backend.Status.Leader, v1alpha1.LeaderStatus{}), make(map[string]leaderPod, len(pods))
 	for _, pod := range pods {
-		known := leaderPod{podState: stateOf(pod), started: startOf(pod), elected: render.ElectionOf(pod.Labels).Mode().Elected}
+		known := leaderPod{podState: stateOf(pod), started: startOf(pod), elected: leaderrender.ElectionOf(pod.Labels).Mode().Elected}
 		if !known.running {
 			continue
 		}
@@ -88,7 +89,7 @@ func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coord
 }
 
 func masterOf(pod *corev1.Pod) corev1.ContainerStatus {
-	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, leaderrender.Container)
 }
 
 func startOf(pod *corev1.Pod) time.Time {
@@ -97,10 +98,10 @@ func startOf(pod *corev1.Pod) time.Time {
 
 // candidateOf leaves out a Pod whose container has ended: its address may already be another Pod's.
 func candidateOf(pod *corev1.Pod) (candidate, bool) {
-	if pod.Status.PodIP == "" || render.PodFinished(pod) {
+	if pod.Status.PodIP == "" || base.PodFinished(pod) {
 		return candidate{}, false
 	}
 	container := masterOf(pod)
-	master := candidate{pod: pod.Name, uid: pod.UID, address: render.HostPort(pod.Status.PodIP, render.AdminPort), restarts: container.RestartCount}
+	master := candidate{pod: pod.Name, uid: pod.UID, address: base.HostPort(pod.Status.PodIP, base.AdminPort), restarts: container.RestartCount}
 	return master, container.State.Terminated == nil && container.State.Waiting == nil
 }

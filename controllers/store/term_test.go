@@ -11,7 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 var (
@@ -47,7 +47,7 @@ func says(serving bool) Master {
 
 func (s *scene) start(pod int, at time.Time, restarts int32) {
 	s.pods[pod].Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: render.LeaderContainer, RestartCount: restarts,
+		Name: leaderrender.Container, RestartCount: restarts,
 		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(at)}},
 	}}
 }
@@ -132,7 +132,7 @@ func TestACountThatTheOperatorRaisesEndsNoTerm(t *testing.T) {
 func TestALeaseEndsNoTermOfAnUnelectedMaster(t *testing.T) {
 	s, seen := newScene(), new(terms)
 	s.pods, s.lease = s.pods[:1], nil
-	s.pods[0].Labels = map[string]string{render.LabelElection: string(v1alpha1.ElectionNone)}
+	s.pods[0].Labels = map[string]string{leaderrender.LabelElection: string(v1alpha1.ElectionNone)}
 	before := s.poll(seen)
 	s.lease = &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{LeaseTransitions: new(int32(2))}}
 	if after := s.poll(seen); after != before || after.Pod != "a" {

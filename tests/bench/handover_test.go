@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/tests/bench/figures"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
@@ -62,7 +62,7 @@ func TestHandoverScale(t *testing.T) {
 		sender := followLog(t, env, series.WaitSettled(t))
 		outageTrial(t, func() { env.DeletePod(t, series.leader) }, series)
 		write := sender().between(t, "Fencing the master", "has written its last snapshot")
-		restore := logLines(strings.Split(env.Kubectl(t, "logs", "-n", harness.StoreNamespace, backend.WaitServing(t).Name, "-c", render.LeaderContainer), "\n")).
+		restore := logLines(strings.Split(env.Kubectl(t, "logs", "-n", harness.StoreNamespace, backend.WaitServing(t).Name, "-c", leaderrender.Container), "\n")).
 			between(t, "Restoring the snapshot", "Kept the cache")
 		t.Logf("the master wrote for %s and restored for %s", write, restore)
 		ratios = append(ratios, series.gaps[len(series.gaps)-1]/(write+restore).Seconds())
@@ -92,7 +92,7 @@ type logLines []string
 
 // followLog returns a function that waits for the end of a leader's log, which goes with its Pod.
 func followLog(t *testing.T, env *harness.Env, pod corev1.Pod) func() logLines {
-	stream, err := env.Kube.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: render.LeaderContainer, Follow: true}).Stream(t.Context())
+	stream, err := env.Kube.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: leaderrender.Container, Follow: true}).Stream(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

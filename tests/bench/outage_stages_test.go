@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/bench/figures"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
@@ -26,14 +26,14 @@ var reachableScript string
 func TestOutageStages(t *testing.T) {
 	env := harness.Connect(t)
 	w := env.NewBackend(t, "stages", harness.Election(v1alpha1.ElectionSupervisor, 2), harness.LeaderOn(env.StableNode)).StartWorkload(t)
-	service := render.LeaderName(w.Name) + "." + harness.StoreNamespace + ".svc"
+	service := base.LeaderName(w.Name) + "." + harness.StoreNamespace + ".svc"
 	var won, routed, gaps []float64
 	for range stageTrials {
 		leader := w.WaitSettled(t)
 		var reached string
 		var probing sync.WaitGroup
 		probing.Go(func() {
-			reached = env.Exec(t, w.Client.Pod, "python3", "-c", reachableScript, service, strconv.Itoa(render.RPCPort))
+			reached = env.Exec(t, w.Client.Pod, "python3", "-c", reachableScript, service, strconv.Itoa(base.RPCPort))
 		})
 		// The probe starts meanwhile, and the deletion falls anywhere in the members' one-second heartbeat.
 		time.Sleep(2*time.Second + rand.N(time.Second))

@@ -10,7 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -50,12 +51,12 @@ func (c modeChange) begin(t *testing.T, also ...harness.BackendOption) {
 func (c modeChange) requireHeld(t *testing.T) {
 	t.Helper()
 	c.WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, v1alpha1.ReasonReplicasPending)
-	deployment, err := env.Kube.AppsV1().Deployments(harness.StoreNamespace).Get(t.Context(), render.LeaderName(c.Name), metav1.GetOptions{})
+	deployment, err := env.Kube.AppsV1().Deployments(harness.StoreNamespace).Get(t.Context(), base.LeaderName(c.Name), metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	spec := deployment.Spec
-	if mode := spec.Template.Labels[render.LabelElection]; mode != string(c.to) || *spec.Replicas != 1 || spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+	if mode := spec.Template.Labels[leaderrender.LabelElection]; mode != string(c.to) || *spec.Replicas != 1 || spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 		t.Errorf("%s has %d replicas of mode %s under %s, want one of %s under Recreate", c.Name, *spec.Replicas, mode, spec.Strategy.Type, c.to)
 	}
 }
@@ -65,7 +66,7 @@ func (c modeChange) requireDone(t *testing.T) {
 	c.WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionTrue, "")
 	c.WaitSettled(t)
 	for _, pod := range c.LeaderPods(t) {
-		if mode := pod.Labels[render.LabelElection]; mode != string(c.to) {
+		if mode := pod.Labels[leaderrender.LabelElection]; mode != string(c.to) {
 			t.Errorf("%s runs under %s, want %s", pod.Name, mode, c.to)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -76,7 +76,7 @@ func waitRolloutFault(t *testing.T, b *harness.Backend, cause string) {
 func watchLeaderPods(t *testing.T, b *harness.Backend) watch.Interface {
 	t.Helper()
 	watcher, err := env.Kube.CoreV1().Pods(harness.StoreNamespace).Watch(t.Context(), metav1.ListOptions{
-		LabelSelector:  labels.FormatLabels(render.Selector(b.Name, render.ComponentLeader)),
+		LabelSelector:  labels.FormatLabels(base.Selector(b.Name, base.ComponentLeader)),
 		TimeoutSeconds: new(int64(harness.Patience.Seconds())),
 	})
 	if err != nil {

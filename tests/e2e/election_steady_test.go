@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -88,7 +88,7 @@ func survivesLeaseDeletion(t *testing.T, mode v1alpha1.ElectionBackend, replicas
 	w := newGuardedBackend(t, "lease", mode, replicas).StartWorkload(t)
 	requireUnharmed, before := markLeader(t, w), leaseTransitions(t, w.Backend)
 
-	if err := env.Kube.CoordinationV1().Leases(harness.StoreNamespace).Delete(t.Context(), render.LeaderName(w.Name), metav1.DeleteOptions{}); err != nil {
+	if err := env.Kube.CoordinationV1().Leases(harness.StoreNamespace).Delete(t.Context(), base.LeaderName(w.Name), metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	holdsItsTerm(t, w.WaitServing(t), leaseDuration)

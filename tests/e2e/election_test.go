@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -61,7 +61,7 @@ func TestElectionGivesMembersTheLeaseOnlyUnderKubernetes(t *testing.T) {
 	t.Parallel()
 	w := newGuardedBackend(t, "addressing", v1alpha1.ElectionNone, 1, harness.Image(env.Images.Lease),
 		func(b *v1alpha1.KVCacheBackend) { b.Leader().MemberAddressing = v1alpha1.AddressingLease }).StartWorkload(t)
-	member, lease := w.MemberPods(t)[0], render.LeaderName(w.Name)
+	member, lease := w.MemberPods(t)[0], base.LeaderName(w.Name)
 	if got, want := masterOf(member), v1alpha1.Address(w.Get(t).Status.Endpoints, v1alpha1.EndpointClient); got != want {
 		t.Errorf("under None a member dials %q, want the Service at %q", got, want)
 	}

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -78,7 +78,7 @@ func TestHandoverKeepsEveryKeyThroughUpdatesAndDeletions(t *testing.T) {
 			}))
 			k.survives(t, "a new image", k.edit(t, harness.Image(env.Images.Lease)))
 			k.survives(t, "a requested restart", func(corev1.Pod) {
-				env.Kubectl(t, "rollout", "restart", "-n", harness.StoreNamespace, "deployment/"+render.LeaderName(k.Name))
+				env.Kubectl(t, "rollout", "restart", "-n", harness.StoreNamespace, "deployment/"+base.LeaderName(k.Name))
 			})
 			k.Edit(t, harness.KeepCache(replicas+1))
 			k.WaitStandbys(t, int(replicas))

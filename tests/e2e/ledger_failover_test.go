@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -82,7 +82,7 @@ func ledgerDeliverPolicy(t *testing.T, backend *harness.Backend, text string) {
 	for _, pod := range backend.LeaderPods(t) {
 		harness.Eventually(t, "the policy to reach "+pod.Name, func() error {
 			env.Kubectl(t, "annotate", "--overwrite", "-n", pod.Namespace, "pod", pod.Name, "e2e.kvcache-operator.io/sync="+harness.UniqueName("at"))
-			if policy := env.Exec(t, pod, "cat", "/etc/kvcache/policy/"+render.PolicyKey); !strings.Contains(policy, text) {
+			if policy := env.Exec(t, pod, "cat", "/etc/kvcache/policy/"+base.PolicyKey); !strings.Contains(policy, text) {
 				return fmt.Errorf("it has:\n%s", policy)
 			}
 			return nil

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -27,7 +27,7 @@ func membersStartForeignStore(t *testing.T) corev1.Pod {
 	t.Helper()
 	pod := env.ClientPod(env.NewNamespace(t, "foreign"))
 	pod.Spec.Containers[0].Command = []string{"sh", "-c", membersForeignStore}
-	pod.Spec.Containers[0].Env = []corev1.EnvVar{render.FieldEnv("MOONCAKE_LOCAL_HOSTNAME", "status.podIP")}
+	pod.Spec.Containers[0].Env = []corev1.EnvVar{base.FieldEnv("MOONCAKE_LOCAL_HOSTNAME", "status.podIP")}
 	pods := env.Kube.CoreV1().Pods(pod.Namespace)
 	harness.Eventually(t, "the namespace to take a Pod", func() error {
 		_, err := pods.Create(t.Context(), pod, metav1.CreateOptions{})
@@ -50,8 +50,8 @@ func TestMembersOfAnExternalStoreServeABindingAndItsOwnTenantsAreLeftAlone(t *te
 	store := membersStartForeignStore(t)
 	backend := env.NewBackend(t, "external", func(b *v1alpha1.KVCacheBackend) {
 		b.Spec.Connection = v1alpha1.Connection{External: &v1alpha1.External{Endpoints: []v1alpha1.Endpoint{
-			{Name: v1alpha1.EndpointClient, Address: render.HostPort(store.Status.PodIP, render.RPCPort)},
-			{Name: v1alpha1.EndpointAdmin, Address: render.HostPort(store.Status.PodIP, render.AdminPort)},
+			{Name: v1alpha1.EndpointClient, Address: base.HostPort(store.Status.PodIP, base.RPCPort)},
+			{Name: v1alpha1.EndpointAdmin, Address: base.HostPort(store.Status.PodIP, base.AdminPort)},
 		}}}
 	})
 	binding, client := backend.NewTenant(t, "ours")
@@ -63,7 +63,7 @@ func TestMembersOfAnExternalStoreServeABindingAndItsOwnTenantsAreLeftAlone(t *te
 
 	binding.Delete(t)
 	binding.WaitGone(t)
-	theirs, err := env.Request(t.Context(), store, render.AdminPort, http.MethodGet, "/api/v1/tenant_quotas?tenant_id=theirs", nil)
+	theirs, err := env.Request(t.Context(), store, base.AdminPort, http.MethodGet, "/api/v1/tenant_quotas?tenant_id=theirs", nil)
 	if err != nil || !strings.Contains(string(theirs.Body), `"requested_quota_bytes":4242,`) {
 		t.Errorf("the store's own tenant is %s (%v)", theirs.Body, err)
 	}
@@ -72,7 +72,7 @@ func TestMembersOfAnExternalStoreServeABindingAndItsOwnTenantsAreLeftAlone(t *te
 	binding.Pool.WaitGone(t)
 	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) {
 		const closedPort = 9
-		b.Spec.Connection.External.Endpoints[1].Address = render.HostPort(store.Status.PodIP, closedPort)
+		b.Spec.Connection.External.Endpoints[1].Address = base.HostPort(store.Status.PodIP, closedPort)
 	})
 	backend.Wait(t, "Error", func(b *v1alpha1.KVCacheBackend) error {
 		if b.Status.Phase != v1alpha1.PhaseError {

@@ -15,7 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/network"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -46,7 +47,7 @@ func policiesGuardTheAdminPorts(t *testing.T) {
 	_, engine := backend.NewInjectedClient(t, "32Mi")
 	engine.Fill(t, handedKeys)
 	leader, member := backend.WaitServing(t), backend.MemberPods(t)[0]
-	requireReach(t, engine.Pod, leader, render.AdminPort, false)
+	requireReach(t, engine.Pod, leader, base.AdminPort, false)
 	requireReach(t, engine.Pod, leader, handoverPort, false)
 	requireReach(t, engine.Pod, member, v1alpha1.DefaultMemberPort, false)
 	for _, replica := range backend.LeaderPods(t) {
@@ -54,10 +55,10 @@ func policiesGuardTheAdminPorts(t *testing.T) {
 	}
 
 	stranger := backend.NewClient(t, "stranger")
-	requireReach(t, stranger.Pod, leader, render.RPCPort, true)
+	requireReach(t, stranger.Pod, leader, base.RPCPort, true)
 	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces })
-	requireReach(t, stranger.Pod, leader, render.RPCPort, false)
-	requireReach(t, engine.Pod, leader, render.RPCPort, true)
+	requireReach(t, stranger.Pod, leader, base.RPCPort, false)
+	requireReach(t, engine.Pod, leader, base.RPCPort, true)
 	backend.HandOver(t, backend.DeleteLeader(t))
 	engine.RequireKeys(t, handedKeys)
 }
@@ -68,7 +69,7 @@ func policiesWithoutEndPortAreNamed(t *testing.T) {
 	backend := env.NewBackend(t, "endport", func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
 	guarded := backend.Get(t)
 	guarded.Managed().NetworkPolicy = v1alpha1.NetworkPolicyAdminOnly
-	for _, policy := range render.NetworkPolicies(render.DefaultConfig(), guarded, nil) {
+	for _, policy := range network.Policies(base.DefaultConfig(), guarded, nil) {
 		for _, rule := range policy.Spec.Ingress {
 			var firstPorts networkingv1.NetworkPolicyIngressRule
 			for _, port := range rule.Ports {

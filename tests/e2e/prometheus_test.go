@@ -18,7 +18,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -41,7 +41,7 @@ func startPrometheus(t *testing.T, backend *harness.Backend) (await func(query s
 		{job_name: operator, honor_labels: true, static_configs: [{targets: [%q]}]},
 		{job_name: leaders, static_configs: [{targets: [%q], labels: {backend: %q}}]}]}`,
 		env.Root+"/manifests/chart/files/alerts.yaml",
-		scrapeTarget(t, env.WaitOperator(t), 8080), scrapeTarget(t, backend.WaitServing(t), render.AdminPort), backend.Name)
+		scrapeTarget(t, env.WaitOperator(t), 8080), scrapeTarget(t, backend.WaitServing(t), base.AdminPort), backend.Name)
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600)); err != nil {
 		t.Fatal(err)

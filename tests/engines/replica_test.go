@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -77,7 +77,7 @@ func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: variables[name]})
 	}
 	// Without these, the engines learn their address by probing a public one.
-	container.Env = append(container.Env, render.FieldEnv("VLLM_HOST_IP", "status.podIP"), render.FieldEnv("SGLANG_HOST_IP", "status.podIP"))
+	container.Env = append(container.Env, base.FieldEnv("VLLM_HOST_IP", "status.podIP"), base.FieldEnv("SGLANG_HOST_IP", "status.podIP"))
 
 	mount := func(name, hostPath, mountPath string) {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: hostPath}}})

@@ -11,7 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
@@ -47,12 +49,12 @@ func defaultsByAccessor(b *v1alpha1.KVCacheBackend) string {
 	return text
 }
 
-func defaultsRendered(b *v1alpha1.KVCacheBackend) []render.Object {
+func defaultsRendered(b *v1alpha1.KVCacheBackend) []base.Object {
 	if b.Managed() == nil {
 		return nil
 	}
 	b = &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: b.Name}, Spec: b.Spec}
-	return slices.Concat(render.Leader(render.DefaultConfig(), b), render.Members(render.DefaultConfig(), b))
+	return slices.Concat(leaderrender.Children(base.DefaultConfig(), b), memberrender.Children(base.DefaultConfig(), b))
 }
 
 func TestDefaultsOfTheSchemaTheWebhookAndTheAccessorsAgree(t *testing.T) {
@@ -74,7 +76,7 @@ func TestDefaultsOfTheSchemaTheWebhookAndTheAccessorsAgree(t *testing.T) {
 	for i, connection := range defaultsSparse() {
 		bare := defaultsParse[v1alpha1.KVCacheBackend](t, admissionManifest("sparse", connection))
 		byWebhook := bare.DeepCopy()
-		rules.DefaultBackend(render.DefaultConfig(), byWebhook, nil)
+		rules.DefaultBackend(base.DefaultConfig(), byWebhook, nil)
 		schemaAndImage := bySchema[i].Spec
 		schemaAndImage.Image, bare.Spec.Image = byWebhook.Spec.Image, byWebhook.Spec.Image
 		for what, diff := range map[string]string{
@@ -108,7 +110,7 @@ func TestDefaultsAndSafetyHoldForABackendThatMissedTheWebhook(t *testing.T) {
 	env.Backends(t).Update(unelected.Name, func(b *v1alpha1.KVCacheBackend) { b.Leader().ExtraArgs = []string{"-v=1"} })
 	leaderOf := func(backend string) *appsv1.Deployment {
 		return harness.Of(t, env.Kube.AppsV1().Deployments(harness.StoreNamespace)).
-			Await(render.LeaderName(backend), "the leader", func(*appsv1.Deployment) error { return nil })
+			Await(base.LeaderName(backend), "the leader", func(*appsv1.Deployment) error { return nil })
 	}
 	if got := *leaderOf(unelected.Name).Spec.Replicas; got != 1 {
 		t.Errorf("None with three replicas runs %d", got)
@@ -118,8 +120,8 @@ func TestDefaultsAndSafetyHoldForABackendThatMissedTheWebhook(t *testing.T) {
 	spelledOut.Spec.Image = v1alpha1.DefaultStoreImage
 	spelledOut.Managed().Leader = &v1alpha1.Leader{MultiTenancy: new(true), ElectionBackend: v1alpha1.ElectionKubernetes}
 	rendered := defaultsRendered(spelledOut)
-	want := rendered[slices.IndexFunc(rendered, func(o render.Object) bool { _, ok := o.(*appsv1.Deployment); return ok })]
-	if got := leaderOf(bare.Name); !render.SameLeaderTemplate(got, want.(*appsv1.Deployment)) {
+	want := rendered[slices.IndexFunc(rendered, func(o base.Object) bool { _, ok := o.(*appsv1.Deployment); return ok })]
+	if got := leaderOf(bare.Name); !leaderrender.SameTemplate(got, want.(*appsv1.Deployment)) {
 		t.Errorf("without multiTenancy and electionBackend the leader runs %q", got.Spec.Template.Spec.Containers[0].Args)
 	}
 

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -19,16 +19,16 @@ const foreignWorkload = `selector: {matchLabels: {app: other}},
 
 func TestAForeignObjectWithAChildsNameIsReportedAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	member := func(backend string) string { return render.MemberName(backend, v1alpha1.DefaultGroupName) }
+	member := func(backend string) string { return base.MemberName(backend, v1alpha1.DefaultGroupName) }
 	for kind, foreign := range map[string]struct {
 		name func(backend string) string
 		body string
 	}{
-		"ConfigMap":      {render.PolicyName, `apiVersion: v1, data: {theirs: data}`},
-		"Service":        {render.LeaderName, `apiVersion: v1, spec: {ports: [{port: 80}]}`},
-		"ServiceAccount": {render.LeaderName, `apiVersion: v1`},
-		"Role":           {render.LeaderName, `apiVersion: rbac.authorization.k8s.io/v1`},
-		"Deployment":     {render.LeaderName, `apiVersion: apps/v1, spec: {replicas: 0, paused: true, ` + foreignWorkload + `}`},
+		"ConfigMap":      {base.PolicyName, `apiVersion: v1, data: {theirs: data}`},
+		"Service":        {base.LeaderName, `apiVersion: v1, spec: {ports: [{port: 80}]}`},
+		"ServiceAccount": {base.LeaderName, `apiVersion: v1`},
+		"Role":           {base.LeaderName, `apiVersion: rbac.authorization.k8s.io/v1`},
+		"Deployment":     {base.LeaderName, `apiVersion: apps/v1, spec: {replicas: 0, paused: true, ` + foreignWorkload + `}`},
 		"DaemonSet":      {member, `apiVersion: apps/v1, spec: {` + foreignWorkload + `}`},
 	} {
 		t.Run(kind, func(t *testing.T) {

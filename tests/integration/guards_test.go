@@ -22,7 +22,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -67,7 +67,7 @@ func TestTheCRDsGuardKeysAndElectionsWithoutTheWebhooks(t *testing.T) {
 func TestNoStorePodStartsBeforeItsNetworkPolicy(t *testing.T) {
 	t.Parallel()
 	name, policies := harness.Name("closed"), harness.Of(t, env.Kube.NetworkingV1().NetworkPolicies(harness.StoreNamespace))
-	workloads := map[string]string{"leader": render.LeaderName(name), "member": render.MemberName(name, "default")}
+	workloads := map[string]string{"leader": base.LeaderName(name), "member": base.MemberName(name, "default")}
 	for _, taken := range workloads {
 		policies.Create(&networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: taken}})
 	}
@@ -111,7 +111,7 @@ func mutateDeployments(t *testing.T, backend string) {
 	})
 	harness.Eventually(t, "the webhook to be in force", func() error {
 		trial, err := env.Kube.AppsV1().Deployments(harness.StoreNamespace).Update(t.Context(),
-			teardownDeployments(t).Get(render.LeaderName(backend)), metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+			teardownDeployments(t).Get(base.LeaderName(backend)), metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err == nil && trial.Spec.Template.Labels["mesh"] == "" {
 			return errors.New("it changed nothing")
 		}

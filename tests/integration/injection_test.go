@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -20,8 +20,8 @@ func injectionPod(engine string) *corev1.Pod {
 			Labels:      map[string]string{v1alpha1.LabelInject: "true"},
 			Annotations: map[string]string{v1alpha1.AnnotationBinding: "chat", v1alpha1.AnnotationEngine: engine},
 		},
-		Spec: corev1.PodSpec{SecurityContext: render.RestrictedPod(), Containers: []corev1.Container{{
-			Name: "main", Image: "localhost/engine", Args: []string{"serve"}, SecurityContext: render.RestrictedContainer(),
+		Spec: corev1.PodSpec{SecurityContext: base.RestrictedPod(), Containers: []corev1.Container{{
+			Name: "main", Image: "localhost/engine", Args: []string{"serve"}, SecurityContext: base.RestrictedContainer(),
 		}}},
 	}
 }
@@ -43,7 +43,7 @@ func TestInjectedPodsAreValidAndWaitForNoStore(t *testing.T) {
 	for engine, want := range map[string]string{"vllm": `"tenant_id":"chat"`, "SGLang": "--hicache-storage-backend", "GENERIC": "MOONCAKE_TENANT_ID"} {
 		injected, err := create(injectionPod(engine))
 		harness.Must(t, err)
-		if text := injected.String(); !strings.Contains(text, want) || !strings.Contains(text, render.LeaderName(backend.Name)) {
+		if text := injected.String(); !strings.Contains(text, want) || !strings.Contains(text, base.LeaderName(backend.Name)) {
 			t.Errorf("%s lacks %s or the leader's address", text, want)
 		}
 		copied := injectionPod(engine)

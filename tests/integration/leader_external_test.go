@@ -9,15 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
 
 func leaderEndpointsAt(ip string) []v1alpha1.Endpoint {
 	return []v1alpha1.Endpoint{
-		{Name: v1alpha1.EndpointClient, Address: render.HostPort(ip, render.RPCPort)},
-		{Name: v1alpha1.EndpointAdmin, Address: render.HostPort(ip, render.AdminPort)},
+		{Name: v1alpha1.EndpointClient, Address: base.HostPort(ip, base.RPCPort)},
+		{Name: v1alpha1.EndpointAdmin, Address: base.HostPort(ip, base.AdminPort)},
 	}
 }
 
@@ -25,7 +25,7 @@ func TestLeaderOfAnExternalBackendIsOnlyReported(t *testing.T) {
 	t.Parallel()
 	f, began := leaderFixture{t: t, name: harness.Name("external")}, time.Now()
 	silent, answering := env.NextIP(), env.NextIP()
-	master, err := stubstore.Start(render.HostPort(answering, render.AdminPort), stubstore.Options{MultiTenancy: true})
+	master, err := stubstore.Start(base.HostPort(answering, base.AdminPort), stubstore.Options{MultiTenancy: true})
 	harness.Must(t, err)
 	t.Cleanup(master.Close)
 

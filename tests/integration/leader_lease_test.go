@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -75,7 +75,7 @@ func TestLeaderLeaseKeepsItsOwnerAndCountThroughDeletion(t *testing.T) {
 	f.requireStillLeads(second)
 	f.awaitChanges(1)
 
-	heal := env.Kubelet.Inject(t, f.name, kubelet.OnComponent(render.ComponentLeader, kubelet.Fault{Crash: "out of luck"}))
+	heal := env.Kubelet.Inject(t, f.name, kubelet.OnComponent(base.ComponentLeader, kubelet.Fault{Crash: "out of luck"}))
 	f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "Crashing")
 	f.leases().Delete(f.child())
 	f.awaitTendedLease(second.Transitions)

@@ -18,7 +18,8 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -26,13 +27,13 @@ import (
 // forbidRivals fails the test if, in any state that the leader's Pods pass through, an unelected
 // one is beside another or two have different modes.
 func (f leaderFixture) forbidRivals() {
-	selector := labels.FormatLabels(render.Selector(f.name, render.ComponentLeader))
+	selector := labels.FormatLabels(base.Selector(f.name, base.ComponentLeader))
 	client := env.Kube.CoreV1().Pods(harness.StoreNamespace)
 	list, err := client.List(context.Background(), metav1.ListOptions{LabelSelector: selector})
 	harness.Must(f.t, err)
 	modes := map[string]v1alpha1.ElectionBackend{}
 	for _, pod := range list.Items {
-		modes[pod.Name] = render.ElectionOf(pod.Labels)
+		modes[pod.Name] = leaderrender.ElectionOf(pod.Labels)
 	}
 	watcher, err := watchtools.NewRetryWatcherWithContext(context.Background(), list.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -62,10 +63,10 @@ func leaderRivalry(modes map[string]v1alpha1.ElectionBackend, event watch.Event)
 		return fmt.Errorf("the watch on leader Pods failed: %v", event.Object)
 	}
 	delete(modes, pod.Name)
-	if event.Type == watch.Deleted || render.PodFinished(pod) {
+	if event.Type == watch.Deleted || base.PodFinished(pod) {
 		return nil
 	}
-	mode := render.ElectionOf(pod.Labels)
+	mode := leaderrender.ElectionOf(pod.Labels)
 	for name, other := range modes {
 		if other != mode || mode == v1alpha1.ElectionNone {
 			return fmt.Errorf("%s (%s) is beside %s (%s)", pod.Name, mode, name, other)
@@ -94,7 +95,7 @@ func (f leaderFixture) requireGuarded(mode v1alpha1.ElectionBackend) {
 	f.t.Helper()
 	harness.Consistently(f.t, 500*time.Millisecond, "the new template at one replica with Recreate", func() error {
 		spec := f.deployments().Get(f.child()).Spec
-		if got := render.ElectionOf(spec.Template.Labels); got != mode || *spec.Replicas > 1 || *spec.Replicas == 1 && spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		if got := leaderrender.ElectionOf(spec.Template.Labels); got != mode || *spec.Replicas > 1 || *spec.Replicas == 1 && spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 			return fmt.Errorf("it is %s at %d with %s", got, *spec.Replicas, spec.Strategy.Type)
 		}
 		return nil

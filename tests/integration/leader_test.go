@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -38,7 +38,7 @@ func (f leaderFixture) create(mode v1alpha1.ElectionBackend, replicas int32) {
 	env.Backends(f.t).Create(backend)
 }
 
-func (f leaderFixture) child() string { return render.LeaderName(f.name) }
+func (f leaderFixture) child() string { return base.LeaderName(f.name) }
 
 func (f leaderFixture) deployments() harness.Objects[*appsv1.Deployment] {
 	return harness.Of(f.t, env.Kube.AppsV1().Deployments(harness.StoreNamespace))

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
@@ -187,7 +187,7 @@ func TestLedgerReleasesABindingOnADeadStoreAndFinishesLater(t *testing.T) {
 func TestLedgerRetiresADomainWhereTheRouteToPurgeItIsMissing(t *testing.T) {
 	t.Parallel()
 	r := newLedgerRig(t)
-	env.Kubelet.Inject(t, r.name, kubelet.OnComponent(render.ComponentLeader, kubelet.Fault{Version: stubstore.V0312}))
+	env.Kubelet.Inject(t, r.name, kubelet.OnComponent(base.ComponentLeader, kubelet.Fault{Version: stubstore.V0312}))
 	master := r.start("full", "empty")
 	harness.Must(t, master.Write("full", 100))
 	r.bindings.Delete("full")

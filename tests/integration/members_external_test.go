@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
@@ -18,14 +18,14 @@ import (
 func membersExternal(t *testing.T, prepare func(*stubstore.Store)) (string, *stubstore.Store) {
 	t.Helper()
 	ip := env.NextIP()
-	master, err := stubstore.Start(render.HostPort(ip, render.AdminPort), stubstore.Options{MultiTenancy: true})
+	master, err := stubstore.Start(base.HostPort(ip, base.AdminPort), stubstore.Options{MultiTenancy: true})
 	harness.Must(t, err)
 	t.Cleanup(master.Close)
 	harness.Must(t, master.Promote(""))
 	prepare(master)
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: harness.Name("external")}}
 	backend.Spec.Connection.External = &v1alpha1.External{Endpoints: []v1alpha1.Endpoint{
-		{Name: v1alpha1.EndpointClient, Address: render.HostPort(ip, render.RPCPort)},
+		{Name: v1alpha1.EndpointClient, Address: base.HostPort(ip, base.RPCPort)},
 		{Name: v1alpha1.EndpointAdmin, Address: master.Address()},
 	}}
 	return env.Backends(t).Create(backend).Name, master

@@ -19,7 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -40,14 +41,14 @@ func TestTheAPIServerAcceptsEveryGoldenBackendAndItsMemberPods(t *testing.T) {
 				harness.Must(t, err)
 			}
 
-			config := render.DefaultConfig()
+			config := base.DefaultConfig()
 			config.StoreNamespace = env.CreateNamespace(t)
 			if name == "minimal" || name == "customized" {
 				harness.Of(t, env.Kube.CoreV1().Namespaces()).Update(config.StoreNamespace, func(namespace *corev1.Namespace) {
 					namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted"
 				})
 			}
-			for _, set := range render.MemberDaemonSets(config, backend) {
+			for _, set := range memberrender.DaemonSets(config, backend) {
 				_, err := env.Kube.AppsV1().DaemonSets(set.Namespace).Create(t.Context(), set, dryRun)
 				harness.Must(t, err)
 				pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
@@ -79,7 +80,7 @@ func TestAWebhookThatAddsASidecarAndRewritesTheImageCausesNoRestartLoop(t *testi
 	server := httptest.NewTLSServer(http.HandlerFunc(membersAddSidecar))
 	t.Cleanup(server.Close)
 	backend := harness.NewBackend(harness.Name("sidecar"))
-	selector := render.Selector(backend.Name, render.ComponentMember)
+	selector := base.Selector(backend.Name, base.ComponentMember)
 	harness.Of(t, env.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations()).Create(&registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: backend.Name},
 		Webhooks: []registrationv1.MutatingWebhook{{

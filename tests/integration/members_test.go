@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
@@ -149,20 +149,20 @@ func TestMembersKeepTheirLeaseRightUntilTheLastReaderHasGone(t *testing.T) {
 	name := membersBackend(t, "lease", func(b *v1alpha1.KVCacheBackend) { b.Leader().MemberAddressing = v1alpha1.AddressingLease })
 	roles := harness.Of(t, env.Kube.RbacV1().Roles(harness.StoreNamespace))
 	want := rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: []string{name + "-leader"}, Verbs: []string{"get"}}
-	if rules := roles.Get(render.MemberAccountName(name)).Rules; len(rules) != 1 || rules[0].String() != want.String() {
+	if rules := roles.Get(base.MemberAccountName(name)).Rules; len(rules) != 1 || rules[0].String() != want.String() {
 		t.Errorf("the members may %v", rules)
 	}
 
 	before := membersLiving(t, name)
-	stop := env.Kubelet.Inject(t, name, kubelet.OnComponent(render.ComponentMember, kubelet.Fault{StayTerminating: true}))
+	stop := env.Kubelet.Inject(t, name, kubelet.OnComponent(base.ComponentMember, kubelet.Fault{StayTerminating: true}))
 	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Leader().ElectionBackend = v1alpha1.ElectionNone })
 	harness.Eventually(t, "the first restart", membersKept(t, name, before, 2))
-	roles.Get(render.MemberAccountName(name))
+	roles.Get(base.MemberAccountName(name))
 
 	stop()
 	env.Backends(t).AwaitReady(name)
-	roles.AwaitGone(render.MemberAccountName(name))
-	if _, err := env.Kube.RbacV1().RoleBindings(harness.StoreNamespace).Get(t.Context(), render.MemberAccountName(name), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	roles.AwaitGone(base.MemberAccountName(name))
+	if _, err := env.Kube.RbacV1().RoleBindings(harness.StoreNamespace).Get(t.Context(), base.MemberAccountName(name), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("reading the RoleBinding: %v", err)
 	}
 	for _, pod := range membersLiving(t, name) {
@@ -178,7 +178,7 @@ func TestMembersThatReadTheLeaseGetNewTokensWhenTheirAccountIsDeleted(t *testing
 	before := membersLiving(t, name)
 	// Creation times are whole seconds, so the new account must be a second younger than the Pods.
 	harness.Consistently(t, time.Second, "the members to stay", membersKept(t, name, before, 3))
-	harness.Of(t, env.Kube.CoreV1().ServiceAccounts(harness.StoreNamespace)).Delete(render.MemberAccountName(name))
+	harness.Of(t, env.Kube.CoreV1().ServiceAccounts(harness.StoreNamespace)).Delete(base.MemberAccountName(name))
 	harness.Eventually(t, "new members", membersKept(t, name, before, 0))
 	membersAwaitEvent(t, name, "MemberRestarted", "ServiceAccount was replaced")
 }
@@ -202,7 +202,7 @@ func TestCleanAfterDeleteWaitsForMembersAndReportsAFailedNode(t *testing.T) {
 		b.Groups()[0].LocalDisks = []v1alpha1.LocalDisk{{Path: "/mnt/" + b.Name, CleanAfterDelete: true}}
 	})
 	stop := env.Kubelet.Inject(t, name, func(pod *corev1.Pod) kubelet.Fault {
-		switch cleaner := pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentCleaner); {
+		switch cleaner := pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentCleaner); {
 		case pod.Spec.NodeName == "node-1" && !cleaner:
 			return kubelet.Fault{StayTerminating: true}
 		case pod.Spec.NodeName == "node-2" && cleaner:

@@ -8,7 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -22,7 +22,7 @@ func TestNetworkPoliciesFollowTheBindingsAndRestartNothing(t *testing.T) {
 
 	namespace := env.CreateNamespace(t)
 	policies := harness.Of(t, env.Kube.NetworkingV1().NetworkPolicies(harness.StoreNamespace))
-	names := []string{render.LeaderName(name), render.MemberName(name, "default")}
+	names := []string{base.LeaderName(name), base.MemberName(name, "default")}
 	awaitAdmitted := func(want bool) {
 		for _, policy := range names {
 			policies.Await(policy, "the bound namespaces", func(p *networkingv1.NetworkPolicy) error {

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
@@ -40,9 +40,9 @@ func TestOneReplicaWorksAndAnotherTakesOverWhenItStopsOrDies(t *testing.T) {
 	requireRepair := func(by *harness.Operator) {
 		t.Helper()
 		services := harness.Of(t, env.Kube.CoreV1().Services(harness.StoreNamespace))
-		services.Delete(render.LeaderName(backend))
+		services.Delete(base.LeaderName(backend))
 		by.AwaitActive(t)
-		services.Await(render.LeaderName(backend), "a new Service", func(*corev1.Service) error { return nil })
+		services.Await(base.LeaderName(backend), "a new Service", func(*corev1.Service) error { return nil })
 	}
 
 	holder := replicaHoldingTheLease(t)

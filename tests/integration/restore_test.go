@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
@@ -73,7 +73,7 @@ func TestARestoreInAnyOrderAdoptsTheRunningStoreWithItsKeys(t *testing.T) {
 			}
 			for _, resource := range harness.ChildResources {
 				for _, child := range childrenOf(t, r.name, resource) {
-					if !metav1.IsControlledBy(&child, backend) && child.GetName() != render.LedgerName(r.name) {
+					if !metav1.IsControlledBy(&child, backend) && child.GetName() != base.LedgerName(r.name) {
 						t.Errorf("%s %s was not adopted", child.GetKind(), child.GetName())
 					}
 				}
@@ -152,14 +152,14 @@ func TestAStoreThatIsAnothersGetsNoRequest(t *testing.T) {
 	master := r.start("chat")
 	harness.Must(t, master.Write("chat", 100))
 	restore := r.loseObjects("chat")
-	teardownDeployments(t).Update(render.LeaderName(r.name), func(d *appsv1.Deployment) { d.Labels, d.Annotations = nil, nil })
-	t.Cleanup(func() { teardownDeployments(t).Delete(render.LeaderName(r.name)) })
+	teardownDeployments(t).Update(base.LeaderName(r.name), func(d *appsv1.Deployment) { d.Labels, d.Annotations = nil, nil })
+	t.Cleanup(func() { teardownDeployments(t).Delete(base.LeaderName(r.name)) })
 	before := master.Requests(stubstore.AnyRoute)
 
 	restore['b']()
 	restore['p']()
 	r.bind("other", "1Gi")
-	awaitForeignReport(t, r.name, "Deployment", render.LeaderName(r.name))
+	awaitForeignReport(t, r.name, "Deployment", base.LeaderName(r.name))
 	env.AwaitQuiet(t, r.name, 2*time.Second)
 	if sent := master.Requests(stubstore.AnyRoute) - before; sent > 0 {
 		t.Errorf("it got %d", sent)

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -68,7 +68,7 @@ func TestAForeignFinalizerOnALeaderPodHoldsUpNoRollout(t *testing.T) {
 func TestAForeignFinalizerOnAWorkloadHoldsUpNoDeletion(t *testing.T) {
 	t.Parallel()
 	name := teardownBackend(t)
-	sets, set := harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)), render.MemberName(name, "default")
+	sets, set := harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)), base.MemberName(name, "default")
 	sets.Update(set, func(d *appsv1.DaemonSet) { d.Finalizers = []string{foreignFinalizer} })
 	t.Cleanup(func() { sets.Update(set, func(d *appsv1.DaemonSet) { d.Finalizers = nil }) })
 	env.Backends(t).Delete(name)

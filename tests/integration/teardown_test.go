@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -42,20 +42,20 @@ func TestTeardownWaitsForPoolsThenMembersThenTheLeader(t *testing.T) {
 	t.Parallel()
 	name := teardownBackend(t)
 	pool := env.Pools(t).Create(harness.NewPool(name, name, "1Gi"))
-	stopMembers := env.Kubelet.Inject(t, name, kubelet.OnComponent(render.ComponentMember, kubelet.Fault{StayTerminating: true}))
-	stopLeader := env.Kubelet.Inject(t, name, kubelet.OnComponent(render.ComponentLeader, kubelet.Fault{StayTerminating: true}))
+	stopMembers := env.Kubelet.Inject(t, name, kubelet.OnComponent(base.ComponentMember, kubelet.Fault{StayTerminating: true}))
+	stopLeader := env.Kubelet.Inject(t, name, kubelet.OnComponent(base.ComponentLeader, kubelet.Fault{StayTerminating: true}))
 
 	env.Backends(t).Delete(name)
 	teardownAwaitMessage(t, name, "KVCachePool "+pool.Name)
-	harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Get(render.MemberName(name, "default"))
+	harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Get(base.MemberName(name, "default"))
 
 	env.Pools(t).Delete(pool.Name)
 	teardownAwaitMessage(t, name, "member Pods")
-	teardownDeployments(t).Get(render.LeaderName(name))
+	teardownDeployments(t).Get(base.LeaderName(name))
 
 	stopMembers()
 	teardownAwaitMessage(t, name, "leader Pods")
-	harness.Of(t, env.Kube.RbacV1().Roles(harness.StoreNamespace)).Get(render.LeaderName(name))
+	harness.Of(t, env.Kube.RbacV1().Roles(harness.StoreNamespace)).Get(base.LeaderName(name))
 
 	stopLeader()
 	env.Backends(t).AwaitGone(name)
@@ -99,15 +99,15 @@ func TestDeletingInTheForegroundIsRefusedUntilThePoolsHaveGone(t *testing.T) {
 	env.Pools(t).AwaitGone(pool.Name)
 	harness.Must(t, prune())
 	env.Backends(t).AwaitGone(name)
-	teardownDeployments(t).AwaitGone(render.LeaderName(name))
+	teardownDeployments(t).AwaitGone(base.LeaderName(name))
 }
 
 func TestDeletingWithOrphansLeavesTheStoreRunning(t *testing.T) {
 	t.Parallel()
 	name := teardownBackend(t)
 	t.Cleanup(func() {
-		teardownDeployments(t).Delete(render.LeaderName(name))
-		harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Delete(render.MemberName(name, "default"))
+		teardownDeployments(t).Delete(base.LeaderName(name))
+		harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Delete(base.MemberName(name, "default"))
 	})
 	serving, _ := env.AwaitMaster(t, name)
 	harness.Must(t, env.KV.KVCacheV1alpha1().KVCacheBackends().Delete(t.Context(), name,
@@ -119,5 +119,5 @@ func TestDeletingWithOrphansLeavesTheStoreRunning(t *testing.T) {
 		}
 		return nil
 	})
-	teardownDeployments(t).Get(render.LeaderName(name))
+	teardownDeployments(t).Get(base.LeaderName(name))
 }

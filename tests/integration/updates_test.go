@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -69,7 +69,7 @@ func TestRolloutRestartOfADaemonSetRestartsItsMembersUnlessHeld(t *testing.T) {
 	env.Backends(t).AwaitReady(f.name)
 	members := membersLiving(t, f.name)
 	f.edit(func(b *v1alpha1.KVCacheBackend) { b.Managed().Updates = &v1alpha1.Updates{Paused: true} })
-	harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Update(render.MemberName(f.name, "default"), func(set *appsv1.DaemonSet) {
+	harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)).Update(base.MemberName(f.name, "default"), func(set *appsv1.DaemonSet) {
 		set.Spec.Template.Annotations["kubectl.kubernetes.io/restartedAt"] = time.Now().Format(time.RFC3339)
 	})
 	f.awaitFalse(v1alpha1.ConditionMembersUpdated, v1alpha1.ReasonUpdateHeld)

@@ -9,17 +9,17 @@ import (
 	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // eachFlag refuses the entries that are malformed, reserved or repeated, and visits the rest.
 func eachFlag(r *Result, path *field.Path, entries []string,
-	reserved func(render.Flag) (string, bool), visit func(at *field.Path, entry string, flag render.Flag),
+	reserved func(base.Flag) (string, bool), visit func(at *field.Path, entry string, flag base.Flag),
 ) {
 	seen := map[string]bool{}
 	for i, entry := range entries {
 		at := path.Index(i)
-		flag, err := render.ParseFlag(entry)
+		flag, err := base.ParseFlag(entry)
 		if err != nil {
 			r.refuse(field.Invalid(at, entry, err.Error()))
 			continue
@@ -39,11 +39,11 @@ func eachFlag(r *Result, path *field.Path, entries []string,
 }
 
 func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
-	eachFlag(r, path, entries, render.ReservedLeaderFlag, func(at *field.Path, entry string, flag render.Flag) {
-		switch known, isKnown := render.KnownLeaderFlag(flag.Key()); {
+	eachFlag(r, path, entries, ReservedLeaderFlag, func(at *field.Path, entry string, flag base.Flag) {
+		switch known, isKnown := base.KnownLeaderFlag(flag.Key()); {
 		case !isKnown:
 			r.warn(at, "no known Mooncake version has -%s, and the master exits on an unknown flag; did you mean -%s?",
-				flag.Name, nearest(flag.Name, render.KnownLeaderFlags()))
+				flag.Name, nearest(flag.Name, base.KnownLeaderFlags()))
 		case !known.Boolean && !flag.HasValue:
 			r.refuse(field.Invalid(at, entry, needsValue(flag)))
 		case flag.Key() == "memory_allocator" && flag.Value != "offset":
@@ -55,7 +55,7 @@ func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
 const holdsNUL = "holds a NUL character, with which no process can start; remove it"
 
 func checkMemberArgs(r *Result, path *field.Path, entries []string) {
-	eachFlag(r, path, entries, render.ReservedMemberFlag, func(at *field.Path, entry string, flag render.Flag) {
+	eachFlag(r, path, entries, ReservedMemberFlag, func(at *field.Path, entry string, flag base.Flag) {
 		switch {
 		case strings.HasPrefix(flag.Name, "D"):
 			r.refuse(field.Invalid(at, entry, "the operator adds -D itself; write -key=value"))
@@ -67,7 +67,7 @@ func checkMemberArgs(r *Result, path *field.Path, entries []string) {
 	})
 }
 
-func needsValue(flag render.Flag) string {
+func needsValue(flag base.Flag) string {
 	return fmt.Sprintf("needs its value in the same entry; write -%s=VALUE", flag.Name)
 }
 

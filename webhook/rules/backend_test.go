@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
@@ -192,14 +192,14 @@ func TestScalingOutNeedsAnElection(t *testing.T) {
 func TestOnlyANewBackendGetsTheQualifiedDefaultImage(t *testing.T) {
 	for old, want := range map[*v1alpha1.KVCacheBackend]string{nil: "docker.io/" + v1alpha1.DefaultStoreImage, backend(t, leader("")): v1alpha1.DefaultStoreImage} {
 		next := backend(t, leader(""))
-		if rules.DefaultBackend(render.DefaultConfig(), next, old); next.Spec.Image != want {
+		if rules.DefaultBackend(base.DefaultConfig(), next, old); next.Spec.Image != want {
 			t.Errorf("got image %q, want %q", next.Spec.Image, want)
 		}
 	}
 }
 
 func TestTheImageIsWrittenOnceAndThenKept(t *testing.T) {
-	cfg := render.Config{DefaultStoreImage: "new"}
+	cfg := base.Config{DefaultStoreImage: "new"}
 	for _, c := range []struct {
 		backend, old *v1alpha1.KVCacheBackend
 		want         string

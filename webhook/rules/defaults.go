@@ -4,12 +4,12 @@ import (
 	"cmp"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // DefaultBackend fills in a backend's defaults. The image is written on create and kept when an
 // update leaves it out, so that an operator with a new default restarts nothing.
-func DefaultBackend(cfg render.Config, backend, old *v1alpha1.KVCacheBackend) {
+func DefaultBackend(cfg base.Config, backend, old *v1alpha1.KVCacheBackend) {
 	backend.Spec.SetDefaults()
 	if backend.Managed() == nil {
 		return

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // checkFabrics checks each transport that is in force, and the ports of groups on the host network.
@@ -25,7 +26,7 @@ func checkFabrics(r *Result, backend *v1alpha1.KVCacheBackend) {
 		} else {
 			checkTransport(r, path.Child("transport"), transport)
 		}
-		if !render.OnHostNetwork(transport.Protocol) {
+		if !memberrender.OnHostNetwork(transport.Protocol) {
 			continue
 		}
 		if _, taken := portUser[group.Port]; taken {
@@ -65,10 +66,10 @@ func checkTransport(r *Result, path *field.Path, transport v1alpha1.Transport) {
 // already stays editable, and hears of it at each edit.
 func (rules Rules) checkOneTransport(r *Result, backend, old *v1alpha1.KVCacheBackend) {
 	const why = "an engine has one transport, so each put that lands on a group with another fails"
-	now := render.Protocols(backend)
+	now := base.Protocols(backend)
 	var before []string
 	if old != nil {
-		before = render.Protocols(old)
+		before = base.Protocols(old)
 	}
 	listed := strings.Join(now, " and ")
 	switch {
@@ -89,7 +90,7 @@ func (rules Rules) warnOfHardware(r *Result, backend *v1alpha1.KVCacheBackend) {
 	for i, group := range backend.Groups() {
 		path, protocol := membersPath.Index(i), backend.TransportOf(&group).Protocol
 		image, _ := parseImage(cmp.Or(group.Image, rules.Config.Image(backend))) // A malformed one is refused elsewhere.
-		if group.FabricInterfaceCount > 1 && !render.OnHostNetwork(protocol) {
+		if group.FabricInterfaceCount > 1 && !memberrender.OnHostNetwork(protocol) {
 			r.warn(path.Child("fabricInterfaceCount"), "has no effect under protocol %s; request devices in resources.limits", protocol)
 		}
 		if group.Medium == v1alpha1.MediumVRAM && cpuOnlyImage.MatchString(image.reference) {
@@ -109,7 +110,7 @@ func warnOfEFA(r *Result, path *field.Path, group *v1alpha1.MemberGroup, image i
 		r.warn(path, "%s uses its RDMA transport on EFA devices that it finds by itself; use Mooncake 0.3.%d or later, or name them in MOONCAKE_DEVICE",
 			image.reference, efaDiscoverySince)
 	}
-	smallPages := group.Medium == v1alpha1.MediumDRAM && !render.UsesHugePages(group)
+	smallPages := group.Medium == v1alpha1.MediumDRAM && !memberrender.UsesHugePages(group)
 	if smallPages && group.CapacityPerMember.CmpInt64(int64(group.FabricInterfaceCount)*efaBytesPerDevice) > 0 {
 		r.warn(path.Child("capacityPerMember"), "one EFA device registers about 88Gi in pages of 4 KiB; "+
 			"raise fabricInterfaceCount, or use huge pages with MC_STORE_USE_HUGEPAGE")

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // validateGroup compares a defaulted group with the former one of the same name, if there was one.
@@ -29,7 +29,7 @@ func validateGroup(path *field.Path, group, old *v1alpha1.MemberGroup) Result {
 }
 
 func checkGroup(r *Result, path *field.Path, group *v1alpha1.MemberGroup) {
-	capacityOK := checkSize(r, path.Child("capacityPerMember"), group.CapacityPerMember, render.MinCapacityPerMember)
+	capacityOK := checkSize(r, path.Child("capacityPerMember"), group.CapacityPerMember, memberrender.MinCapacity)
 	bufferOK := checkSize(r, path.Child("localBufferSize"), *group.LocalBufferSize, mebibyte)
 	if capacityOK && bufferOK {
 		checkMemory(r, path, group)
@@ -37,7 +37,7 @@ func checkGroup(r *Result, path *field.Path, group *v1alpha1.MemberGroup) {
 	checkMaxUnavailable(r, path.Child("maxUnavailable"), group.MaxUnavailable)
 	checkMemberArgs(r, path.Child("extraArgs"), group.ExtraArgs)
 	checkEnv(r, path.Child("extraEnv"), group.ExtraEnv, func(name string) (string, bool) {
-		return render.ReservedMemberEnv(group.Medium, name)
+		return ReservedMemberEnv(group.Medium, name)
 	})
 	checkPodSettings(r, path, &group.PodSettings)
 	checkAffinity(r, path.Child("affinity"), group.Affinity)
@@ -49,7 +49,7 @@ func checkGroup(r *Result, path *field.Path, group *v1alpha1.MemberGroup) {
 }
 
 func checkMemory(r *Result, path *field.Path, group *v1alpha1.MemberGroup) {
-	needed := render.MemberMemoryRequest(group)
+	needed := memberrender.MemoryRequest(group)
 	if needed.Sign() <= 0 || needed.CmpInt64(math.MaxInt64) >= 0 {
 		r.refuse(field.Invalid(path.Child("capacityPerMember"), group.CapacityPerMember.String(),
 			"together with the member's buffers it must be below 8Ei (2^63 bytes)"))

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Lines of Mooncake, by the x of 0.3.x.
@@ -105,8 +105,8 @@ func warnOfLeaderImage(r *Result, leader *v1alpha1.Leader, image image) {
 			image.reference)
 	}
 	for i, entry := range leader.ExtraArgs {
-		flag, _ := render.ParseFlag(entry) // A malformed entry is refused elsewhere, and names no known flag.
-		if known, ok := render.KnownLeaderFlag(flag.Key()); ok && known.Since > oldestKnownLine && image.before(known.Since) {
+		flag, _ := base.ParseFlag(entry) // A malformed entry is refused elsewhere, and names no known flag.
+		if known, ok := base.KnownLeaderFlag(flag.Key()); ok && known.Since > oldestKnownLine && image.before(known.Since) {
 			r.warn(leaderPath.Child("extraArgs").Index(i), "the master of %s would exit on -%s, which needs Mooncake 0.3.%d",
 				image.reference, flag.Key(), known.Since)
 		}

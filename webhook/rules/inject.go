@@ -10,17 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
 )
 
 // Inject points a Pod's engine at the cache of the Binding that it names. The store's health plays
 // no part, so a failover holds up no Pod. If there are faults, the Pod must be discarded.
 func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 	var r Result
-	unknown, known := render.UnknownInjectionAnnotations(pod)
+	unknown, known := inject.UnknownAnnotations(pod)
 	for _, key := range unknown[:min(len(unknown), len(known))] {
 		if key == v1alpha1.LabelInject {
-			r.warn(render.AnnotationPath(key), "has no effect as an annotation; only the label counts")
+			r.warn(inject.AnnotationPath(key), "has no effect as an annotation; only the label counts")
 		} else {
 			r.warn(field.NewPath("metadata", "annotations"), "%.80q is not an annotation of this operator, and has no effect; did you mean %s?", key, nearest(key, known))
 		}
@@ -28,29 +28,29 @@ func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 	target, ok := rules.engineTarget(&r, namespace, pod.Annotations[v1alpha1.AnnotationBinding])
 	if !ok {
 		// Without a target there are no values to conflict with, but the annotations can be checked.
-		r.refuse(render.CheckInjectionAnnotations(pod)...)
+		r.refuse(inject.CheckAnnotations(pod)...)
 		return r
 	}
-	warnings, faults := render.Inject(pod, target)
+	warnings, faults := inject.Pod(pod, target)
 	r.add(Result{Faults: faults, Warnings: warnings})
 	return r
 }
 
-func (rules Rules) engineTarget(r *Result, namespace, name string) (_ render.EngineTarget, ok bool) {
-	path := render.AnnotationPath(v1alpha1.AnnotationBinding)
+func (rules Rules) engineTarget(r *Result, namespace, name string) (_ inject.Target, ok bool) {
+	path := inject.AnnotationPath(v1alpha1.AnnotationBinding)
 	if name == "" {
 		r.refuse(field.Required(path, "name a KVCachePoolBinding of the Pod's namespace"))
 	}
 	if checkObjectName(r, path, name); len(r.Faults) > 0 {
-		return render.EngineTarget{}, false
+		return inject.Target{}, false
 	}
 	binding := rules.View.Binding(namespace, name)
 	backend, problem := rules.backendBehind(namespace, binding)
 	if problem != "" {
 		r.refuse(field.Invalid(path, name, problem))
-		return render.EngineTarget{}, false
+		return inject.Target{}, false
 	}
-	return rules.Config.EngineTarget(backend, binding), true
+	return inject.TargetOf(rules.Config, backend, binding), true
 }
 
 // backendBehind returns a Binding's backend, or why no new Pod may use the Binding.

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 func checkLeader(r *Result, leader *v1alpha1.Leader) {
@@ -20,7 +19,7 @@ func checkLeader(r *Result, leader *v1alpha1.Leader) {
 				"set electionBackend to Supervisor in place of %s, or remove the field", leader.Election())))
 	}
 	checkLeaderArgs(r, leaderPath.Child("extraArgs"), leader.ExtraArgs)
-	checkEnv(r, leaderPath.Child("extraEnv"), leader.ExtraEnv, render.ReservedLeaderEnv)
+	checkEnv(r, leaderPath.Child("extraEnv"), leader.ExtraEnv, ReservedLeaderEnv)
 	checkAffinity(r, leaderPath.Child("affinity"), leader.Affinity)
 	checkPodSettings(r, leaderPath, &leader.PodSettings)
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // systemDirectory matches the trees in which no disk tier belongs, and the directories under which one may lie.
@@ -22,7 +22,7 @@ var systemDirectory = regexp.MustCompile(`^/((bin|boot|etc|lib|lib64|proc|sbin|s
 // checkPaths keeps a group's paths absolute and apart, both on the node and in the container.
 func checkPaths(r *Result, at *field.Path, group *v1alpha1.MemberGroup) {
 	var onNode []string
-	inContainer := render.MemberMountPaths()
+	inContainer := memberrender.MountPaths()
 	if disk := group.Disk(); disk != nil {
 		if at := diskPath(at).Child("path"); !climbs(disk.Path) && systemDirectory.MatchString(path.Clean(disk.Path)) {
 			r.refuse(field.Invalid(at, disk.Path, "is a system directory, and the disk tier fills its directory; give it one of its own, such as /mnt/kvcache"))

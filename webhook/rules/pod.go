@@ -13,7 +13,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // checkPodSettings refuses now what the API server would refuse later, in a child's Pod template.
@@ -30,7 +31,7 @@ func checkPodSettings(r *Result, path *field.Path, settings *v1alpha1.PodSetting
 		labels, annotations := path.Child("podMetadata", "labels"), path.Child("podMetadata", "annotations")
 		r.refuse(metavalidation.ValidateLabels(meta.Labels, labels)...)
 		r.refuse(apivalidation.ValidateAnnotations(meta.Annotations, annotations)...)
-		checkOwnKeys(r, labels, meta.Labels, render.LabelName, render.LabelManagedBy, "pod-template-hash", "controller-revision-hash")
+		checkOwnKeys(r, labels, meta.Labels, base.LabelName, base.LabelManagedBy, "pod-template-hash", "controller-revision-hash")
 		checkOwnKeys(r, annotations, meta.Annotations)
 	}
 }
@@ -101,7 +102,7 @@ func isResourceName(name string) bool {
 
 // checkAffinity refuses a node requirement that no node can meet, for lack of terms or for a malformed one.
 func checkAffinity(r *Result, path *field.Path, affinity *corev1.Affinity) {
-	required := render.RequiredNodes(affinity)
+	required := memberrender.RequiredNodes(affinity)
 	if required == nil {
 		return
 	}

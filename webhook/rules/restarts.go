@@ -13,6 +13,8 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // Running is what the rules may know of a backend's workloads.
@@ -30,7 +32,7 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 	if backend.Managed() == nil {
 		return
 	}
-	if render.LeaderRestarts(rules.Config, old, backend) {
+	if leaderrender.Restarts(rules.Config, old, backend) {
 		if running, replaced := rules.replacedLeader(backend, old); replaced {
 			edited := *backend
 			edited.Status = old.Status
@@ -53,37 +55,37 @@ func (rules Rules) warnOfRestarts(r *Result, backend, old *v1alpha1.KVCacheBacke
 }
 
 func selectAlike(a, b *v1alpha1.MemberGroup) bool {
-	return maps.Equal(a.NodeSelector, b.NodeSelector) && equality.Semantic.DeepEqual(render.RequiredNodes(a.Affinity), render.RequiredNodes(b.Affinity))
+	return maps.Equal(a.NodeSelector, b.NodeSelector) && equality.Semantic.DeepEqual(memberrender.RequiredNodes(a.Affinity), memberrender.RequiredNodes(b.Affinity))
 }
 
 // replacedLeader returns the template of the leader that an edit replaces. It replaces none if none
 // serves, or if it returns to the template of the one that does.
 func (rules Rules) replacedLeader(backend, old *v1alpha1.KVCacheBackend) (_ *corev1.PodTemplateSpec, replaced bool) {
 	if rules.Running == nil {
-		return &render.LeaderDeployment(rules.Config, old).Spec.Template, true
+		return &leaderrender.Deployment(rules.Config, old).Spec.Template, true
 	}
 	serving := rules.Running.ServingLeader(old)
 	if serving == nil {
 		return nil, false
 	}
-	_, unchanged := render.KeepLeader(rules.Config, backend, serving)
+	_, unchanged := leaderrender.KeepLeader(rules.Config, backend, serving)
 	return &serving.Spec.Template, !unchanged
 }
 
 func (rules Rules) restartedGroups(backend, old *v1alpha1.KVCacheBackend) []string {
-	changed := render.RestartedGroups(rules.Config, old, backend)
+	changed := memberrender.RestartedGroups(rules.Config, old, backend)
 	if rules.Running == nil || len(changed) == 0 {
 		return changed
 	}
-	members, inUse := rules.Running.Members(old), map[render.Revision]bool{}
+	members, inUse := rules.Running.Members(old), map[memberrender.Revision]bool{}
 	for _, pod := range members {
-		inUse[render.RevisionOf(pod.Annotations)] = true
+		inUse[memberrender.RevisionOf(pod.Annotations)] = true
 	}
 	var restarted []string
-	for _, set := range render.KeepMemberDaemonSets(rules.Config, backend, inUse) {
-		group, wanted := set.Labels[v1alpha1.LabelGroup], render.RevisionOf(set.Spec.Template.Annotations)
+	for _, set := range memberrender.KeepDaemonSets(rules.Config, backend, inUse) {
+		group, wanted := set.Labels[v1alpha1.LabelGroup], memberrender.RevisionOf(set.Spec.Template.Annotations)
 		outdated := func(pod *corev1.Pod) bool {
-			return pod.Labels[v1alpha1.LabelGroup] == group && render.RevisionOf(pod.Annotations) != wanted
+			return pod.Labels[v1alpha1.LabelGroup] == group && memberrender.RevisionOf(pod.Annotations) != wanted
 		}
 		if slices.Contains(changed, group) && slices.ContainsFunc(members, outdated) {
 			restarted = append(restarted, group)

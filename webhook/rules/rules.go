@@ -8,12 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Rules judges objects of the three kinds. Each method takes the former version as old, nil on create.
 type Rules struct {
-	Config render.Config
+	Config base.Config
 	View   View
 	// Running may be nil. Every edit that changes a template is then taken to restart its Pods.
 	Running Running

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
@@ -45,7 +45,7 @@ func binding(tb testing.TB, namespace, pool, ceiling, domain string) *v1alpha1.K
 }
 
 func among(objects rules.Objects) rules.Rules {
-	return rules.Rules{Config: render.DefaultConfig(), View: objects}
+	return rules.Rules{Config: base.DefaultConfig(), View: objects}
 }
 
 var alone = among(rules.Objects{})

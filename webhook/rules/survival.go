@@ -2,7 +2,7 @@ package rules
 
 import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // checkSurvival warns of settings that will keep less of the cache than they seem to.
@@ -14,7 +14,7 @@ func checkSurvival(r *Result, backend *v1alpha1.KVCacheBackend) {
 		return
 	}
 	for i := range backend.Groups() {
-		if group := &backend.Groups()[i]; group.Disk() != nil && !render.Remountable(backend, group) {
+		if group := &backend.Groups()[i]; group.Disk() != nil && !memberrender.Remountable(backend, group) {
 			r.warn(membersPath.Index(i), "this group is on a fabric, in VRAM or on huge pages, so after a hand-over it loses "+
 				"the keys that are only on its disks as soon as any member leaves")
 		}

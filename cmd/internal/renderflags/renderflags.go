@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Add binds all of a render.Config but the operator's own namespace to flags.
-func Add(flags *pflag.FlagSet, c *render.Config) {
+func Add(flags *pflag.FlagSet, c *base.Config) {
 	flags.StringVar(&c.StoreNamespace, "store-namespace", c.StoreNamespace, "namespace of the stores' workloads")
 	flags.StringVar(&c.DefaultStoreImage, "default-store-image", c.DefaultStoreImage, "image for a new backend that names none")
 	flags.StringVar(&c.SupervisorImage, "supervisor-image", c.SupervisorImage, "image that holds /kvcache-supervisor, normally the operator's own")
@@ -24,7 +24,7 @@ func Add(flags *pflag.FlagSet, c *render.Config) {
 }
 
 // Validate refuses settings from which no valid child could be rendered.
-func Validate(c render.Config) error {
+func Validate(c base.Config) error {
 	var faults []error
 	if problems := validation.IsDNS1123Label(c.StoreNamespace); len(problems) > 0 {
 		faults = append(faults, fmt.Errorf("--store-namespace is %q: %s", c.StoreNamespace, strings.Join(problems, "; ")))

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // ConfirmSpec reads a backend from the API server, and gives a conflict unless the cached one has its
@@ -35,7 +35,7 @@ func (c *Children) ConfirmSpec(ctx context.Context, cached *v1alpha1.KVCacheBack
 // Adoptable reports whether an object was made for a backend of this name, and has no living owner.
 func Adoptable(object metav1.Object, backend *v1alpha1.KVCacheBackend) bool {
 	if object.GetDeletionTimestamp() != nil || object.GetAnnotations()[v1alpha1.AnnotationBackend] != backend.Name ||
-		object.GetLabels()[v1alpha1.LabelBackend] != render.BackendLabel(backend.Name) {
+		object.GetLabels()[v1alpha1.LabelBackend] != base.BackendLabel(backend.Name) {
 		return false
 	}
 	owners := object.GetOwnerReferences()
@@ -49,7 +49,7 @@ func isEarlierBackend(owner metav1.OwnerReference, backend *v1alpha1.KVCacheBack
 
 // Adopt makes a backend the owner of its components' adoptable children, as after a restore. It changes
 // nothing else in them. Leases are adopted by the election's own write.
-func (c *Children) Adopt(ctx context.Context, backend *v1alpha1.KVCacheBackend, component render.Component) error {
+func (c *Children) Adopt(ctx context.Context, backend *v1alpha1.KVCacheBackend, component base.Component) error {
 	if backend.DeletionTimestamp != nil || backend.Managed() == nil {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (c *Children) Adopt(ctx context.Context, backend *v1alpha1.KVCacheBackend, 
 type adoption struct {
 	children  *Children
 	backend   *v1alpha1.KVCacheBackend
-	component render.Component
+	component base.Component
 }
 
 func (k *Kind[T]) adopt(ctx context.Context, a adoption) error {
@@ -77,7 +77,7 @@ func (k *Kind[T]) adopt(ctx context.Context, a adoption) error {
 		}
 		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: child.GetResourceVersion(),
-			OwnerReferences: render.Config{}.Meta(a.backend, child.GetName(), a.component).OwnerReferences,
+			OwnerReferences: base.Config{}.Meta(a.backend, child.GetName(), a.component).OwnerReferences,
 		}})
 		if err != nil {
 			return err

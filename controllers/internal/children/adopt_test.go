@@ -8,7 +8,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset/fake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 func backendAt(generation int64) *v1alpha1.KVCacheBackend {
@@ -41,7 +41,7 @@ func TestOnlyABackendsOwnChildWithoutALivingOwnerIsAdoptable(t *testing.T) {
 		"without labels":    {func(m *metav1.ObjectMeta) { m.OwnerReferences, m.Labels = nil, nil }, false},
 		"being deleted":     {func(m *metav1.ObjectMeta) { m.OwnerReferences, m.DeletionTimestamp = nil, new(metav1.Now()) }, false},
 	} {
-		child := render.DefaultConfig().Meta(backendAt(1), "dram-leader", render.ComponentLeader)
+		child := base.DefaultConfig().Meta(backendAt(1), "dram-leader", base.ComponentLeader)
 		if test.change(&child); Adoptable(&child, backendAt(1)) != test.want {
 			t.Errorf("wrong about %s", name)
 		}

@@ -18,12 +18,12 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	typed "github.com/kvcache-operator/kvcache-operator/crds/client/clientset/typed/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Module provides Children.
 var Module = fx.Module("children", fx.Provide(
-	func(kube kubernetes.Interface, client clientset.Interface, caches *informers.Caches, config render.Config) *Children {
+	func(kube kubernetes.Interface, client clientset.Interface, caches *informers.Caches, config base.Config) *Children {
 		c := New(kube, caches, config)
 		c.backends = client.KVCacheV1alpha1().KVCacheBackends()
 		return c
@@ -48,7 +48,7 @@ type Children struct {
 }
 
 // New joins each kind's client to its cache.
-func New(kube kubernetes.Interface, caches *informers.Caches, config render.Config) *Children {
+func New(kube kubernetes.Interface, caches *informers.Caches, config base.Config) *Children {
 	ns, apps, core, rbac := config.StoreNamespace, kube.AppsV1(), kube.CoreV1(), kube.RbacV1()
 	return &Children{
 		Deployments:     newKind(appsv1.SchemeGroupVersion.WithKind("Deployment"), apps.Deployments(ns), caches.Deployments),

@@ -9,18 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // covers reports whether live has every field of desired. What defaulting, other controllers and
 // webhooks have added does not count against it.
-func covers(live, desired render.Object) bool { return includes(content(live), content(desired)) }
+func covers(live, desired base.Object) bool { return includes(content(live), content(desired)) }
 
 // fingerprint identifies all of an object that an apply can change.
-func fingerprint(object render.Object) string { return render.Hash(content(object)) }
+func fingerprint(object base.Object) string { return base.Hash(content(object)) }
 
 // content returns an object's JSON form without status and the metadata that the server keeps.
-func content(object render.Object) map[string]any {
+func content(object base.Object) map[string]any {
 	var fields map[string]any
 	encoded, err := json.Marshal(object)
 	if err == nil {
@@ -88,7 +88,7 @@ func state(object metav1.Object) string {
 	if object.GetGeneration() == 0 {
 		return object.GetResourceVersion()
 	}
-	return fmt.Sprint(object.GetGeneration(), render.Hash([]map[string]string{object.GetLabels(), object.GetAnnotations()}))
+	return fmt.Sprint(object.GetGeneration(), base.Hash([]map[string]string{object.GetLabels(), object.GetAnnotations()}))
 }
 
 func (s *settled) remember(object metav1.Object) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Ensure makes the live object match a rendered one, and returns the live one. While they match it
@@ -71,7 +71,7 @@ func (k *Kind[T]) stamp(desired T) T {
 	stamped.GetObjectKind().SetGroupVersionKind(k.gvk)
 	annotations := map[string]string{}
 	maps.Copy(annotations, stamped.GetAnnotations())
-	annotations[v1alpha1.AnnotationRenderedHash] = render.Hash(stamped)
+	annotations[v1alpha1.AnnotationRenderedHash] = base.Hash(stamped)
 	stamped.SetAnnotations(annotations)
 	return stamped
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // untypedKind is a Kind for a caller that has objects of several kinds.
@@ -18,8 +18,8 @@ type untypedKind interface {
 	Prune(ctx context.Context, backend *v1alpha1.KVCacheBackend, unwanted func(metav1.Object) bool) error
 	Owned(backend *v1alpha1.KVCacheBackend, name string) bool
 	adopt(ctx context.Context, a adoption) error
-	manages(object render.Object) bool
-	ensure(ctx context.Context, object render.Object) error
+	manages(object base.Object) bool
+	ensure(ctx context.Context, object base.Object) error
 }
 
 // applied lists the kinds that are kept by server-side apply. Each comes after those that its Pods need.
@@ -31,7 +31,7 @@ func (c *Children) applied() []untypedKind {
 func (c *Children) all() []untypedKind { return append([]untypedKind{c.Leases}, c.applied()...) }
 
 // Ensure ensures objects of any applied kind in order, and stops at the first error.
-func (c *Children) Ensure(ctx context.Context, objects ...render.Object) error {
+func (c *Children) Ensure(ctx context.Context, objects ...base.Object) error {
 	for _, object := range objects {
 		kind, err := kindOf(c.applied(), object)
 		if err == nil {
@@ -45,15 +45,15 @@ func (c *Children) Ensure(ctx context.Context, objects ...render.Object) error {
 }
 
 // OwnsAny reports, from the caches alone, whether a backend owns the live counterpart of any rendered object.
-func (c *Children) OwnsAny(backend *v1alpha1.KVCacheBackend, objects ...render.Object) bool {
-	return slices.ContainsFunc(objects, func(object render.Object) bool {
+func (c *Children) OwnsAny(backend *v1alpha1.KVCacheBackend, objects ...base.Object) bool {
+	return slices.ContainsFunc(objects, func(object base.Object) bool {
 		kind, err := kindOf(c.all(), object)
 		return err == nil && kind.Owned(backend, object.GetName())
 	})
 }
 
 // Remove deletes the live counterparts of rendered objects that a backend owns, the last one first.
-func (c *Children) Remove(ctx context.Context, backend *v1alpha1.KVCacheBackend, objects ...render.Object) error {
+func (c *Children) Remove(ctx context.Context, backend *v1alpha1.KVCacheBackend, objects ...base.Object) error {
 	var errs []error
 	for _, object := range slices.Backward(objects) {
 		kind, err := kindOf(c.all(), object)
@@ -74,7 +74,7 @@ func (c *Children) Prune(ctx context.Context, backend *v1alpha1.KVCacheBackend, 
 	return errors.Join(errs...)
 }
 
-func kindOf(kinds []untypedKind, object render.Object) (untypedKind, error) {
+func kindOf(kinds []untypedKind, object base.Object) (untypedKind, error) {
 	for _, kind := range kinds {
 		if kind.manages(object) {
 			return kind, nil
@@ -83,12 +83,12 @@ func kindOf(kinds []untypedKind, object render.Object) (untypedKind, error) {
 	return nil, fmt.Errorf("a %T is not applied", object)
 }
 
-func (k *Kind[T]) manages(object render.Object) bool {
+func (k *Kind[T]) manages(object base.Object) bool {
 	_, ok := object.(T)
 	return ok
 }
 
-func (k *Kind[T]) ensure(ctx context.Context, object render.Object) error {
+func (k *Kind[T]) ensure(ctx context.Context, object base.Object) error {
 	typed, _ := object.(T) // kindOf has checked.
 	_, err := k.Ensure(ctx, typed)
 	return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // PodReady reports whether a Pod passes its readiness probe.
@@ -25,7 +25,7 @@ func PodHosts(pod *corev1.Pod) []string {
 	var hosts []string
 	for _, ip := range append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...) {
 		if ip.IP != "" {
-			hosts = append(hosts, mooncake.Host(render.HostPort(ip.IP, render.RPCPort)))
+			hosts = append(hosts, mooncake.Host(base.HostPort(ip.IP, base.RPCPort)))
 		}
 	}
 	return hosts
@@ -76,5 +76,5 @@ func Pointers[T any](items []T) []*T {
 
 // IsLeaderPod reports whether a store Pod runs a master.
 func IsLeaderPod(pod *corev1.Pod) bool {
-	return pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentLeader)
+	return pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentLeader)
 }

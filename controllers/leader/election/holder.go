@@ -10,7 +10,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // Holder returns the identity that a Lease names, or "" if it is blank or nil.
@@ -25,11 +26,11 @@ func Names(identity string, pod *corev1.Pod) bool {
 }
 
 // Mode returns the electionBackend that a Pod's or a template's labels record.
-func Mode(labels map[string]string) v1alpha1.ElectionBackend { return render.ElectionOf(labels) }
+func Mode(labels map[string]string) v1alpha1.ElectionBackend { return leaderrender.ElectionOf(labels) }
 
 // Master returns the status of a Pod's leader container, which is zero until the kubelet reports one.
 func Master(pod *corev1.Pod) corev1.ContainerStatus {
-	return objects.ContainerStatus(pod.Status.ContainerStatuses, render.LeaderContainer)
+	return objects.ContainerStatus(pod.Status.ContainerStatuses, leaderrender.Container)
 }
 
 // LastExit returns how a Pod's master last ended, or nil if it never has.
@@ -38,4 +39,4 @@ func LastExit(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 }
 
 // Finished reports whether none of a Pod's containers will run again.
-func Finished(pod *corev1.Pod) bool { return render.PodFinished(pod) }
+func Finished(pod *corev1.Pod) bool { return base.PodFinished(pod) }

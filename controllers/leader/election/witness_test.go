@@ -12,7 +12,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 const leaseName = "dram-leader"
@@ -28,9 +28,9 @@ func heldLease(holder string, renewed time.Time) *coordinationv1.Lease {
 
 func podWith(uid types.UID, mode v1alpha1.ElectionBackend, ip string, state, last corev1.ContainerState) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{render.LabelElection: string(mode)}},
+		ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{leaderrender.LabelElection: string(mode)}},
 		Status: corev1.PodStatus{PodIP: ip, ContainerStatuses: []corev1.ContainerStatus{
-			{Name: render.LeaderContainer, State: state, LastTerminationState: last},
+			{Name: leaderrender.Container, State: state, LastTerminationState: last},
 		}},
 	}
 }

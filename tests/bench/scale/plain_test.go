@@ -22,17 +22,20 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/network"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
-func childrenOf(backend *v1alpha1.KVCacheBackend) []render.Object {
-	config := render.DefaultConfig()
-	children := []render.Object{render.Policy(config, backend, nil)}
-	for _, policy := range render.NetworkPolicies(config, backend, nil) {
+func childrenOf(backend *v1alpha1.KVCacheBackend) []base.Object {
+	config := base.DefaultConfig()
+	children := []base.Object{leaderrender.Policy(config, backend, nil)}
+	for _, policy := range network.Policies(config, backend, nil) {
 		children = append(children, policy)
 	}
-	return slices.Concat(children, render.Leader(config, backend), render.Members(config, backend))
+	return slices.Concat(children, leaderrender.Children(config, backend), memberrender.Children(config, backend))
 }
 
 const phaseManager = "kvcache-operator/lifecycle"
@@ -80,7 +83,7 @@ func (l plainLoop) apply(ctx context.Context, name, manager string, own v1alpha1
 	return err
 }
 
-func createChild(ctx context.Context, kube kubernetes.Interface, child render.Object) (err error) {
+func createChild(ctx context.Context, kube kubernetes.Interface, child base.Object) (err error) {
 	namespace, options := child.GetNamespace(), metav1.CreateOptions{}
 	switch child := child.(type) {
 	case *corev1.ConfigMap:

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // EnforcePolicies has NetworkPolicies take effect until the test ends, unless they do for the whole run. The test must not be parallel.
@@ -38,7 +38,7 @@ func (b *Backend) admitTests(t testing.TB) {
 		address := netip.MustParseAddr(server.Addresses[0])
 		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: netip.PrefixFrom(address, address.BitLen()).String()}})
 	}
-	b.Isolate(t, map[string]string{v1alpha1.LabelBackend: render.BackendLabel(b.Name)}, rule)
+	b.Isolate(t, map[string]string{v1alpha1.LabelBackend: base.BackendLabel(b.Name)}, rule)
 }
 
 // Isolate gives the store Pods with those labels an ingress policy until the test ends.

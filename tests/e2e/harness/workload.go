@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Workload is a backend with one tenant, whose client writes until the test ends.
@@ -75,5 +75,5 @@ func (w *Workload) PrepareNodeLoss(t testing.TB, node string) (leader corev1.Pod
 
 // Lease reads the Lease of the backend's election.
 func (b *Backend) Lease() (*coordinationv1.Lease, error) {
-	return b.env.Kube.CoordinationV1().Leases(StoreNamespace).Get(context.Background(), render.LeaderName(b.Name), metav1.GetOptions{})
+	return b.env.Kube.CoordinationV1().Leases(StoreNamespace).Get(context.Background(), base.LeaderName(b.Name), metav1.GetOptions{})
 }

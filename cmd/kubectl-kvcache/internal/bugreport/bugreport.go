@@ -21,7 +21,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/version"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Bounds on logs, of which a large fleet has thousands.
@@ -52,7 +52,7 @@ type archive struct {
 func (s Source) Write(ctx context.Context, out io.Writer) (missing []string, _ error) {
 	zipped := gzip.NewWriter(out)
 	a, api, core := &archive{tar: tar.NewWriter(zipped)}, s.Client.KVCacheV1alpha1(), s.Kube.CoreV1()
-	all, ours := metav1.ListOptions{}, metav1.ListOptions{LabelSelector: render.LabelManagedBy + "=" + render.OperatorName}
+	all, ours := metav1.ListOptions{}, metav1.ListOptions{LabelSelector: base.LabelManagedBy + "=" + base.OperatorName}
 
 	backends := addList(ctx, a, "backends.yaml", api.KVCacheBackends().List, all, hideExtraEnv)
 	addList(ctx, a, "pools.yaml", api.KVCachePools().List, all, nil)
@@ -67,7 +67,7 @@ func (s Source) Write(ctx context.Context, out io.Writer) (missing []string, _ e
 	addList(ctx, a, "store/configmaps.yaml", core.ConfigMaps(s.StoreNamespace).List, ours, nil)
 	addList(ctx, a, "store/leases.yaml", s.Kube.CoordinationV1().Leases(s.StoreNamespace).List, all, nil)
 	s.addLogs(ctx, a, "store", addList(ctx, a, "store/pods.yaml", core.Pods(s.StoreNamespace).List, ours, hideEnv))
-	operator := metav1.ListOptions{LabelSelector: render.LabelName + "=" + render.OperatorName}
+	operator := metav1.ListOptions{LabelSelector: base.LabelName + "=" + base.OperatorName}
 	s.addLogs(ctx, a, "operator", addList(ctx, a, "operator/pods.yaml", core.Pods(s.OperatorNamespace).List, operator, hideEnv))
 
 	server := "unknown"
@@ -156,7 +156,7 @@ func (s Source) addLogs(ctx context.Context, a *archive, dir string, pods *corev
 	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return healthy(a) - healthy(b) })
 	members := 0
 	for _, pod := range pods.Items {
-		if pod.Labels[v1alpha1.LabelComponent] == string(render.ComponentMember) {
+		if pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentMember) {
 			if members++; members > maxMemberLogs {
 				continue
 			}

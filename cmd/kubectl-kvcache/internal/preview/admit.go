@@ -16,7 +16,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
 	"github.com/kvcache-operator/kvcache-operator/crds/schema"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
@@ -36,7 +36,7 @@ type admission struct {
 
 // Admit defaults and validates the documents of the three kinds, and skips the rest. The error
 // names every fault. A Binding without a namespace gets the given one.
-func Admit(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) (rules.Objects, []string, error) {
+func Admit(ctx context.Context, config base.Config, namespace string, documents []manifest.Document) (rules.Objects, []string, error) {
 	return admitAll(ctx, rules.Rules{Config: config}, namespace, documents)
 }
 

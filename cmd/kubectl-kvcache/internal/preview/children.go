@@ -3,19 +3,20 @@ package preview
 import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
 // Children returns what the operator would settle on for the admitted objects.
-func Children(config render.Config, objects rules.Objects) []render.Object {
-	var children []render.Object
+func Children(config base.Config, objects rules.Objects) []base.Object {
+	var children []base.Object
 	for _, backend := range objects.Backends {
 		children = append(children, childrenOf(config, backend, objects)...)
 	}
 	return children
 }
 
-func childrenOf(config render.Config, backend *v1alpha1.KVCacheBackend, objects rules.Objects) []render.Object {
+func childrenOf(config base.Config, backend *v1alpha1.KVCacheBackend, objects rules.Objects) []base.Object {
 	ceilings := map[string]int64{}
 	var namespaces []string
 	for _, pool := range objects.PoolsOf(backend.Name) {

@@ -11,14 +11,14 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
 // Inject returns all the documents, with each labelled Pod and Pod template injected from the backends,
 // pools and Bindings among them. The error names every fault.
-func Inject(ctx context.Context, config render.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error) {
+func Inject(ctx context.Context, config base.Config, namespace string, documents []manifest.Document) ([]json.RawMessage, []string, error) {
 	objects, warnings, err := admitAll(ctx, rules.Rules{Config: config, Stored: true}, namespace, documents)
 	if err != nil {
 		return nil, warnings, err

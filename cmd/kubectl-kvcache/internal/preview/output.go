@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Writer prints objects in one format.
@@ -55,7 +55,7 @@ func WriteJSON(out io.Writer, items []json.RawMessage) error {
 }
 
 // Encode gives each object its kind, and leaves out the status, which is all zeros.
-func Encode(objects []render.Object) ([]json.RawMessage, error) {
+func Encode(objects []base.Object) ([]json.RawMessage, error) {
 	items := make([]json.RawMessage, len(objects))
 	for i, object := range objects {
 		kinds, _, err := scheme.Scheme.ObjectKinds(object)

@@ -20,7 +20,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/version"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 var clientsModule = fx.Module("clients", fx.Provide(
@@ -41,7 +41,7 @@ func newRESTConfig(options *Options, registry prometheus.Registerer) (*rest.Conf
 		return nil, fmt.Errorf("finding the cluster (outside one, pass --kubeconfig): %w", err)
 	}
 	config.QPS, config.Burst = options.QPS, options.Burst
-	config.UserAgent = render.OperatorName + "/" + version.Version
+	config.UserAgent = base.OperatorName + "/" + version.Version
 
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kvcache_operator_api_requests_total", Help: "Requests that the API server answered.",
@@ -75,5 +75,5 @@ func newRecorder(lifecycle fx.Lifecycle, kube kubernetes.Interface) (record.Even
 		},
 		broadcaster.Shutdown,
 	))
-	return broadcaster.NewRecorder(kinds, corev1.EventSource{Component: render.OperatorName}), nil
+	return broadcaster.NewRecorder(kinds, corev1.EventSource{Component: base.OperatorName}), nil
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 const (
@@ -64,7 +64,7 @@ func newElection(
 	}
 	host, _ := os.Hostname()
 	e.lock = &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: options.Render.OperatorNamespace, Name: render.OperatorName},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: options.Render.OperatorNamespace, Name: base.OperatorName},
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/internal/renderflags"
 	"github.com/kvcache-operator/kvcache-operator/controllers"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
 )
 
@@ -26,7 +26,7 @@ type Options struct {
 	LogLevel    slog.Level
 	LogFormat   string
 
-	Render   render.Config
+	Render   base.Config
 	Handlers controllers.Config
 	Webhook  webhook.Config
 }
@@ -35,7 +35,7 @@ type Options struct {
 func DefaultOptions() *Options {
 	return &Options{
 		QPS: 500, Burst: 1000, HTTPAddress: ":8080", LeaderElect: true, LogFormat: "json",
-		Render:   render.DefaultConfig(),
+		Render:   base.DefaultConfig(),
 		Handlers: controllers.DefaultConfig(),
 		Webhook: webhook.Config{
 			Address: ":9443", Service: "kvcache-operator-webhook", Secret: "kvcache-operator-webhook-ca", Configuration: "kvcache-operator",

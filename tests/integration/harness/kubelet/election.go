@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
-func (p *process) identity() string { return render.HostPort(p.ip, render.RPCPort) }
+func (p *process) identity() string { return base.HostPort(p.ip, base.RPCPort) }
 
 // leaseName is empty for a master that serves without an election.
 func (p *process) leaseName() string {

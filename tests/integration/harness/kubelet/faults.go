@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
 
@@ -52,7 +52,7 @@ func OnImage(image string, fault Fault) Rule {
 }
 
 // OnComponent is a fault of all leader, member or cleaner Pods.
-func OnComponent(component render.Component, fault Fault) Rule {
+func OnComponent(component base.Component, fault Fault) Rule {
 	return When(func(pod *corev1.Pod) bool { return componentOf(pod) == component }, fault)
 }
 
@@ -98,7 +98,7 @@ func (k *Kubelet) Kill(tb testing.TB, backend, pod string) {
 
 // Masters returns a backend's running masters by the name of their Pod.
 func (k *Kubelet) Masters(backend string) map[string]*stubstore.Store {
-	g := k.lock(render.BackendLabel(backend))
+	g := k.lock(base.BackendLabel(backend))
 	defer g.Unlock()
 	masters := map[string]*stubstore.Store{}
 	for _, p := range g.processes {
@@ -111,7 +111,7 @@ func (k *Kubelet) Masters(backend string) map[string]*stubstore.Store {
 
 // Serving returns those of Masters that serve and do not hang. More than one is a split store.
 func (k *Kubelet) Serving(backend string) map[string]*stubstore.Store {
-	g := k.lock(render.BackendLabel(backend))
+	g := k.lock(base.BackendLabel(backend))
 	defer g.Unlock()
 	masters := map[string]*stubstore.Store{}
 	for _, p := range g.serving() {
@@ -122,13 +122,13 @@ func (k *Kubelet) Serving(backend string) map[string]*stubstore.Store {
 
 // MostServing is the largest number of a backend's masters that have ever served at once.
 func (k *Kubelet) MostServing(backend string) int {
-	g := k.lock(render.BackendLabel(backend))
+	g := k.lock(base.BackendLabel(backend))
 	defer g.Unlock()
 	return g.mostServing
 }
 
 func (k *Kubelet) change(backend string, edit func(*group)) {
-	key := render.BackendLabel(backend)
+	key := base.BackendLabel(backend)
 	g := k.lock(key)
 	edit(g)
 	g.Unlock()

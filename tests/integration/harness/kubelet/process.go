@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
 
@@ -46,8 +46,8 @@ type process struct {
 	mounted bool
 }
 
-func componentOf(pod *corev1.Pod) render.Component {
-	return render.Component(pod.Labels[v1alpha1.LabelComponent])
+func componentOf(pod *corev1.Pod) base.Component {
+	return base.Component(pod.Labels[v1alpha1.LabelComponent])
 }
 
 // run starts or ends a process as its Pod and its fault ask.
@@ -70,7 +70,7 @@ func (k *Kubelet) run(p *process) error {
 				p.starts = max(p.starts, 2)
 			}
 		}
-	case !p.running && componentOf(p.pod) == render.ComponentLeader:
+	case !p.running && componentOf(p.pod) == base.ComponentLeader:
 		return k.startMaster(p)
 	case componentOf(p.pod) != "" && p.pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !p.fault.NotReady:
 		p.begin()
@@ -120,7 +120,7 @@ func (p *process) hang(hangs bool) {
 func (k *Kubelet) startMaster(p *process) (err error) {
 	_, tenants := p.flag("-enable_multi_tenants")
 	pod := p.pod
-	p.master, err = stubstore.Start(render.HostPort(p.ip, render.AdminPort), stubstore.Options{
+	p.master, err = stubstore.Start(base.HostPort(p.ip, base.AdminPort), stubstore.Options{
 		Version:      p.fault.Version,
 		MultiTenancy: tenants,
 		Policy:       func() (string, error) { return k.readPolicy(pod) },
@@ -139,7 +139,7 @@ func (k *Kubelet) readPolicy(pod *corev1.Pod) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			return policy.Data[render.PolicyKey], nil
+			return policy.Data[base.PolicyKey], nil
 		}
 	}
 	return "", errors.New("the Pod mounts no policy")

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/stubstore"
 )
 
@@ -17,7 +17,7 @@ func (g *group) mountSegments() {
 	masters := g.serving()
 	var segments []stubstore.Segment
 	for _, p := range g.sorted() {
-		if componentOf(p.pod) != render.ComponentMember || !p.running || p.fault.NotReady || p.fault.Hang {
+		if componentOf(p.pod) != base.ComponentMember || !p.running || p.fault.NotReady || p.fault.Hang {
 			continue
 		}
 		p.mounted = p.mounted || len(masters) > 0
@@ -37,7 +37,7 @@ func (p *process) segment() stubstore.Segment {
 	environment := p.environment()
 	name := environment["MOONCAKE_LOCAL_HOSTNAME"]
 	if _, _, err := net.SplitHostPort(name); err != nil {
-		name = render.HostPort(name, 12300+int(crc32.ChecksumIEEE([]byte(p.pod.UID))%2000))
+		name = base.HostPort(name, 12300+int(crc32.ChecksumIEEE([]byte(p.pod.UID))%2000))
 	}
 	size, _ := strconv.ParseInt(environment["MOONCAKE_GLOBAL_SEGMENT_SIZE"], 10, 64)
 	return stubstore.Segment{

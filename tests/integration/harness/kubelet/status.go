@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/render"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // report writes a Pod's status, and finishes its deletion once that shows its containers ended.
@@ -89,7 +89,7 @@ func (p *process) ready() bool {
 	case p.master != nil:
 		return p.master.Serving()
 	}
-	return p.mounted || componentOf(p.pod) != render.ComponentMember
+	return p.mounted || componentOf(p.pod) != base.ComponentMember
 }
 
 func (p *process) containerStatus(container corev1.Container) corev1.ContainerStatus {

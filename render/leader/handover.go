@@ -1,0 +1,44 @@
+package leader
+
+import (
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+)
+
+// LabelHandover is KeepCache on the leader Pods that run with that setting, and absent from the others.
+const LabelHandover = v1alpha1.GroupName + "/handover"
+
+const (
+	// HandoverPort is where supervisors fetch each other's snapshots. It follows AdminPort, so that one range closes both.
+	HandoverPort = base.AdminPort + 1
+	handoverDir  = "/var/lib/kvcache/handover"
+	// handoverStopSeconds is three minutes for a successor to start, one for it to win, and one to write and send the snapshot.
+	handoverStopSeconds = 300
+	// handoverLivenessFailures outlasts the fetch and the restore, during which nothing answers. The supervisor itself notices a hang.
+	handoverLivenessFailures = 60
+
+	EnvTemplate = "KVCACHE_TEMPLATE"
+)
+
+// keepCache prepares a leader's template for hand-overs, and returns the supervisor's flags for them.
+func keepCache(template *corev1.PodTemplateSpec) []string {
+	template.Labels[LabelHandover] = string(v1alpha1.HandoverKeepCache)
+	pod := &template.Spec
+	pod.TerminationGracePeriodSeconds = new(int64(handoverStopSeconds))
+	mountInLeader(pod, leaderScratch("handover"), handoverDir, false)
+	leader := &pod.Containers[0]
+	leader.LivenessProbe.FailureThreshold = handoverLivenessFailures
+	leader.Ports = append(leader.Ports, corev1.ContainerPort{Name: "handover", ContainerPort: HandoverPort, Protocol: corev1.ProtocolTCP})
+	leader.Env = append(leader.Env, base.FieldEnv(EnvTemplate, "metadata.labels['"+appsv1.DefaultDeploymentUniqueLabelKey+"']"))
+	return []string{"--handover-dir=" + handoverDir + "/snapshots", "--handover-port=" + strconv.Itoa(HandoverPort), "--template=$(" + EnvTemplate + ")"}
+}
+
+// KeepsCache reports whether a leader Pod or template with these labels hands its index over.
+func KeepsCache(labels map[string]string) bool {
+	return labels[LabelHandover] == string(v1alpha1.HandoverKeepCache)
+}

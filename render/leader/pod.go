@@ -1,0 +1,209 @@
+package leader
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+)
+
+const (
+	// Container names the container that runs the master.
+	Container = "leader"
+	// LabelElection holds the electionBackend under which a leader Pod runs.
+	LabelElection = v1alpha1.GroupName + "/election"
+)
+
+// ElectionOf returns the electionBackend that the labels of a leader Pod or template record.
+func ElectionOf(labels map[string]string) v1alpha1.ElectionBackend {
+	return v1alpha1.ElectionBackend(labels[LabelElection])
+}
+
+// The master replaces its policy file by rename, so it is given a link in a writable directory to
+// the mounted ConfigMap. The link is made before each start, which an init container cannot do.
+const (
+	masterProgram = "mooncake_master"
+
+	policySourceDir = "/etc/kvcache/policy"
+	policyLinkDir   = "/var/lib/kvcache/policy"
+	policySource    = policySourceDir + "/" + base.PolicyKey
+	policyLink      = policyLinkDir + "/" + base.PolicyKey
+	linkPolicy      = "ln -sf " + policySource + " " + policyLink + " || exit; "
+)
+
+// execMaster runs its arguments, with the real master in place of the wheel's Python launcher. Up to
+// 0.3.11 that launcher first changes the master's mode, which only root may do, on a writable root.
+const execMaster = `if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli import main'; then ` +
+	`real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1; ` +
+	`[ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"`
+
+func leaderTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemplateSpec {
+	const stopSeconds = 10
+	leader := backend.Leader().DeepCopy()
+	if leader == nil {
+		leader = &v1alpha1.Leader{}
+	}
+	elected := leader.Mode().Elected
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: base.PodMeta(backend.Name, base.ComponentLeader, leader.PodMetadata),
+		Spec: corev1.PodSpec{
+			Containers:                   []corev1.Container{leaderContainer(cfg, backend, leader)},
+			ImagePullSecrets:             slices.Clone(backend.Spec.ImagePullSecrets),
+			SecurityContext:              cfg.PodSecurity(),
+			AutomountServiceAccountToken: new(elected),
+			// Left out, this would keep an elected template's value, through its deprecated alias.
+			ServiceAccountName:            "default",
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(int64(stopSeconds)),
+			// As PID 1 an electing master ignores SIGTERM, and serves on through the grace period.
+			ShareProcessNamespace: new(true),
+			NodeSelector:          leader.NodeSelector,
+			Tolerations:           leader.Tolerations,
+			Affinity:              leader.Affinity,
+			PriorityClassName:     leader.PriorityClassName,
+		},
+	}
+	template.Labels[LabelElection] = string(leader.Election())
+	pod := &template.Spec
+	base.MergeSecurity(pod.Containers[0].SecurityContext, leader.SecurityContext)
+	mountInLeader(pod, leaderScratch("tmp"), "/tmp", false)
+	if elected {
+		pod.ServiceAccountName = base.LeaderName(backend.Name)
+		pod.TopologySpreadConstraints = leaderSpread(backend.Name)
+	}
+	if leader.MultiTenancyEnabled() {
+		mountInLeader(pod, policyVolume(backend.Name), policySourceDir, true)
+		mountInLeader(pod, leaderScratch("policy-link"), policyLinkDir, false)
+	}
+	switch {
+	case leader.Mode().Supervised:
+		supervise(cfg, backend, &template)
+	case leader.MultiTenancyEnabled():
+		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
+	}
+	for _, upgrade := range leaderUpgrades[:cfg.LeaderTemplateRevision()-1] {
+		upgrade(&template)
+	}
+	return template
+}
+
+func masterCommand(script string) []string { return []string{"sh", "-c", script, "sh", masterProgram} }
+
+func leaderContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, leader *v1alpha1.Leader) corev1.Container {
+	var env []corev1.EnvVar
+	if leader.Mode().Elected {
+		env = append(env, base.FieldEnv("POD_IP", "status.podIP"))
+	}
+	return corev1.Container{
+		Name:            Container,
+		Image:           cfg.Image(backend),
+		ImagePullPolicy: backend.Spec.ImagePullPolicy,
+		Command:         masterCommand(execMaster),
+		Args:            append(leaderFlags(cfg, backend), leader.ExtraArgs...),
+		Env:             append(env, leader.ExtraEnv...),
+		Ports:           leaderPorts(),
+		Resources: base.MergeResources(corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU:    resource.MustParse("100m"),
+			corev1.ResourceMemory: resource.MustParse("256Mi"),
+		}}, leader.Resources),
+		// A standby answers /health with 200, so readiness asks for something that only a leader has.
+		ReadinessProbe:           &corev1.Probe{ProbeHandler: adminRoute("/get_all_segments"), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3},
+		LivenessProbe:            &corev1.Probe{ProbeHandler: adminRoute("/health"), PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6},
+		SecurityContext:          base.RestrictedContainer(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// These tell a running leader's settings.
+const (
+	FlagTenants         = "-enable_multi_tenants=true"
+	FlagDisks           = "-enable_offload=true"
+	FlagDisksOnEviction = "-offload_on_evict=true"
+)
+
+func leaderFlags(cfg base.Config, backend *v1alpha1.KVCacheBackend) []string {
+	leader := backend.Leader()
+	allocation := "free_ratio_first"
+	if leader.Allocation() == v1alpha1.AllocationRandom {
+		allocation = "random"
+	}
+	flags := []string{fmt.Sprint("-rpc_port=", base.RPCPort), fmt.Sprint("-metrics_port=", base.AdminPort), "-allocation_strategy=" + allocation}
+	if leader.Mode().Native {
+		// The address is the replica's identity. Replicas that share the default one all serve.
+		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
+	}
+	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+		flags = append(flags, ipv6Flags(leader)...)
+	}
+	if leader.MultiTenancyEnabled() {
+		flags = append(flags, FlagTenants, "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
+	}
+	if backend.WritesThrough() {
+		flags = append(flags, FlagDisks)
+	} else if backend.HasDiskTier() {
+		// Without forced eviction, a member whose disk is full or absent never frees memory.
+		flags = append(flags, FlagDisks, FlagDisksOnEviction, "-offload_force_evict=true")
+	}
+	return flags
+}
+
+func leaseReference(cfg base.Config, backend *v1alpha1.KVCacheBackend) string {
+	return cfg.StoreNamespace + "/" + base.LeaderName(backend.Name)
+}
+
+func leaderPorts() []corev1.ContainerPort {
+	return []corev1.ContainerPort{
+		{Name: "rpc", ContainerPort: base.RPCPort, Protocol: corev1.ProtocolTCP},
+		{Name: "admin", ContainerPort: base.AdminPort, Protocol: corev1.ProtocolTCP},
+	}
+}
+
+func adminRoute(path string) corev1.ProbeHandler {
+	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(base.AdminPort)}}
+}
+
+// leaderSpread counts only Pods of the same template, so that the outgoing ones do not crowd the new together.
+func leaderSpread(backend string) []corev1.TopologySpreadConstraint {
+	return []corev1.TopologySpreadConstraint{{
+		MaxSkew:           1,
+		TopologyKey:       corev1.LabelHostname,
+		WhenUnsatisfiable: corev1.ScheduleAnyway,
+		LabelSelector:     &metav1.LabelSelector{MatchLabels: base.Selector(backend, base.ComponentLeader)},
+		MatchLabelKeys:    []string{appsv1.DefaultDeploymentUniqueLabelKey},
+	}}
+}
+
+func policyVolume(backend string) corev1.Volume {
+	return corev1.Volume{Name: "policy", VolumeSource: corev1.VolumeSource{
+		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: base.PolicyName(backend)}},
+	}}
+}
+
+func leaderScratch(name string) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
+}
+
+func mountInLeader(pod *corev1.PodSpec, volume corev1.Volume, path string, readOnly bool) {
+	pod.Volumes = append(pod.Volumes, volume)
+	container := &pod.Containers[0]
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path, ReadOnly: readOnly})
+}
+
+var leaderUpgrades = [base.LatestTemplateRevision - 1]func(*corev1.PodTemplateSpec){base.ResistConsolidation}
+
+// ipv6Flags has the master listen on both families.
+func ipv6Flags(leader *v1alpha1.Leader) []string {
+	flags := []string{"-metrics_host=::"}
+	// Under its own election the master binds the Pod's address already.
+	if !leader.Mode().Native {
+		flags = append(flags, "-rpc_address=::")
+	}
+	return flags
+}

@@ -1,0 +1,118 @@
+package member
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+)
+
+// Container names the container that runs the store's member.
+const Container = "member"
+
+const (
+	memberScratchPath = "/tmp"
+	// memberStopSeconds covers a member that reads the Lease, which takes up to 30 s to notice SIGTERM.
+	memberStopSeconds = 45
+)
+
+// MountPaths returns the paths at which the operator mounts volumes in a member.
+func MountPaths() []string { return []string{memberScratchPath, memberDiskPath} }
+
+// memberTemplate returns template revision 1, unstamped. It takes a defaulted backend and one of its groups.
+func memberTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.PodTemplateSpec {
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: base.PodMeta(backend.Name, base.ComponentMember, group.PodMetadata),
+		Spec: corev1.PodSpec{
+			Containers:                    []corev1.Container{memberContainer(cfg, backend, group)},
+			ServiceAccountName:            base.MemberAccountName(backend.Name),
+			AutomountServiceAccountToken:  new(ReadsLease(backend)),
+			EnableServiceLinks:            new(false),
+			ImagePullSecrets:              backend.Spec.ImagePullSecrets,
+			NodeSelector:                  group.NodeSelector,
+			Tolerations:                   group.Tolerations,
+			Affinity:                      group.Affinity,
+			PriorityClassName:             group.PriorityClassName,
+			SecurityContext:               cfg.PodSecurity(),
+			TerminationGracePeriodSeconds: new(int64(memberStopSeconds)),
+		},
+	}
+	template.Labels[v1alpha1.LabelGroup] = group.Name
+	pod := &template.Spec
+	if group.RuntimeClassName != "" {
+		pod.RuntimeClassName = &group.RuntimeClassName
+	}
+	mountInMember(pod, corev1.VolumeMount{Name: "tmp", MountPath: memberScratchPath}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+		pod.Containers[0].ReadinessProbe.ProbeHandler = loopbackProbe(group.Port)
+	}
+	addHostPaths(pod, group.HostPaths)
+	if OnHostNetwork(backend.TransportOf(group).Protocol) {
+		addFabric(pod, group.Port)
+	}
+	base.MergeSecurity(pod.Containers[0].SecurityContext, group.SecurityContext)
+	if group.Disk() != nil {
+		addDiskTier(pod, backend, group)
+	}
+	return template
+}
+
+func memberContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.Container {
+	return corev1.Container{
+		Name:            Container,
+		Image:           memberImage(cfg, backend, group),
+		ImagePullPolicy: backend.Spec.ImagePullPolicy,
+		Command:         memberCommand(backend, group),
+		Args:            memberArgs(group),
+		Env:             memberEnv(cfg, backend, group),
+		Resources:       memberResources(backend, group),
+		SecurityContext: base.RestrictedContainer(),
+		// The REST server has no health route, but it opens only once the segment is mounted.
+		ReadinessProbe: &corev1.Probe{
+			ProbeHandler:   corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(group.Port)}},
+			PeriodSeconds:  2,
+			TimeoutSeconds: 2,
+		},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func memberImage(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) string {
+	return cmp.Or(group.Image, cfg.Image(backend))
+}
+
+func memberArgs(group *v1alpha1.MemberGroup) []string {
+	args := []string{"--port", strconv.Itoa(int(group.Port))}
+	for _, arg := range group.ExtraArgs {
+		args = append(args, "-D", strings.TrimLeft(arg, "-"))
+	}
+	return args
+}
+
+func addHostPaths(pod *corev1.PodSpec, paths []v1alpha1.HostPath) {
+	for i, path := range paths {
+		mount := corev1.VolumeMount{Name: "host-" + strconv.Itoa(i), MountPath: cmp.Or(path.MountPath, path.Path), ReadOnly: path.ReadOnly}
+		mountInMember(pod, mount, hostPathVolume(path.Path, path.Type))
+	}
+}
+
+func hostPathVolume(path string, kind corev1.HostPathType) corev1.VolumeSource {
+	return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}
+}
+
+// mountInMember adds a volume and mounts it in the Pod's first container.
+func mountInMember(pod *corev1.PodSpec, mount corev1.VolumeMount, source corev1.VolumeSource) {
+	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: source})
+	pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, mount)
+}
+
+// loopbackProbe dials a port from inside the Pod. A member's REST server has no setting for IPv6.
+func loopbackProbe(port int32) corev1.ProbeHandler {
+	const dial = `import socket, sys; sys.exit(socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))))`
+	return corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: pythonCommand(dial, strconv.Itoa(int(port)))}}
+}

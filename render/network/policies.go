@@ -1,0 +1,108 @@
+// Package network renders the NetworkPolicies that say who may reach a store.
+package network
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/leader"
+)
+
+// Policies returns the ingress policies of a backend's leader and members. boundNamespaces
+// are those with a Binding on it, in any order.
+//
+// A policy can only allow, and the store picks its data ports at random, so each policy opens every
+// port but those without authentication.
+func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, boundNamespaces []string) []*networkingv1.NetworkPolicy {
+	managed := backend.Managed()
+	if managed == nil || managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyNone {
+		return nil
+	}
+	var clients []networkingv1.NetworkPolicyPeer
+	if managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyBoundNamespaces {
+		ownPods := networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{
+			MatchLabels: map[string]string{v1alpha1.LabelBackend: base.BackendLabel(backend.Name)},
+		}}
+		clients = append(inNamespaces(boundNamespaces, nil), ownPods)
+	}
+	admins := append(
+		inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{base.LabelName: base.OperatorName}),
+		inNamespaces(cfg.MonitoringNamespaces, nil)...)
+
+	leaders := base.Selector(backend.Name, base.ComponentLeader)
+	rules := []networkingv1.NetworkPolicyIngressRule{
+		{From: clients, Ports: portsExcept(base.AdminPort, base.AdminPort)},
+		{From: admins, Ports: []networkingv1.NetworkPolicyPort{portRange(base.AdminPort, base.AdminPort)}},
+	}
+	if backend.Leader().KeepsCache() {
+		rules[0].Ports = portsExcept(base.AdminPort, leader.HandoverPort)
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+			From:  []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: leaders}}},
+			Ports: []networkingv1.NetworkPolicyPort{portRange(leader.HandoverPort, leader.HandoverPort)},
+		})
+	}
+	// A network plugin that ignores endPort opens only the first port of a range.
+	rules[0].Ports = append(rules[0].Ports, portRange(base.RPCPort, base.RPCPort))
+	policies := []*networkingv1.NetworkPolicy{ingressPolicy(cfg.Meta(backend, base.LeaderName(backend.Name), base.ComponentNetwork), leaders, rules...)}
+	for _, group := range backend.Defaulted().Groups() {
+		members := base.Selector(backend.Name, base.ComponentMember)
+		members[v1alpha1.LabelGroup] = group.Name
+		policies = append(policies, ingressPolicy(
+			cfg.Meta(backend, base.MemberName(backend.Name, group.Name), base.ComponentNetwork), members,
+			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(group.Port, group.Port)},
+		))
+	}
+	return policies
+}
+
+func ingressPolicy(meta metav1.ObjectMeta, pods map[string]string, rules ...networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+	return &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: networkingv1.NetworkPolicySpec{
+		PodSelector: metav1.LabelSelector{MatchLabels: pods},
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+		Ingress:     rules,
+	}}
+}
+
+// inNamespaces returns one peer for the Pods with those labels in any of the namespaces, or no peer.
+func inNamespaces(namespaces []string, pods map[string]string) []networkingv1.NetworkPolicyPeer {
+	if len(namespaces) == 0 {
+		return nil
+	}
+	peer := networkingv1.NetworkPolicyPeer{NamespaceSelector: &metav1.LabelSelector{
+		MatchExpressions: []metav1.LabelSelectorRequirement{{
+			Key:      corev1.LabelMetadataName,
+			Operator: metav1.LabelSelectorOpIn,
+			Values:   slices.Compact(slices.Sorted(slices.Values(namespaces))),
+		}},
+	}}
+	if pods != nil {
+		peer.PodSelector = &metav1.LabelSelector{MatchLabels: pods}
+	}
+	return []networkingv1.NetworkPolicyPeer{peer}
+}
+
+func portsExcept(first, last int32) []networkingv1.NetworkPolicyPort {
+	const lowest, highest = 1, 65535
+	var ports []networkingv1.NetworkPolicyPort
+	if first > lowest {
+		ports = append(ports, portRange(lowest, first-1))
+	}
+	if last < highest {
+		ports = append(ports, portRange(last+1, highest))
+	}
+	return ports
+}
+
+func portRange(first, last int32) networkingv1.NetworkPolicyPort {
+	port := networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(first))}
+	if last > first {
+		port.EndPort = &last
+	}
+	return port
+}

@@ -1,0 +1,290 @@
+package inject_test
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
+)
+
+const ownStore = `{"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}`
+
+func targetWith(change func(*inject.Target)) inject.Target {
+	target := injectTarget
+	change(&target)
+	return target
+}
+
+var (
+	modelTarget  = targetWith(func(t *inject.Target) { t.KeyScope, t.BlockSize, t.DType = v1alpha1.KeyScopeModel, 0, "" })
+	ascendTarget = targetWith(func(t *inject.Target) { t.Protocol, t.Tenant = "ascend", "default" })
+)
+
+func valueOf(args []string, option string) string {
+	if i := slices.Index(args, option); i >= 0 {
+		return args[i+1]
+	}
+	return ""
+}
+
+func requireJSON(t *testing.T, got, want string) {
+	t.Helper()
+	var values [2]any
+	for i, text := range []string{want, got} {
+		if err := json.Unmarshal([]byte(text), &values[i]); err != nil {
+			t.Fatalf("%v: %s", err, text)
+		}
+	}
+	if diff := cmp.Diff(values[0], values[1]); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAPodsOwnConnectorIsKeptBesideTheStore(t *testing.T) {
+	multi := func(outer string, connectors ...string) string {
+		return `{"kv_connector":"MultiConnector",` + outer + `,"kv_connector_extra_config":{"connectors":[` + strings.Join(connectors, ",") + `]}}`
+	}
+	const (
+		nixl      = `{"kv_connector":"NixlConnector","kv_role":"kv_both"}`
+		lmCache   = `{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`
+		recompute = `"kv_role":"kv_both","kv_load_failure_policy":"recompute"`
+	)
+	for given, want := range map[string]string{
+		nixl:                               multi(recompute, nixl, ownStore),
+		multi(`"kv_role":"kv_both"`, nixl): multi(recompute, nixl, ownStore),
+		lmCache:                            multi(`"kv_role":"kv_both"`, lmCache, ownStore),
+		ownStore:                           `{"kv_connector":"MooncakeStoreConnector",` + recompute + `}`,
+		`{"kv_connector":"Mine","kv_role":"kv_producer","engine_id":"p","kv_load_failure_policy":"fail","kv_connector_module_path":"m","kv_connector_extra_config":{"n":1}}`: multi(
+			`"kv_role":"kv_producer","engine_id":"p","kv_load_failure_policy":"fail"`,
+			`{"kv_connector":"Mine","kv_role":"kv_producer","kv_connector_module_path":"m","kv_connector_extra_config":{"n":1}}`, ownStore),
+	} {
+		args := mustInject(t, enginePod("vLLM", "qwen", "--kv-transfer-config", given), injectTarget).Args
+		if strings.Count(strings.Join(args, " "), "--kv-transfer-config") != 1 {
+			t.Errorf("the option is repeated in %q", args)
+		}
+		requireJSON(t, valueOf(args, "--kv-transfer-config"), want)
+	}
+}
+
+var keyPrefix = regexp.MustCompile(`kvcache-[0-9a-f]{16}`)
+
+func prefixOf(t *testing.T, pod *corev1.Pod, target inject.Target) string {
+	t.Helper()
+	return keyPrefix.FindString(strings.Join(mustInject(t, pod, target).Args, " "))
+}
+
+func TestKeysFollowTheWeightsAndTheirLayoutAndNothingElse(t *testing.T) {
+	for engine, groups := range map[string][][]string{
+		"vLLM": {
+			{
+				"vllm serve /a/w", "/a/w", "serve /a/w/ --port 9", "--model=/a/w --max-num-seqs 8", "vllm serve /a/w -tp 1 --dtype auto",
+				"python3 -m vllm.entrypoints.openai.api_server --model /a/w --data-parallel-size 2",
+			},
+			{"/b/w"}, {"/a/w --served-model-name tuned"}, {"/a/w --revision v2"}, {"/a/w --kv-cache-dtype fp8"}, {"/a/w --block-size 32"},
+			{"/a/w --dtype float16", "/a/w --dtype=half", "/a/w --dtype bfloat16 --dtype float16"},
+			{"/a/w -q awq", "/a/w --quantization awq"},
+			{"/a/w -tp 2", "/a/w --tensor_parallel_size=2", "/a/w --tensor-parallel 2"}, {"/a/w -pp 2"},
+			{`/a/w --hf-overrides {"a":1,"b":2}`, `/a/w --hf-overrides {"b":2,"a":1}`}, {"/a/w --hf-overrides.a 2"},
+			{"vllm serve --port 9 /a/w"}, {"vllm serve --port 9 /b/w"}, {"bash start.sh small"}, {"bash start.sh large"},
+		},
+		"SGLang": {
+			{"--model-path /a/w", "sglang serve --model /a/w --port 9", "--model-path /a/w --page-size 64 --disaggregation-mode prefill"},
+			{"--model-path /b/w"}, {"--model-path /a/w --dtype float16"}, {"--model-path /a/w --page-size 32"},
+			{"--model-path /a/w --tp 2", "--model-path /a/w --tp-size 2", "--model-path /a/w --tensor-parallel-size 2"},
+		},
+	} {
+		seen := map[string]string{"": "no prefix"}
+		for _, group := range groups {
+			first := prefixOf(t, enginePod(engine, strings.Fields(group[0])...), modelTarget)
+			if other, taken := seen[first]; taken {
+				t.Errorf("%q has the keys of %q", group[0], other)
+			}
+			seen[first] = group[0]
+			for _, line := range group[1:] {
+				if prefixOf(t, enginePod(engine, strings.Fields(line)...), modelTarget) != first {
+					t.Errorf("%q shares nothing with %q", line, group[0])
+				}
+			}
+		}
+	}
+}
+
+// Another prefix for the same Pod would part the replicas of a service at an operator upgrade.
+func TestKeyPrefixesStayAsReleased(t *testing.T) {
+	for want, pod := range map[string]*corev1.Pod{
+		"kvcache-bf1a138780c1405c": enginePod("vLLM", "org/model", "-tp", "2"),
+		"kvcache-141a38f048c44c8e": engineAnnotated(enginePod("SGLang", "--model-path", "org/model"), v1alpha1.AnnotationModelRevision, "v2"),
+	} {
+		if got := prefixOf(t, pod, modelTarget); got != want {
+			t.Errorf("%s has the prefix %s, want %s", pod.Spec.Containers[0].Args, got, want)
+		}
+	}
+}
+
+func TestAModelRevisionSeparatesKeysUnderEitherScope(t *testing.T) {
+	for _, engine := range []string{"vLLM", "SGLang"} {
+		for _, target := range []inject.Target{injectTarget, modelTarget} {
+			seen := map[string]bool{}
+			for _, revision := range []string{"", "v1", `"; $(reboot) '`} {
+				seen[prefixOf(t, engineAnnotated(enginePod(engine, "--model", "m"), v1alpha1.AnnotationModelRevision, revision), target)] = true
+			}
+			if len(seen) != 3 || seen[""] != (target.KeyScope == v1alpha1.KeyScopeDomain) {
+				t.Errorf("%s under %s has the prefixes %v", engine, target.KeyScope, seen)
+			}
+		}
+	}
+}
+
+func TestAnEditedCopyOfAnInjectedPodGetsItsOwnKeys(t *testing.T) {
+	for _, engine := range []string{"vLLM", "SGLang"} {
+		pod := enginePod(engine, "--model", "old")
+		mustInject(t, pod, modelTarget)
+		pod.Spec.Containers[0].Args[1] = "new"
+		if got, want := prefixOf(t, pod, modelTarget), prefixOf(t, enginePod(engine, "--model", "new"), modelTarget); got != want {
+			t.Errorf("%s has the prefix %s, want %s", engine, got, want)
+		}
+	}
+}
+
+func TestSGLangGetsAPageSizeOnlyWhereItsKeysMayChange(t *testing.T) {
+	const config = "--hicache-storage-backend-extra-config"
+	args := mustInject(t, enginePod("SGLang", "--model", "m", config, `{"prefetch_threshold":64}`), modelTarget).Args
+	if valueOf(args, "--page-size") != "64" {
+		t.Errorf("under Model it has %q", args)
+	}
+	requireJSON(t, keyPrefix.ReplaceAllString(valueOf(args, config), "P"), `{"prefetch_threshold":64,"extra_backend_tag":"P"}`)
+	if args := mustInject(t, enginePod("SGLang", "--model", "m"), inject.Target{}).Args; slices.Contains(args, "--page-size") {
+		t.Errorf("with no scope it has %q", args)
+	}
+}
+
+func TestSkipGivesTheFileAndVariablesAlone(t *testing.T) {
+	for _, args := range [][]string{nil, {"sh", "-c", "ray start --block"}, {"vllm", "serve", "qwen"}, {"sh", "-c", "(("}} {
+		pod := engineAnnotated(enginePod("vLLM", args...), v1alpha1.AnnotationArguments, "skip")
+		want := mustInject(t, enginePod("vLLM", "qwen"), injectTarget)
+		want.Args = args
+		if diff := cmp.Diff(want, mustInject(t, pod, injectTarget)); diff != "" {
+			t.Errorf("%q (-want +got):\n%s", args, diff)
+		}
+	}
+	if got := mustInject(t, enginePod("vLLM", "ray", "start", "--block"), injectTarget); len(got.Args) != 3 || len(got.VolumeMounts) != 1 {
+		t.Errorf("a Ray worker got %s", &got)
+	}
+}
+
+func TestVLLMSplitsItsLoadsForADiskTier(t *testing.T) {
+	backend := &v1alpha1.KVCacheBackend{}
+	backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{LocalDisks: []v1alpha1.LocalDisk{{Path: "/mnt/cache"}}}}}
+	pod := enginePod("vLLM", "qwen")
+	mustInject(t, pod, inject.TargetOf(base.DefaultConfig(), backend, &v1alpha1.KVCachePoolBinding{}))
+	if file := pod.Annotations[inject.AnnotationEngineConfig]; !strings.Contains(file, `"enable_offload":true`) {
+		t.Errorf("the file is %s", file)
+	}
+}
+
+func TestAHostNetworkPodResolvesTheLeadersService(t *testing.T) {
+	external := targetWith(func(t *inject.Target) { t.Address = "store.example:50051" })
+	for _, c := range []struct {
+		target      inject.Target
+		given, want corev1.DNSPolicy
+	}{
+		{injectTarget, "", corev1.DNSClusterFirstWithHostNet},
+		{injectTarget, corev1.DNSClusterFirst, corev1.DNSClusterFirstWithHostNet},
+		{injectTarget, corev1.DNSNone, corev1.DNSNone},
+		{external, corev1.DNSClusterFirst, corev1.DNSClusterFirst},
+	} {
+		pod := enginePod("Generic")
+		pod.Spec.HostNetwork, pod.Spec.DNSPolicy = true, c.given
+		if mustInject(t, pod, c.target); pod.Spec.DNSPolicy != c.want {
+			t.Errorf("%q became %q for %s", c.given, pod.Spec.DNSPolicy, c.target.Address)
+		}
+	}
+}
+
+func TestLMCacheKeepsItsOwnSettingsBesideTheStores(t *testing.T) {
+	pod := engineWithEnv(enginePod("lmcache", "qwen"), corev1.EnvVar{Name: "LMCACHE_EXTRA_CONFIG", Value: `{"save_chunk_meta":false}`})
+	got := mustInject(t, pod, injectTarget)
+	requireJSON(t, valueOf(got.Args, "--kv-transfer-config"), `{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)
+	env := kubeletEnv(got.Env)
+	requireJSON(t, env["LMCACHE_EXTRA_CONFIG"], `{"save_chunk_meta":false,"mooncake_master_server_addr":"dram-leader.kvcache-store.svc:50051",
+		"mooncake_local_hostname":"<MOONCAKE_LOCAL_HOSTNAME>","mooncake_metadata_server":"P2PHANDSHAKE","mooncake_global_segment_size":0,
+		"mooncake_local_buffer_size":134217728,"mooncake_protocol":"tcp","mooncake_tenant_id":"qwen"}`)
+	if env["LMCACHE_REMOTE_URL"] != "mooncakestore://"+injectTarget.Address+"/" || env["PYTHONHASHSEED"] != "0" || env["MOONCAKE_CONFIG_PATH"] != "" {
+		t.Errorf("its variables are %v", env)
+	}
+}
+
+func TestAscendNeedsItsTransportAndTheDefaultDomain(t *testing.T) {
+	pod := enginePod("vllm-ascend", "qwen")
+	requireJSON(t, valueOf(mustInject(t, pod, ascendTarget).Args, "--kv-transfer-config"), `{"kv_connector":"AscendStoreConnector","kv_role":"kv_both"}`)
+	if file := pod.Annotations[inject.AnnotationEngineConfig]; !strings.Contains(file, `"protocol":"ascend"`) {
+		t.Errorf("the file is %s", file)
+	}
+	_, faults := inject.Pod(enginePod("vLLM-Ascend", "qwen"), injectTarget)
+	if len(faults) != 2 || !strings.Contains(faults[0].Detail, "CANN") || !strings.Contains(faults[1].Detail, "domain default instead of qwen") {
+		t.Errorf("on TCP and another domain: %v", faults)
+	}
+}
+
+func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
+	revised := func(pod *corev1.Pod) *corev1.Pod { return engineAnnotated(pod, v1alpha1.AnnotationModelRevision, "v2") }
+	skipped := func(pod *corev1.Pod) *corev1.Pod { return engineAnnotated(pod, v1alpha1.AnnotationArguments, "Skip") }
+	nodeDNS := enginePod("Generic")
+	nodeDNS.Spec.DNSPolicy = corev1.DNSDefault
+	for _, c := range []struct {
+		pod    *corev1.Pod
+		target inject.Target
+		want   string
+	}{
+		{enginePod("vLLM", "qwen"), injectTarget, ""},
+		{enginePod("vLLM", "sh", "-c", "M=/w\nvllm serve $M --port $PORT"), modelTarget, ""},
+		{revised(enginePod("vLLM", "$(MODEL)")), modelTarget, ""},
+		{skipped(enginePod("vLLM", "sh", "-c", "ray start --block")), modelTarget, ""},
+		{enginePod("vLLM", "qwen"), inject.Target{}, "set the Binding's keyScope to Model"},
+		{enginePod("SGLang", "--model", "m"), inject.Target{}, "two keys for each token"},
+		{enginePod("SGLang", "--model", "m"), targetWith(func(t *inject.Target) { t.DType = "fp8" }), "has no fp8"},
+		{enginePod("vLLM", "$(MODEL)"), modelTarget, `args[0]: "$(MODEL)" is not known until the Pod runs`},
+		{enginePod("vLLM", "sh", "-c", "vllm serve m --port 9 $EXTRA"), modelTarget, `"$EXTRA" is not known`},
+		{enginePod("vLLM", "sh", "-c", "M=a; if x; then M=b; fi; vllm serve $M"), modelTarget, `"$M" is not known`},
+		{enginePod("vLLM", "m", "--config", "c.yaml"), modelTarget, "model-revision"},
+		{revised(skipped(enginePod("SGLang", "serve"))), injectTarget, "/model-revision]: has no effect, since arguments is Skip"},
+		{revised(enginePod("vLLM", "m", "--kv-transfer-config", ownStore)), injectTarget, "has no effect, since the Pod has its own"},
+		{revised(enginePod("SGLang", "--hicache-storage-backend-extra-config", "@c.toml")), injectTarget, "is not literal JSON"},
+		{enginePod("LMCache", "m"), modelTarget, "keyScope has no effect"},
+		{skipped(enginePod("vLLM", "vllm", "serve", "--block-size", "16")), injectTarget, "other engines use 64"},
+		{enginePod("vLLM", "bash", "/opt/start.sh"), injectTarget, "may drop the added arguments"},
+		{enginePod("vLLM", "sh", "-c", `/opt/start.sh "$@"`, "sh"), injectTarget, `its options go to "$@"`},
+		{enginePod("vLLM", "sh", "-c", `vllm serve m --block-size 16 "$@"`, "sh"), injectTarget, "is overridden by the Binding's 64"},
+		{enginePod("vLLM", "m", "--block-size", "$(B)"), injectTarget, "is overridden"},
+		{enginePod("vLLM", "sh", "-c", "MOONCAKE_CONFIG_PATH=/mine vllm serve m"), injectTarget, "the script sets MOONCAKE_CONFIG_PATH"},
+		{enginePod("vLLM", "m", "--kv-transfer-config", `{"kv_connector":"LMCacheConnectorV1"}`), injectTarget, "will fail its request"},
+		{enginePod("vLLM", "m"), ascendTarget, "set the annotation to vLLM-Ascend"},
+		{enginePod("Generic", "vllm", "serve"), injectTarget, "gets no options under Generic"},
+		{enginePod("Generic"), targetWith(func(t *inject.Target) { t.MixedProtocols = true }), "different transports"},
+		{nodeDNS, injectTarget, "use ClusterFirstWithHostNet"},
+	} {
+		line := slices.Clone(c.pod.Spec.Containers[0].Args)
+		warnings, faults := inject.Pod(c.pod, c.target)
+		if len(faults) > 0 || len(warnings) != min(1, len(c.want)) || !strings.Contains(strings.Join(warnings, ""), c.want) {
+			t.Errorf("%q: got %q and %v, want the warning %q", line, warnings, faults, c.want)
+		}
+	}
+}
+
+func TestOnlyIPv6ChangesHowEnginesListen(t *testing.T) {
+	for family, want := range map[v1alpha1.IPFamily]bool{"": false, v1alpha1.IPv4: false, v1alpha1.IPv6: true} {
+		backend := &v1alpha1.KVCacheBackend{Spec: v1alpha1.BackendSpec{IPFamily: family}}
+		engine := mustInject(t, enginePod("vLLM", "qwen"), inject.TargetOf(base.DefaultConfig(), backend, &v1alpha1.KVCachePoolBinding{}))
+		if got := slices.Contains(engine.Env, corev1.EnvVar{Name: "MC_USE_IPV6", Value: "1"}); got != want {
+			t.Errorf("ipFamily %q: the engine is set for IPv6: %t", family, got)
+		}
+	}
+}
