@@ -13,6 +13,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
 	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/metrics"
+	"github.com/kvcache-operator/kvcache-operator/controllers/network"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
@@ -23,7 +24,7 @@ var Module = fx.Module("controllers",
 		return config.Queue, config.Ledger, &Duties{}
 	}),
 	queue.Module, children.Module, status.Module, mooncake.Module, store.Module,
-	leader.Module, membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
+	network.Module, leader.Module, membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
 )
 
 // Config has the handlers' settings.

@@ -30,6 +30,7 @@ import (
 
 // Caches holds every cache of the operator.
 type Caches struct {
+	// Backends has IndexLeader.
 	Backends *Cache[*v1alpha1.KVCacheBackend]
 	// Pools has IndexBackend.
 	Pools *Cache[*v1alpha1.KVCachePool]
@@ -74,7 +75,7 @@ func New(kube kubernetes.Interface, client clientset.Interface, config base.Conf
 	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
 	ours := func(o *metav1.ListOptions) { o.LabelSelector = base.LabelManagedBy + "=" + base.OperatorName }
 
-	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), nil, trimBackend)
+	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), backendIndexers(), trimBackend)
 	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), trimPool)
 	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), trimBinding)
 

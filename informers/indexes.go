@@ -15,6 +15,8 @@ import (
 const (
 	// IndexBackend finds children and pools by their backend's name.
 	IndexBackend = "backend"
+	// IndexLeader finds a backend by the name of its leader's children.
+	IndexLeader = "leader"
 	// IndexPool finds Bindings by their pool's name.
 	IndexPool = "pool"
 	// IndexDomain finds Bindings by their domain's name, on any backend.
@@ -34,6 +36,15 @@ func BackendOf(object metav1.Object) string {
 		return owner.Name
 	}
 	return object.GetLabels()[v1alpha1.LabelBackend]
+}
+
+// BackendOfLease returns the name of the backend whose leaders use a Lease, or "". It goes by the Lease's
+// name, since one that a master has made has no labels.
+func (c *Caches) BackendOfLease(lease string) string {
+	for _, backend := range c.Backends.ByIndex(IndexLeader, lease) {
+		return backend.Name
+	}
+	return ""
 }
 
 // PodsOf returns the Pods of one component of a backend, terminating ones included.
@@ -111,6 +122,10 @@ func indexBy[T Object](value func(T) string) func(T) ([]string, error) {
 
 func childIndexers[T Object]() cache.TypedIndexers[T] {
 	return cache.TypedIndexers[T]{IndexBackend: indexBy(func(object T) string { return BackendOf(object) })}
+}
+
+func backendIndexers() cache.TypedIndexers[*v1alpha1.KVCacheBackend] {
+	return cache.TypedIndexers[*v1alpha1.KVCacheBackend]{IndexLeader: indexBy(func(b *v1alpha1.KVCacheBackend) string { return base.LeaderName(b.Name) })}
 }
 
 func poolIndexers() cache.TypedIndexers[*v1alpha1.KVCachePool] {

@@ -9,7 +9,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // deposed returns a Pod that has led and must go, and its successor. It goes once that successor serves:
@@ -65,13 +64,8 @@ func (h *failoverHandler) deleteDeposed(ctx context.Context, o observation) erro
 	if confirmed, _ := o.deposed(pastLeaders); confirmed == nil || confirmed.UID != pod.UID {
 		return nil
 	}
-	if since, led := pastLeaders[pod.Name]; led {
-		cause := lossLeaseLost
-		if o.silent(pod) {
-			cause = lossUnreachable
-		}
-		ended := loss{pod: pod.Name, began: since, noticed: h.Clock.Now(), mayBeKept: leaderrender.KeepsCache(pod.Labels), deposed: cause}
-		h.deposals.Update(o.backend.Name, func(others []loss) []loss { return append(others, ended) })
+	if _, led := pastLeaders[pod.Name]; led {
+		h.markDeposed(ctx, pod, o.silent(pod))
 	}
 	if err := h.Children.Pods.Delete(ctx, pod); err != nil {
 		return err
@@ -96,4 +90,13 @@ func (h *failoverHandler) notePastLeader(backend string, leader *v1alpha1.Leader
 		}
 	}
 	h.pastLeaders.Set(backend, leaders)
+}
+
+// markDeposed says in a Pod why it is about to be deleted. A refusal must not delay the deletion.
+func (h *failoverHandler) markDeposed(ctx context.Context, pod *corev1.Pod, silent bool) {
+	cause := DeposedLeaseLost
+	if silent {
+		cause = DeposedUnreachable
+	}
+	_ = h.Children.Pods.Annotate(ctx, pod, AnnotationDeposed, cause)
 }

@@ -31,7 +31,7 @@ func settledObservation() observation {
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "dram", UID: "backend"}}
 	backend.Spec.IPFamily = v1alpha1.IPv6
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{Leader: &v1alpha1.Leader{Replicas: new(int32(2))}}
-	backend.Status.Leader = &v1alpha1.LeaderStatus{Pod: "a", Since: new(metav1.NewTime(aElected)), Transitions: 1, Replicas: 2, Standbys: 1}
+	backend.Status.Leader = &v1alpha1.LeaderStatus{Pod: "a", Since: new(metav1.NewTime(aElected)), Transitions: 1, Replicas: 2, Standbys: 1, Updated: true}
 
 	o := observation{backend: backend, deployment: leaderrender.Deployment(cfg, backend), lease: leaderrender.Lease(cfg, backend)}
 	o.deployment.UID = "deployment"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -22,9 +22,7 @@ import (
 // holdOf returns what keeps a plan's step from replacing leader Pods now. A leader that has never
 // served, or that cannot, is being repaired. An edit that is undone restarts no leader.
 func (o observation) holdOf(p plan, now time.Time) base.Hold {
-	available := meta.FindStatusCondition(o.backend.Status.Conditions, v1alpha1.ConditionLeaderAvailable)
-	broken := available == nil || available.Status != metav1.ConditionTrue && !v1alpha1.Transient(available.Reason)
-	if o.deployment == nil || o.recorded().Since == nil || broken || p.state.Deployment.Replicas == 0 {
+	if o.deployment == nil || o.broken(now) || p.state.Deployment.Replicas == 0 {
 		return base.Hold{}
 	}
 	serving := o.servingSet()
@@ -34,6 +32,25 @@ func (o observation) holdOf(p plan, now time.Time) base.Hold {
 		return base.UpdatesHold(o.backend, now)
 	}
 	return base.Hold{}
+}
+
+// notServingTimeout is how long masters may run with none serving before that is a fault. It is well above
+// the slowest ordinary failover, which is Mooncake's own with no operator to help.
+const notServingTimeout = time.Minute
+
+// broken reports whether no master serves, and none can be expected to.
+func (o observation) broken(now time.Time) bool {
+	faulty := func(pod *corev1.Pod) bool {
+		_, found := diagnose.Pod(pod, nil)
+		return found
+	}
+	switch {
+	case o.snapshot.Leader != nil, o.find(o.inService) != nil:
+		return false
+	case o.recorded().Since == nil, !o.snapshot.Vacant.IsZero() && now.Sub(o.snapshot.Vacant) >= notServingTimeout:
+		return true
+	}
+	return o.find(running) == nil && o.find(faulty) != nil
 }
 
 // servingSet returns the ReplicaSet of the leader that the status names, or nil.

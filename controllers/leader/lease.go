@@ -82,7 +82,7 @@ func (h *workloadHandler) ensureLease(ctx context.Context, o observation) error 
 }
 
 // swapLease fails with a conflict if anyone has written the Lease since it was read.
-func (s *shared) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
+func (s *Observer) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
 	written, err := s.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
 	if err != nil {
 		return fmt.Errorf("updating Lease %s: %w", lease.Name, err)

@@ -7,7 +7,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-type metrics struct{ changes, losses, handovers, releases *prometheus.CounterVec }
+type metrics struct{ changes, losses, handovers *prometheus.CounterVec }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	factory := promauto.With(registry)
@@ -24,10 +24,6 @@ func newMetrics(registry prometheus.Registerer) metrics {
 			Name: "kvcache_operator_handovers_total",
 			Help: "Changes to a leader that runs with KeepCache. The result is Kept, or the reason why it started empty.",
 		}, []string{"backend", "result"}),
-		releases: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "kvcache_operator_lease_releases_total",
-			Help: "Dead holders that the operator cleared from a leader's Lease.",
-		}, []string{"backend", "cause"}),
 	}
 }
 
@@ -45,5 +41,4 @@ func (m metrics) forget(backend string) {
 	m.changes.DeleteLabelValues(backend)
 	m.losses.DeletePartialMatch(prometheus.Labels{"backend": backend})
 	m.handovers.DeletePartialMatch(prometheus.Labels{"backend": backend})
-	m.releases.DeletePartialMatch(prometheus.Labels{"backend": backend})
 }

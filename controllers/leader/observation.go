@@ -6,19 +6,35 @@ import (
 	"slices"
 	"sync"
 
+	"go.uber.org/fx"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
+
+// Observer reads a leader's objects. It remembers nothing.
+type Observer struct {
+	fx.In
+
+	Config   base.Config
+	Kube     kubernetes.Interface
+	Caches   *informers.Caches
+	Store    *store.Watcher
+	Children *children.Children
+	Clock    clock.Clock
+}
 
 // observation is all that is known of one managed backend's leader.
 type observation struct {
@@ -36,7 +52,7 @@ type observation struct {
 	snapshot store.Snapshot
 }
 
-func (s *shared) cached(backend *v1alpha1.KVCacheBackend) observation {
+func (s *Observer) cached(backend *v1alpha1.KVCacheBackend) observation {
 	o := observation{backend: backend, sets: s.Caches.ReplicaSets.OfBackend(backend.Name)}
 	if deployment, found := s.Caches.Deployments.Get(o.name()); found && metav1.IsControlledBy(deployment, backend) {
 		o.deployment = deployment
@@ -49,7 +65,7 @@ func (s *shared) cached(backend *v1alpha1.KVCacheBackend) observation {
 }
 
 // live reads an observation's objects again from the API server, in the order that rollout.State asks for.
-func (s *shared) live(ctx context.Context, o observation) (observation, error) {
+func (s *Observer) live(ctx context.Context, o observation) (observation, error) {
 	deployment, found, err := s.Children.Deployments.Live(ctx, o.name())
 	if err != nil {
 		return o, err

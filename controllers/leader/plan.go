@@ -27,7 +27,7 @@ type plan struct {
 	hold base.Hold
 }
 
-func (s *shared) plan(o observation) plan {
+func (s *Observer) plan(o observation) plan {
 	p := plan{state: o.state(), desired: leaderrender.Deployment(s.renderConfig(o), o.backend)}
 	if o.deployment != nil {
 		p.state.Deployment.Outdated = !leaderrender.SameTemplate(o.deployment, p.desired) || s.editedByHand(p)
@@ -44,14 +44,14 @@ func (s *shared) plan(o observation) plan {
 }
 
 // editedByHand spots drift in an unelected leader's template, whose repair replaces the Pod as any change does.
-func (s *shared) editedByHand(p plan) bool {
+func (s *Observer) editedByHand(p plan) bool {
 	live := p.state.Deployment
 	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.desired)
 }
 
 // renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
 // Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
-func (s *shared) renderConfig(o observation) base.Config {
+func (s *Observer) renderConfig(o observation) base.Config {
 	if o.deployment == nil {
 		return s.Config
 	}
@@ -116,8 +116,11 @@ func (o observation) findCurrentSet() *appsv1.ReplicaSet {
 	return nil
 }
 
-// current reports whether a Pod has the Deployment's template and is not on its way out.
-func (o observation) current(pod *corev1.Pod) bool {
+// hasTemplate reports whether a Pod has the Deployment's template.
+func (o observation) hasTemplate(pod *corev1.Pod) bool {
 	set := o.currentSet()
-	return set != nil && metav1.IsControlledBy(pod, set) && !terminating(pod)
+	return set != nil && metav1.IsControlledBy(pod, set)
 }
+
+// current is hasTemplate for a Pod that is not on its way out.
+func (o observation) current(pod *corev1.Pod) bool { return o.hasTemplate(pod) && !terminating(pod) }

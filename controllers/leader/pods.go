@@ -11,6 +11,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -78,3 +79,12 @@ func (o observation) count(matches func(*corev1.Pod) bool) (n int32) {
 	}
 	return n
 }
+
+// AnnotationDeposed says why the operator itself deletes a former leader's Pod, so that the deletion does not pass for the cause.
+const AnnotationDeposed = v1alpha1.GroupName + "/deposed"
+
+// The values of AnnotationDeposed.
+const (
+	DeposedLeaseLost   = "LeaseLost"
+	DeposedUnreachable = "Unreachable"
+)

@@ -24,12 +24,7 @@ const (
 	reasonComplete      = "Complete"
 )
 
-const (
-	keysLost = "keys held only in DRAM were lost"
-	// notServingTimeout is how long masters may run with none serving before that is a fault. It is well above
-	// the slowest ordinary failover, which is Mooncake's own with no operator to help.
-	notServingTimeout = time.Minute
-)
+const keysLost = "keys held only in DRAM were lost"
 
 // assessment is what the conditions are worked out from.
 type assessment struct {

@@ -18,7 +18,7 @@ import (
 )
 
 func assess(o observation) assessment {
-	h := &shared{dependencies: dependencies{Config: base.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}}
+	h := &Observer{Config: base.DefaultConfig(), Clock: clocktesting.NewFakeClock(later)}
 	return assessment{observation: o, plan: h.plan(o), tenure: o.tenure(), now: later, warnings: func(metav1.Object) []*corev1.Event { return nil }}
 }
 
@@ -101,7 +101,7 @@ func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
 	o := settledObservation()
 	o.backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
 	o.deployment.Annotations = leaderrender.Deployment(base.Config{SupervisorImage: "mistyped"}, o.backend).Annotations
-	h := &shared{dependencies: dependencies{Config: base.Config{SupervisorImage: "corrected"}}}
+	h := &Observer{Config: base.Config{SupervisorImage: "corrected"}}
 	for i, want := range []string{"mistyped", "corrected"} {
 		o.pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{
 			Name: leaderrender.SupervisorInitContainer, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},

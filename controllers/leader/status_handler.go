@@ -4,51 +4,73 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
-	"github.com/kvcache-operator/kvcache-operator/controllers/network"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // Reasons of the handler's Events.
 const (
-	eventLeaderElected  = "LeaderElected"
-	eventLeaderChanged  = "LeaderChanged"
-	eventCacheLost      = "CacheLost"
-	eventLeaseReleased  = "LeaseReleased"
-	eventDeposedDeleted = "DeposedLeaderDeleted"
-	eventTokenVoided    = "TokenVoided"
+	eventLeaderElected = "LeaderElected"
+	eventLeaderChanged = "LeaderChanged"
+	eventCacheLost     = "CacheLost"
 )
+
+type statusDependencies struct {
+	fx.In
+	Observer
+
+	Status *status.Writer
+	Events record.EventRecorder
+}
 
 // statusHandler writes the leader's share of a backend's status, and the Events about its changes.
 type statusHandler struct {
-	*shared
-
-	queue         *queue.Queue[string]
-	networkFaults *network.Faults
+	statusDependencies
+	queue   *queue.Queue[string]
+	metrics metrics
 	// losses has each backend's latest ends of a tenure. Only that backend's pass reads or changes the entries.
 	losses perbackend.Map[[]*loss]
+	// deposals has the deposed Pods that were seen since each backend's last pass.
+	deposals perbackend.Map[[]*corev1.Pod]
 }
 
-func newStatusHandler(s *shared, queues *queue.Factory, networkFaults *network.Faults) *statusHandler {
-	h := &statusHandler{shared: s, networkFaults: networkFaults}
+func registerStatus(deps statusDependencies, queues *queue.Factory, registry prometheus.Registerer) {
+	h := &statusHandler{statusDependencies: deps, metrics: newMetrics(registry)}
 	h.queue = queue.New(queues, "leader-status", h.reconcile)
-	s.workloadFaults.Watch(h.enqueue)
-	networkFaults.Watch(h.enqueue)
-	return h
+	h.Watch(Listener{Enqueue: h.queue.Add, Backend: h.noteBackend, Pod: h.noteDeposal})
+	h.Caches.ConfigMaps.WatchBackend(h.queue.Add)
+	h.Caches.WatchWarnings(h.queue.Add)
 }
 
-func (h *statusHandler) enqueue(backend string) { h.queue.Add(backend) }
+func (h *statusHandler) noteBackend(event informers.Event[*v1alpha1.KVCacheBackend]) {
+	if !event.Deleted {
+		h.metrics.start(event.Object)
+		return
+	}
+	h.losses.Delete(event.Object.Name)
+	h.deposals.Delete(event.Object.Name)
+	h.metrics.forget(event.Object.Name)
+}
 
-func (h *statusHandler) forget(backend string) {
-	h.losses.Delete(backend)
-	h.deposals.Delete(backend)
+// blockage returns why the backend's children cannot be written. The leader's wait for the network's, so that comes first.
+func blockage(backend *v1alpha1.KVCacheBackend) (first diagnose.Problem) {
+	for _, b := range backend.Status.Blocked {
+		if first.Reason == "" || b.Component == string(base.ComponentNetwork) {
+			first = diagnose.Problem{Reason: b.Reason, Message: b.Message}
+		}
+	}
+	return first
 }
 
 func (h *statusHandler) reconcile(ctx context.Context, name string) error {
@@ -59,23 +81,17 @@ func (h *statusHandler) reconcile(ctx context.Context, name string) error {
 	if backend.Managed() == nil {
 		return h.reportExternal(ctx, backend)
 	}
-	// Status waits for both handlers' first pass over this spec. Otherwise a restart of the operator would clear a fault that still holds.
-	networkFault, networkKnown := h.networkFaults.Of(backend)
-	workloadFault, workloadKnown := h.workloadFaults.Of(backend)
-	if !networkKnown || !workloadKnown {
-		return nil
-	}
-	return h.report(ctx, h.cached(backend), cmp.Or(networkFault, workloadFault))
+	return h.report(ctx, h.cached(backend))
 }
 
 // report writes the status, and then tells of a new leader and of a lost cache.
-func (h *statusHandler) report(ctx context.Context, o observation, fault diagnose.Problem) error {
+func (h *statusHandler) report(ctx context.Context, o observation) error {
 	a := assessment{observation: o, plan: h.plan(o), now: h.Clock.Now(), warnings: h.Caches.WarningsAbout}
 	a.tenure = o.tenure()
 	if pod := o.find(named(a.tenure.Pod)); pod != nil {
 		a.tenure.Updated = o.current(pod) && !a.plan.state.Deployment.Outdated
 	}
-	a.blocked = cmp.Or(fault, h.missingPolicy(o))
+	a.blocked = cmp.Or(blockage(o.backend), h.missingPolicy(o))
 	if wait := a.timeUntilFault(); wait > 0 && !a.tenure.serving {
 		h.queue.AddAfter(o.backend.Name, wait)
 	}

@@ -6,10 +6,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -22,8 +21,8 @@ const (
 	lossOOMKilled   lossCause = "OOMKilled"
 	lossHung        lossCause = "Hung"
 	lossCrashed     lossCause = "Crashed"
-	lossUnreachable lossCause = "Unreachable"
-	lossLeaseLost   lossCause = "LeaseLost"
+	lossUnreachable lossCause = DeposedUnreachable
+	lossLeaseLost   lossCause = DeposedLeaseLost
 )
 
 const oomRemedy = "a leader needs about 1 KiB for each key, so raise leader.resources.limits.memory"
@@ -50,6 +49,8 @@ type loss struct {
 	cause          lossCause
 	// deposed is the cause for which the operator itself deleted the Pod.
 	deposed lossCause
+	// retired means that a rollout was about to replace the Pod.
+	retired bool
 	// mayBeKept means that the leader ran with KeepCache, and that no successor has reported yet.
 	mayBeKept bool
 }
@@ -77,7 +78,7 @@ func (a assessment) causeOf(l loss) lossCause {
 		return ""
 	case l.deposed != "":
 		return l.deposed
-	case (pod == nil || terminating(pod)) && a.rollingOut():
+	case (pod == nil || terminating(pod)) && l.retired:
 		return lossRollout
 	case pod == nil || terminating(pod):
 		return lossPodDeleted
@@ -91,19 +92,18 @@ func (a assessment) causeOf(l loss) lossCause {
 	return lossLeaseLost
 }
 
-func (a assessment) rollingOut() bool {
-	last := meta.FindStatusCondition(a.backend.Status.Conditions, v1alpha1.ConditionRolloutComplete)
-	underWay := last != nil && (last.Reason == v1alpha1.ReasonRollingOut || last.Reason == v1alpha1.ReasonReplicasPending)
-	return underWay && !a.recorded().Updated
-}
-
 // endedTenure returns the loss of the leader that the status names, if this pass finds its tenure over.
 func (a assessment) endedTenure() (_ loss, ended bool) {
 	recorded := a.recorded()
 	if recorded.Pod == "" || recorded.Since == nil {
 		return loss{}, false
 	}
-	return loss{pod: recorded.Pod, began: recorded.Since.Time, noticed: a.now, mayBeKept: a.backend.Status.Handover != nil}, a.tenure.began || a.tenure.Pod == ""
+	pod := a.find(named(recorded.Pod))
+	outdated := !recorded.Updated || pod != nil && !a.hasTemplate(pod)
+	return loss{
+		pod: recorded.Pod, began: recorded.Since.Time, noticed: a.now,
+		retired: outdated && !a.plan.hold.Active(), mayBeKept: a.backend.Status.Handover != nil,
+	}, a.tenure.began || a.tenure.Pod == ""
 }
 
 // announceLosses gives each loss of the cache one Event and one count, as soon as its cause is known.
@@ -141,13 +141,10 @@ func (h *statusHandler) noteLosses(a assessment) []*loss {
 		losses = withLoss(losses, ended)
 	}
 	// The operator's own deletion of a Pod must not pass for the cause of its loss.
-	for _, deposal := range h.deposals.Delete(a.backend.Name) {
-		if a.recorded().Pod == deposal.pod {
-			losses = withLoss(losses, deposal)
-		}
+	for _, pod := range slices.Concat(h.deposals.Delete(a.backend.Name), a.pods) {
 		for _, l := range losses {
-			if l.pod == deposal.pod {
-				l.deposed = deposal.deposed
+			if l.pod == pod.Name {
+				l.deposed = cmp.Or(l.deposed, lossCause(pod.Annotations[AnnotationDeposed]))
 			}
 		}
 	}
@@ -162,4 +159,12 @@ func withLoss(losses []*loss, ended loss) []*loss {
 	}
 	losses = slices.DeleteFunc(losses, func(l *loss) bool { return l.announced && ended.noticed.Sub(l.noticed) >= time.Minute })
 	return append(losses, &ended)
+}
+
+// noteDeposal keeps a deposed Pod for the next pass, by when it may have gone.
+func (h *statusHandler) noteDeposal(event informers.Event[*corev1.Pod]) {
+	pod, backend := event.Object, informers.BackendOf(event.Object)
+	if _, found := h.Caches.ManagedBackend(backend); found && pod.Annotations[AnnotationDeposed] != "" {
+		h.deposals.Update(backend, func(others []*corev1.Pod) []*corev1.Pod { return append(others, pod) })
+	}
 }

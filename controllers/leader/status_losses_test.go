@@ -5,7 +5,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -20,14 +19,12 @@ func TestEachLossOfTheCacheHasItsCause(t *testing.T) {
 			o.pods[0].Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode = leaderrender.SupervisorExitHung
 		},
 		lossUnreachable: func(o *observation) { o.snapshot.Masters[0].Reachable = false },
-		lossRollout: func(o *observation) {
-			o.pods = o.pods[1:]
-			o.backend.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionRolloutComplete, Reason: v1alpha1.ReasonRollingOut}}
-		},
+		lossRollout:     func(o *observation) { o.pods, o.backend.Status.Leader.Updated = o.pods[1:], false },
 	} {
 		o := settledObservation()
 		change(&o)
-		if got := (assessment{observation: o, now: later.Add(exitReportTimeout)}).causeOf(loss{pod: "a", began: aElected, noticed: later}); got != want {
+		ended, _ := assessment{observation: o, now: later}.endedTenure()
+		if got := (assessment{observation: o, now: later.Add(exitReportTimeout)}).causeOf(ended); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

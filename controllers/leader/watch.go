@@ -12,68 +12,58 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
-	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
-// listener is one of the package's handlers.
-type listener interface {
-	// enqueue asks for a pass over a backend.
-	enqueue(backend string)
-	// forget drops what is remembered of a backend that has gone.
-	forget(backend string)
+// Listener is a handler's interest in the objects of an Observation. Only Enqueue is required.
+type Listener struct {
+	// Enqueue asks for a pass over a backend.
+	Enqueue func(backend string)
+	// Backend, Pod and Lease see each change before the pass that it causes.
+	Backend func(informers.Event[*v1alpha1.KVCacheBackend])
+	Pod     func(informers.Event[*corev1.Pod])
+	Lease   func(informers.Event[*coordinationv1.Lease])
 }
 
-// watch gives every handler a pass after each change to a leader's objects. The failover handler notes the change first.
-func (s *shared) watch(failover *failoverHandler, others ...listener) {
-	listeners := append(others, failover)
-	enqueue := func(backend string) {
-		for _, l := range listeners {
-			l.enqueue(backend)
+// Watch gives a handler a pass after each change to what an Observation shows.
+func (s *Observer) Watch(l Listener) {
+	s.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
+		if l.Backend != nil {
+			l.Backend(event)
 		}
-	}
-	caches := s.Caches
-	caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
-		backend := event.Object
-		if event.Deleted {
-			for _, l := range listeners {
-				l.forget(backend.Name)
-			}
-			s.backendOfLease.Delete(base.LeaderName(backend.Name))
-			s.metrics.forget(backend.Name)
+		if concernsLeader(event) {
+			l.Enqueue(event.Object.Name)
+		}
+	})
+	s.Caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
+		if !objects.IsLeaderPod(event.Object) {
 			return
 		}
-		s.backendOfLease.Set(base.LeaderName(backend.Name), backend.Name)
-		s.metrics.start(backend)
-		failover.notePastLeader(backend.Name, backend.Status.Leader)
-		if concernsLeader(event) {
-			enqueue(backend.Name)
+		if l.Pod != nil {
+			l.Pod(event)
+		}
+		l.Enqueue(informers.BackendOf(event.Object))
+	})
+	s.Caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
+		if l.Lease != nil {
+			l.Lease(event)
+		}
+		if onlyRenewed(event) {
+			return
+		}
+		if backend := s.Caches.BackendOfLease(event.Object.Name); backend != "" {
+			l.Enqueue(backend)
 		}
 	})
-	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
-		if objects.IsLeaderPod(event.Object) {
-			failover.notePod(event)
-			enqueue(informers.BackendOf(event.Object))
-		}
-	})
-	caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
-		failover.noteLease(event)
-		if backend := s.backendOfLease.Get(event.Object.Name); backend != "" && !onlyRenewed(event) {
-			enqueue(backend)
-		}
-	})
-	for _, watch := range []func(func(string)){
-		caches.Deployments.WatchBackend, caches.ReplicaSets.WatchBackend, caches.Services.WatchBackend,
-		caches.ServiceAccounts.WatchBackend, caches.Roles.WatchBackend, caches.RoleBindings.WatchBackend,
-		caches.NetworkPolicies.WatchBackend, caches.ConfigMaps.WatchBackend, caches.WatchWarnings, s.Store.Watch,
-	} {
-		watch(enqueue)
-	}
+	s.Caches.Deployments.WatchBackend(l.Enqueue)
+	s.Caches.ReplicaSets.WatchBackend(l.Enqueue)
+	s.Store.Watch(l.Enqueue)
 }
 
 // concernsLeader reports whether a change to a backend needs a pass. One to another handler's share of the status does not.
 func concernsLeader(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
 	backend, old := event.Object, event.Old
-	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() || status.Leader.Differs(old, backend)
+	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() || status.Leader.Differs(old, backend) ||
+		!slices.Equal(old.Status.Blocked, backend.Status.Blocked)
 }
 
 // onlyRenewed spots the update that a master makes every second, which needs no pass.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"go.uber.org/fx"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
@@ -21,22 +24,31 @@ import (
 // policyTimeout is how long a new backend waits for the ledger to make its policy before status names the wait.
 const policyTimeout = 3 * time.Second
 
+type workloadDependencies struct {
+	fx.In
+	Observer
+
+	Status *status.Writer
+	Log    *slog.Logger
+}
+
 // workloadHandler keeps the leader's children as the backend's spec asks, one safe step at a time.
 type workloadHandler struct {
-	*shared
-
+	workloadDependencies
 	queue *queue.Queue[string]
 }
 
-func newWorkloadHandler(s *shared, queues *queue.Factory) *workloadHandler {
-	h := &workloadHandler{shared: s}
+func registerWorkload(deps workloadDependencies, queues *queue.Factory) {
+	h := &workloadHandler{workloadDependencies: deps}
 	h.queue = queue.New(queues, "leader", h.reconcile)
-	return h
+	h.Watch(Listener{Enqueue: h.queue.Add})
+	for _, watch := range []func(func(string)){
+		h.Caches.Services.WatchBackend, h.Caches.ServiceAccounts.WatchBackend, h.Caches.Roles.WatchBackend,
+		h.Caches.RoleBindings.WatchBackend, h.Caches.NetworkPolicies.WatchBackend, h.Caches.ConfigMaps.WatchBackend,
+	} {
+		watch(h.queue.Add)
+	}
 }
-
-func (h *workloadHandler) enqueue(backend string) { h.queue.Add(backend) }
-
-func (h *workloadHandler) forget(backend string) { h.workloadFaults.Forget(backend) }
 
 func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
 	backend, found := h.Caches.ManagedBackend(name)
@@ -47,8 +59,7 @@ func (h *workloadHandler) reconcile(ctx context.Context, name string) error {
 	if err == nil {
 		err = errors.Join(h.ensureWorkload(ctx, h.cached(backend)), h.resumeRecreate(ctx, h.cached(backend)))
 	}
-	h.workloadFaults.Record(backend, err)
-	return err
+	return h.Status.Outcome(ctx, backend, base.ComponentLeader, err)
 }
 
 // ensureWorkload takes the rollout's next step. The caches say only whether there is one to take.
@@ -83,6 +94,10 @@ func (h *workloadHandler) ensureWorkload(ctx context.Context, o observation) err
 	}
 	if !p.hold.Ends.IsZero() {
 		h.queue.AddAfter(o.backend.Name, p.hold.Ends.Sub(h.Clock.Now()))
+	}
+	if p.hold.Active() && o.snapshot.Leader == nil {
+		// No event says that the leader has been down for long enough to count as broken.
+		h.queue.AddAfter(o.backend.Name, notServingTimeout/4)
 	}
 	if p.Rights == rollout.Grant {
 		if err := h.grantRBAC(ctx, o); err != nil {
@@ -161,11 +176,11 @@ func (h *workloadHandler) applyDeployment(ctx context.Context, o observation, p 
 }
 
 // lacksPolicy holds the Deployment back, since a master without its policy file crashes only once it has won.
-func (s *shared) lacksPolicy(o observation) bool {
+func (s *Observer) lacksPolicy(o observation) bool {
 	return o.backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(o.backend, base.PolicyName(o.backend.Name))
 }
 
-func (s *shared) justCreated(o observation) bool {
+func (s *Observer) justCreated(o observation) bool {
 	return o.isNew() && s.Clock.Since(o.backend.CreationTimestamp.Time) < policyTimeout
 }
 

@@ -2,12 +2,9 @@ package leader
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -31,14 +28,5 @@ func (h *workloadHandler) resumeRecreate(ctx context.Context, o observation) err
 	if held == nil || o.deployment.Annotations[annotationFinishedPod] == held.Name {
 		return nil
 	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{annotationFinishedPod: held.Name}}})
-	if err != nil {
-		return err
-	}
-	touched, err := h.Kube.AppsV1().Deployments(o.deployment.Namespace).Patch(ctx, o.name(), types.MergePatchType, patch, metav1.PatchOptions{})
-	if err != nil {
-		return fmt.Errorf("resuming Deployment %s: %w", o.name(), err)
-	}
-	h.Caches.Deployments.Wrote(touched)
-	return nil
+	return h.Children.Deployments.Annotate(ctx, o.deployment, annotationFinishedPod, held.Name)
 }

@@ -98,7 +98,15 @@ func (h *handler) summarize(ctx context.Context, backend *v1alpha1.KVCacheBacken
 }
 
 func (h *handler) report(ctx context.Context, backend *v1alpha1.KVCacheBackend, v verdict, deletable metav1.Condition) error {
-	return h.Status.Backend(ctx, status.Lifecycle, backend, v1alpha1.BackendStatus{CommonStatus: v1alpha1.CommonStatus{
+	var released *metav1.Time
+	if backend.Released() {
+		released = backend.Status.ReleasedAt
+	}
+	return h.reportAs(ctx, backend, released, v, deletable)
+}
+
+func (h *handler) reportAs(ctx context.Context, backend *v1alpha1.KVCacheBackend, released *metav1.Time, v verdict, deletable metav1.Condition) error {
+	return h.Status.Backend(ctx, status.Lifecycle, backend, v1alpha1.BackendStatus{ReleasedAt: released, CommonStatus: v1alpha1.CommonStatus{
 		ObservedGeneration: backend.Generation,
 		Phase:              v.phase,
 		PhaseMessage:       v.message,

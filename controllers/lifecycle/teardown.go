@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
@@ -22,11 +21,6 @@ const lostPodTimeout = 20 * time.Second
 
 // workloadDeletionTimeout is how long the garbage collector may take to start deleting a workload's Pods.
 const workloadDeletionTimeout = 90 * time.Second
-
-func releasedAt(backend *v1alpha1.KVCacheBackend) time.Time {
-	since := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionDeletable).LastTransitionTime
-	return slices.MaxFunc([]time.Time{since.Time, backend.DeletionTimestamp.Time}, time.Time.Compare)
-}
 
 // tearDown removes the members first, so that they can unmount from a live leader, then the leader,
 // and last the RBAC and configuration that both needed in order to stop.
@@ -44,7 +38,7 @@ func (h *handler) tearDown(ctx context.Context, backend *v1alpha1.KVCacheBackend
 	}
 	if !backend.Released() {
 		// The other handlers stop once they see this status, and its watch event brings the next pass.
-		return h.report(ctx, backend, deleting("the store is being taken apart"), use)
+		return h.reportAs(ctx, backend, new(metav1.NewTime(h.Clock.Now()).Rfc3339Copy()), deleting("the store is being taken apart"), use)
 	}
 	stopping, err := h.takeApart(ctx, backend)
 	switch {
@@ -102,7 +96,7 @@ func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component base.
 	for _, pod := range h.Caches.PodsOf(backend.Name, component) {
 		if pod.DeletionTimestamp == nil {
 			// Another's finalizer on its workload keeps a Pod from being deleted at all.
-			if left := releasedAt(backend).Add(workloadDeletionTimeout).Sub(h.Clock.Now()); left > 0 && !h.orphaned(pod) {
+			if left := backend.Status.ReleasedAt.Add(workloadDeletionTimeout).Sub(h.Clock.Now()); left > 0 && !h.orphaned(pod) {
 				h.queue.AddAfter(backend.Name, left)
 				running = true
 			}

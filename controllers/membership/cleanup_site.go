@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -135,9 +134,5 @@ func cleanerFailure(pod *corev1.Pod) string {
 
 // teardownBegan is later than the deletion if a pool held the backend.
 func teardownBegan(backend *v1alpha1.KVCacheBackend) time.Time {
-	began := backend.DeletionTimestamp.Time
-	if deletable := meta.FindStatusCondition(backend.Status.Conditions, v1alpha1.ConditionDeletable); deletable != nil {
-		return later(began, deletable.LastTransitionTime.Time)
-	}
-	return began
+	return cmp.Or(backend.Status.ReleasedAt, backend.DeletionTimestamp).Time
 }

@@ -11,19 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/network"
 )
 
-// Module runs the handler, and provides its Faults.
-var Module = fx.Module("network", fx.Provide(func() *Faults { return new(Faults) }), fx.Invoke(register))
-
-// Faults says why a backend's policies could not be written.
-type Faults struct{ perbackend.Faults }
+// Module runs the handler.
+var Module = fx.Module("network", fx.Invoke(register))
 
 type dependencies struct {
 	fx.In
@@ -31,7 +28,7 @@ type dependencies struct {
 	Config   base.Config
 	Caches   *informers.Caches
 	Children *children.Children
-	Faults   *Faults
+	Status   *status.Writer
 }
 
 type handler struct {
@@ -48,9 +45,7 @@ func register(deps dependencies, queues *queue.Factory) {
 
 func (h *handler) watch() {
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) {
-		if event.Deleted {
-			h.Faults.Forget(event.Object.Name)
-		} else if event.ChangesSpec() || event.Old.TearingDown() != event.Object.TearingDown() {
+		if event.ChangesSpec() || event.Old.TearingDown() != event.Object.TearingDown() {
 			h.queue.Add(event.Object.Name)
 		}
 	})
@@ -86,8 +81,7 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if err == nil {
 		err = h.ensurePolicies(ctx, backend)
 	}
-	h.Faults.Record(backend, err)
-	return err
+	return h.Status.Outcome(ctx, backend, base.ComponentNetwork, err)
 }
 
 func admitsBoundNamespaces(backend *v1alpha1.KVCacheBackend) bool {

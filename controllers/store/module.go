@@ -36,7 +36,7 @@ func NewWatcher(caches *informers.Caches, duties *duties.Duties, client *mooncak
 	})
 	caches.Leases.Watch(func(event informers.Event[*coordinationv1.Lease]) {
 		if event.Old == nil || electionOf(event.Old) != electionOf(event.Object) {
-			w.pollFast(backendOfLease(caches, event.Object))
+			w.pollFast(caches.BackendOfLease(event.Object.Name))
 		}
 	})
 	watchOwners(w, caches.Deployments)
@@ -86,15 +86,4 @@ type election struct {
 
 func electionOf(lease *coordinationv1.Lease) election {
 	return election{holder: objects.LeaseHolder(lease), transitions: objects.LeaseTransitions(lease)}
-}
-
-// backendOfLease also knows a Lease that a master has recreated without labels.
-func backendOfLease(caches *informers.Caches, lease *coordinationv1.Lease) string {
-	if name := informers.BackendOf(lease); name != "" {
-		return name
-	}
-	if deployment, ok := caches.Deployments.Get(lease.Name); ok {
-		return informers.BackendOf(deployment)
-	}
-	return ""
 }

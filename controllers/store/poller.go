@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"hash/fnv"
 	"sync"
@@ -164,6 +165,9 @@ func (p *poller) poll(ctx context.Context) (moved, searching bool) {
 	var late map[string]bool
 	next.Masters, late = p.askMasters(ctx, target, previous.Masters, known)
 	next.Leader = p.terms.leader(target, next.Masters, next.Taken)
+	if next.Vacant = (time.Time{}); next.Leader == nil {
+		next.Vacant = cmp.Or(previous.Vacant, next.Taken)
+	}
 	quotasAsked := time.Now()
 	switch {
 	case next.Leader == nil:

@@ -21,6 +21,8 @@ type Snapshot struct {
 	Masters []Master
 	// Leader is nil while no master serves.
 	Leader *Leader
+	// Vacant is since when this process has seen no Leader. It is zero while there is one.
+	Vacant time.Time
 	// Tenure is Leader's term. It also lasts while that master is silent.
 	Tenure Tenure
 	// Err says why there is no Leader if a master failed to answer, and

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -44,8 +43,7 @@ func (b *KVCacheBackend) TearingDown() bool {
 
 // Released reports whether the backend was deleted and has since been found to have no pool.
 func (b *KVCacheBackend) Released() bool {
-	deletable := meta.FindStatusCondition(b.Status.Conditions, ConditionDeletable)
-	return b.DeletionTimestamp != nil && b.Status.Phase == PhaseDeleting && deletable != nil && deletable.Status == metav1.ConditionTrue
+	return b.DeletionTimestamp != nil && b.Status.ReleasedAt != nil
 }
 
 // TransportOf returns the transport in force for a group, or for the backend itself if group is nil.

@@ -47,6 +47,15 @@ type BackendStatus struct {
 	// +listType=atomic
 	// +k8s:validation:maxItems=64
 	UsedBy []Reference `json:"usedBy,omitempty"`
+	// Blocked says which of the backend's children cannot be written until someone acts. The conditions repeat it.
+	// +optional
+	// +listType=map
+	// +listMapKey=component
+	// +k8s:validation:maxItems=8
+	Blocked []Blockage `json:"blocked,omitempty"`
+	// ReleasedAt is when a deleted backend was found to have no pool, and began to be taken apart.
+	// +optional
+	ReleasedAt *metav1.Time `json:"releasedAt,omitempty"`
 	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
 	// +optional
 	Ledger *LedgerStatus `json:"ledger,omitempty"`
@@ -54,6 +63,22 @@ type BackendStatus struct {
 	// has been lost, and ledger is read back from there.
 	// +optional
 	LedgerSaved bool `json:"ledgerSaved,omitempty"`
+}
+
+// Blockage says why one component's children cannot be written.
+type Blockage struct {
+	// Component is leader or network.
+	// +required
+	// +k8s:validation:maxLength=63
+	Component string `json:"component"`
+	// Reason says why in one word.
+	// +required
+	// +k8s:validation:maxLength=64
+	Reason string `json:"reason"`
+	// Message says the same in full, and what to do.
+	// +required
+	// +k8s:validation:maxLength=2048
+	Message string `json:"message"`
 }
 
 // LeaderStatus says which leader replica serves.

@@ -2,6 +2,7 @@ package children
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -123,4 +124,18 @@ func (k *Kind[T]) Delete(ctx context.Context, object T) error {
 // fieldManager names the manager after the child's component, which one handler has to itself.
 func fieldManager(object metav1.Object) string {
 	return "kvcache-operator/" + object.GetLabels()[v1alpha1.LabelComponent]
+}
+
+// Annotate sets one annotation of exactly this object.
+func (k *Kind[T]) Annotate(ctx context.Context, object T, key, value string) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{UID: object.GetUID(), Annotations: map[string]string{key: value}}})
+	if err != nil {
+		return err
+	}
+	annotated, err := k.client.Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return fmt.Errorf("annotating %s %s: %w", k.gvk.Kind, object.GetName(), err)
+	}
+	k.cache.Wrote(annotated)
+	return nil
 }

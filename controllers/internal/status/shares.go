@@ -47,7 +47,7 @@ var (
 		handler:    "lifecycle",
 		conditions: []string{v1alpha1.ConditionDeletable, v1alpha1.ConditionReady},
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
-			return v1alpha1.BackendStatus{CommonStatus: s.CommonStatus}
+			return v1alpha1.BackendStatus{CommonStatus: s.CommonStatus, ReleasedAt: s.ReleasedAt}
 		},
 	}
 )
