@@ -19,8 +19,9 @@ gen lister --output-dir crds/client/listers --output-pkg "$client/listers" "$typ
 gen informer --output-dir crds/client/informers --output-pkg "$client/informers" --single-directory \
 	--versioned-clientset-package "$client/clientset" --listers-package "$client/listers" "$types"
 
-gen openapi --output-dir crds/generator/openapi --output-pkg "$module/crds/generator/openapi" \
+trap 'rm -rf crds/_openapi' EXIT
+gen openapi --output-dir crds/_openapi --output-pkg "$module/crds/_openapi" \
 	--output-file zz_generated.openapi.go --report-filename /dev/null \
 	"$types" k8s.io/api/core/v1 k8s.io/apimachinery/pkg/apis/meta/v1 k8s.io/apimachinery/pkg/api/resource \
 	k8s.io/apimachinery/pkg/util/intstr k8s.io/apimachinery/pkg/runtime
-go run ./crds/generator
+go run crds/internal/generator/main.go
