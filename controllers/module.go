@@ -4,11 +4,13 @@ package controllers
 import (
 	"go.uber.org/fx"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/failover"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader"
+	"github.com/kvcache-operator/kvcache-operator/controllers/leaderstatus"
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
 	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
 	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
@@ -24,7 +26,8 @@ var Module = fx.Module("controllers",
 		return config.Queue, config.Ledger, &Duties{}
 	}),
 	queue.Module, children.Module, status.Module, mooncake.Module, store.Module,
-	network.Module, leader.Module, membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
+	network.Module, leader.Module, failover.Module, leaderstatus.Module,
+	membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
 )
 
 // Config has the handlers' settings.

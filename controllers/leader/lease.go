@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"fmt"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,45 +11,31 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/election"
-	"github.com/kvcache-operator/kvcache-operator/controllers/leader/rollout"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // mayCreateLease leaves a deleted Lease for a running master to make again. A blank one would let a standby win beside it.
-func (o observation) mayCreateLease() bool {
-	return o.lease == nil && o.find(func(pod *corev1.Pod) bool { return elected(pod) && running(pod) }) == nil
-}
-
-// ownsLease reports whether the Lease is the backend's. One without an owner counts while the backend's
-// masters campaign, because one of them made it.
-func (o observation) ownsLease() bool {
-	if o.lease == nil {
-		return false
-	}
-	if len(o.lease.OwnerReferences) > 0 && !children.Adoptable(o.lease, o.backend) {
-		return metav1.IsControlledBy(o.lease, o.backend)
-	}
-	adoptable := children.Adoptable(o.lease, o.backend) && o.backend.DeletionTimestamp == nil
-	templateElects := o.deployment != nil && rollout.Elected(election.Mode(o.deployment.Spec.Template.Labels))
-	return adoptable || templateElects || o.find(elected) != nil
+func mayCreateLease(o leadership.Observation) bool {
+	return o.Lease == nil && o.Find(func(pod *corev1.Pod) bool { return leadership.Elected(pod) && leadership.Running(pod) }) == nil
 }
 
 // tendedLease returns the Lease with its owner, its labels and a count that has not gone back. Members
 // that read the Lease ignore a leader whose count is below one that they have seen.
-func (o observation) tendedLease(rendered *coordinationv1.Lease) *coordinationv1.Lease {
-	lease := o.lease.DeepCopy()
+func tendedLease(o leadership.Observation, rendered *coordinationv1.Lease) *coordinationv1.Lease {
+	lease := o.Lease.DeepCopy()
 	lease.Labels = labels.Merge(lease.Labels, rendered.Labels)
 	lease.Annotations = labels.Merge(lease.Annotations, rendered.Annotations)
-	if delete(lease.Annotations, v1alpha1.AnnotationNoSuccessor); o.expectsNoSuccessor() {
+	if delete(lease.Annotations, v1alpha1.AnnotationNoSuccessor); expectsNoSuccessor(o) {
 		lease.Annotations[v1alpha1.AnnotationNoSuccessor] = "true"
 	}
-	if !metav1.IsControlledBy(lease, o.backend) {
+	if !metav1.IsControlledBy(lease, o.Backend) {
 		lease.OwnerReferences = rendered.OwnerReferences
 	}
-	if count := o.recorded().Transitions; election.Transitions(lease) < count {
-		if election.Holder(lease) != "" && o.incumbent() == nil {
+	if count := o.Recorded().Transitions; objects.LeaseTransitions(lease) < count {
+		if objects.LeaseHolder(lease) != "" && o.Incumbent() == nil {
 			count++
 		}
 		lease.Spec.LeaseTransitions = &count
@@ -58,35 +43,32 @@ func (o observation) tendedLease(rendered *coordinationv1.Lease) *coordinationv1
 	return lease
 }
 
-func (h *workloadHandler) ensureLease(ctx context.Context, o observation) error {
-	rendered := leaderrender.Lease(h.Config, o.backend)
-	if o.mayCreateLease() {
-		rendered.Spec.LeaseTransitions = new(o.recorded().Transitions)
+func (h *handler) ensureLease(ctx context.Context, o leadership.Observation) error {
+	rendered := leaderrender.Lease(h.Config, o.Backend)
+	if mayCreateLease(o) {
+		rendered.Spec.LeaseTransitions = new(o.Recorded().Transitions)
 		if _, err := h.Children.Leases.Create(ctx, rendered); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-	} else if o.lease == nil || o.ownsLease() && equality.Semantic.DeepEqual(o.lease, o.tendedLease(rendered)) {
+	} else if o.Lease == nil || o.OwnsLease() && equality.Semantic.DeepEqual(o.Lease, tendedLease(o, rendered)) {
 		return nil
 	}
 	var err error
-	if o.lease, _, err = h.Children.Leases.Live(ctx, o.name()); o.lease == nil {
+	if o.Lease, _, err = h.Children.Leases.Live(ctx, o.Name()); o.Lease == nil {
 		return err
 	}
-	if !o.ownsLease() {
-		return &children.ForeignError{Kind: "Lease", Namespace: o.lease.Namespace, Name: o.lease.Name}
+	if !o.OwnsLease() {
+		return &children.ForeignError{Kind: "Lease", Namespace: o.Lease.Namespace, Name: o.Lease.Name}
 	}
-	if tended := o.tendedLease(rendered); !equality.Semantic.DeepEqual(o.lease, tended) {
-		return h.swapLease(ctx, tended)
+	if tended := tendedLease(o, rendered); !equality.Semantic.DeepEqual(o.Lease, tended) {
+		return h.SwapLease(ctx, tended)
 	}
 	return nil
 }
 
-// swapLease fails with a conflict if anyone has written the Lease since it was read.
-func (s *Observer) swapLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	written, err := s.Kube.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
-	if err != nil {
-		return fmt.Errorf("updating Lease %s: %w", lease.Name, err)
-	}
-	s.Caches.Leases.Wrote(written)
-	return nil
+// expectsNoSuccessor means that a stopping leader would wait in vain for a standby that takes its index.
+func expectsNoSuccessor(o leadership.Observation) bool {
+	templateKeeps := o.Deployment != nil && leaderrender.KeepsCache(o.Deployment.Spec.Template.Labels)
+	keeps := o.Backend.Leader().KeepsCache() || templateKeeps
+	return !keeps && o.Lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }
