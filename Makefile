@@ -18,9 +18,6 @@ export RUN ?=
 RACE ?= -race
 FUZZTIME ?= 20s
 
-# These are part of Pod template revision 1, so no byte of them may change.
-FROZEN_PYTHON := render/member/disk_check.py render/member/disk_leave.py
-
 .PHONY: help build generate generate-check lint test e2e engines demo demo-down bench chaos fuzz images dist
 
 help: ## List the targets
@@ -42,7 +39,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlin
 	$(TOOLS)/golangci-lint run ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
 	$(TOOLS)/ruff check --quiet --no-cache .
-	$(TOOLS)/mypy --strict --cache-dir /dev/null $(filter-out $(FROZEN_PYTHON),$(wildcard render/member/*.py))
+	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/*.py
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	tests/apidiff.sh

@@ -9,6 +9,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/workloads"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leader"
 	"github.com/kvcache-operator/kvcache-operator/controllers/leaderstatus"
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger"
@@ -25,8 +26,8 @@ var Module = fx.Module("controllers",
 	fx.Provide(func(config Config) (queue.Config, ledger.Config, *Duties) {
 		return config.Queue, config.Ledger, &Duties{}
 	}),
-	queue.Module, children.Module, status.Module, mooncake.Module, store.Module,
-	network.Module, leader.Module, failover.Module, leaderstatus.Module,
+	queue.Module, children.Module, status.Module, workloads.Module, mooncake.Module, store.Module,
+	network.Module, leader.Module, failover.Module, leaderstatus.Module, workloads.Module,
 	membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
 )
 

@@ -165,6 +165,17 @@ spec:
               observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
+              claim:
+                description: |-
+                  Claim says whether the Binding has been given its domain. It is absent until that can be decided.
+
+                  Possible enum values:
+                   - `"Held"` means that the domain's keys are this Binding's.
+                   - `"Refused"` means that they are not, or not yet, so no Pod is injected.
+                enum:
+                - Held
+                - Refused
+                type: string
               conditions:
                 description: Conditions give the details. One that is not True says
                   what is wrong and what to do.

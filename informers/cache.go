@@ -25,15 +25,17 @@ type Cache[T Object] struct {
 	informer  cache.TypedSharedIndexInformer[T]
 	namespace string
 	indexers  cache.TypedIndexers[T]
+	// shrink is the informer's transform.
+	shrink func(T)
 
 	mu      sync.Mutex
 	written map[cache.ObjectName]T
 	removed map[cache.ObjectName]T
 }
 
-func newCache[T Object](informer cache.TypedSharedIndexInformer[T], namespace string, indexers cache.TypedIndexers[T]) *Cache[T] {
+func newCache[T Object](informer cache.TypedSharedIndexInformer[T], namespace string, indexers cache.TypedIndexers[T], shrink func(T)) *Cache[T] {
 	return &Cache[T]{
-		informer: informer, namespace: namespace, indexers: indexers,
+		informer: informer, namespace: namespace, indexers: indexers, shrink: shrink,
 		written: map[cache.ObjectName]T{}, removed: map[cache.ObjectName]T{},
 	}
 }
@@ -147,7 +149,7 @@ func (c *Cache[T]) WatchBackend(notify func(backend string)) {
 
 // Wrote records the API server's answer to a write or to a live read. The cache takes the object over.
 func (c *Cache[T]) Wrote(object T) {
-	object.SetManagedFields(nil)
+	c.shrink(object)
 	key := cache.MetaObjectToName(object)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -5,6 +5,7 @@ package informers
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -26,6 +27,7 @@ import (
 	kvcache "github.com/kvcache-operator/kvcache-operator/crds/client/informers/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // Caches holds every cache of the operator.
@@ -49,13 +51,15 @@ type Caches struct {
 	NetworkPolicies *Cache[*networkingv1.NetworkPolicy]
 
 	// Pods holds the store's Pods, with IndexBackend. Of a spec it keeps the node, the token setting and what
-	// render.UsesDisk reads, and of the conditions those on scheduling and readiness.
+	// concerns a disk tier's directory, and of the conditions those on scheduling and readiness.
 	Pods *Cache[*corev1.Pod]
+	// Records holds the ControllerRevisions that the operator has made, decoded by running.Decode.
+	Records *Cache[*appsv1.ControllerRevision]
 	// Leases holds all of the store namespace's, because a master recreates a deleted one without labels.
 	Leases *Cache[*coordinationv1.Lease]
 	// Warnings holds the store namespace's Warning Events, with IndexSubject.
 	Warnings *Cache[*corev1.Event]
-	// InjectedPods holds only the identity, Binding and phase of each, with IndexBinding.
+	// InjectedPods holds only the identity, Binding, phase and injected settings of each, with IndexBinding.
 	InjectedPods *Cache[*corev1.Pod]
 	// Namespaces holds only the name and the labels of each.
 	Namespaces *Cache[*corev1.Namespace]
@@ -75,6 +79,10 @@ func New(kube kubernetes.Interface, client clientset.Interface, config base.Conf
 	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
 	ours := func(o *metav1.ListOptions) { o.LabelSelector = base.LabelManagedBy + "=" + base.OperatorName }
 
+	records := func(o *metav1.ListOptions) {
+		o.LabelSelector = fmt.Sprintf("%s in (%s, %s)", v1alpha1.LabelComponent, base.ComponentLeaderRecord, base.ComponentMemberRecord)
+	}
+
 	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), backendIndexers(), trimBackend)
 	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), trimPool)
 	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), trimBinding)
@@ -90,6 +98,7 @@ func New(kube kubernetes.Interface, client clientset.Interface, config base.Conf
 	c.RoleBindings = child[*rbacv1.RoleBinding](c, store, rbac.NewFilteredRoleBindingInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.NetworkPolicies = child[*networkingv1.NetworkPolicy](c, store, networking.NewFilteredNetworkPolicyInformer(kube, store, 0, cache.Indexers{}, ours))
 
+	c.Records = add(c, store, apps.NewFilteredControllerRevisionInformer(kube, store, 0, cache.Indexers{}, records), childIndexers[*appsv1.ControllerRevision](), running.Decode)
 	c.Leases = child[*coordinationv1.Lease](c, store, coordination.NewLeaseInformer(kube, store, 0, cache.Indexers{}))
 	c.Warnings = add(c, store, core.NewFilteredEventInformer(kube, store, 0, cache.Indexers{}, warnings), warningIndexers(), nil)
 	c.InjectedPods = add(c, "", core.NewFilteredPodInformer(kube, "", 0, cache.Indexers{}, injected), injectedIndexers(), trimInjected)
@@ -99,11 +108,11 @@ func New(kube kubernetes.Interface, client clientset.Interface, config base.Conf
 
 // Run fills the caches and keeps them current until the context ends.
 func (c *Caches) Run(ctx context.Context) {
-	var running sync.WaitGroup
+	var started sync.WaitGroup
 	for _, informer := range c.all {
-		running.Go(func() { informer.RunWithContext(ctx) })
+		started.Go(func() { informer.RunWithContext(ctx) })
 	}
-	running.Wait()
+	started.Wait()
 }
 
 // Synced reports whether every cache has had its first full listing, or has no namespace to list.
@@ -123,15 +132,18 @@ func child[T Object](c *Caches, namespace string, informer cache.SharedIndexInfo
 func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer, indexers cache.TypedIndexers[T], trim func(T)) *Cache[T] {
 	typed := cache.NewTypedSharedIndexInformer[T](informer)
 	must(typed.AddTypedIndexers(indexers))
+	shrink := func(object T) {
+		trimMetadata(object)
+		if trim != nil {
+			trim(object)
+		}
+	}
 	must(typed.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
-			trimMetadata(object)
-			if trim != nil {
-				trim(object)
-			}
+			shrink(object)
 		}
 		return item, nil
 	}))
 	c.all, c.filled = append(c.all, informer), append(c.filled, c.syncedOrGone(namespace, informer))
-	return newCache(typed, namespace, indexers)
+	return newCache(typed, namespace, indexers, shrink)
 }

@@ -8,7 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // The functions in this file shrink an object before a cache keeps it.
@@ -32,7 +33,10 @@ func trimInjected(pod *corev1.Pod) {
 			UID:               pod.UID,
 			ResourceVersion:   pod.ResourceVersion,
 			DeletionTimestamp: pod.DeletionTimestamp,
-			Annotations:       map[string]string{v1alpha1.AnnotationBinding: pod.Annotations[v1alpha1.AnnotationBinding]},
+			Annotations: map[string]string{
+				v1alpha1.AnnotationBinding: pod.Annotations[v1alpha1.AnnotationBinding],
+				engine.AnnotationInjected:  shared(engine.InjectedInto(pod).String()),
+			},
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase},
 	}
@@ -46,8 +50,9 @@ func trimNamespace(namespace *corev1.Namespace) {
 
 func trimStorePod(pod *corev1.Pod) {
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, AutomountServiceAccountToken: pod.Spec.AutomountServiceAccountToken}
-	if base.UsesDisk(pod) {
-		spec.Containers = pod.Spec.Containers
+	if memberrender.Directory(&pod.Spec) != "" {
+		spec.NodeSelector = pod.Spec.NodeSelector
+		spec.Volumes = slices.Clone(slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name != memberrender.DiskVolume }))
 	}
 	pod.Spec = spec
 	pod.Status.Conditions = slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

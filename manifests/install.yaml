@@ -7,7 +7,7 @@ metadata:
   name: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: kvcache-operator/templates/namespaces.yaml
@@ -17,7 +17,7 @@ metadata:
   name: "kvcache-store"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
     pod-security.kubernetes.io/enforce: restricted
   annotations:
     helm.sh/resource-policy: keep
@@ -31,7 +31,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -48,7 +48,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 ---
 # Source: kvcache-operator/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -57,7 +57,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
   labels:
-    app.kubernetes.io/part-of: kvcache-operator
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: dev_format3
   name: kvcachebackends.kvcache-operator.io
 spec:
   group: kvcache-operator.io
@@ -96,8 +97,12 @@ spec:
       name: Endpoint
       priority: 1
       type: string
-    - jsonPath: .spec.image
+    - jsonPath: .status.leader.image
       name: Image
+      priority: 1
+      type: string
+    - jsonPath: .status.memberImagesText
+      name: Member images
       priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -2278,8 +2283,8 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             transport:
-                              description: Transport replaces the backend's transport
-                                for this group.
+                              description: Transport replaces the whole of the backend's
+                                transport for this group, even if it is empty.
                               properties:
                                 deviceResource:
                                   description: DeviceResource is the resource name
@@ -2519,6 +2524,35 @@ spec:
               observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
+              blocked:
+                description: Blocked says which of the backend's children cannot be
+                  written until someone acts. The conditions repeat it.
+                items:
+                  description: Blockage says why one component's children cannot be
+                    written.
+                  properties:
+                    component:
+                      description: Component is leader or network.
+                      maxLength: 63
+                      type: string
+                    message:
+                      description: Message says the same in full, and what to do.
+                      maxLength: 2048
+                      type: string
+                    reason:
+                      description: Reason says why in one word.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - component
+                  - reason
+                  - message
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - component
+                x-kubernetes-list-type: map
               capacity:
                 description: Capacity is the pooled memory as the leader reports it.
                   It is absent while no leader serves.
@@ -2632,6 +2666,15 @@ spec:
                         over, and that restarts nothing. A later one does.
                       maxLength: 64
                       type: string
+                    images:
+                      description: Images are those that the members run. There are
+                        several in the middle of a rollout.
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
                     mounted:
                       description: Mounted counts the members whose memory the leader
                         lists.
@@ -2642,9 +2685,9 @@ spec:
                       maxLength: 63
                       type: string
                     templateBehind:
-                      description: TemplateBehind is true if the operator has a later
-                        edition. The group takes it with the next change that restarts
-                        its members anyway.
+                      description: TemplateBehind is true if the operator would now
+                        give the group another template. It takes that with the next
+                        change that restarts its members anyway.
                       type: boolean
                     templateRevision:
                       description: TemplateRevision numbers the edition of the operator's
@@ -2656,6 +2699,15 @@ spec:
                         template.
                       format: int32
                       type: integer
+                    versions:
+                      description: Versions are the releases of Mooncake that the
+                        tags of those images name.
+                      items:
+                        maxLength: 32
+                        type: string
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - name
                   type: object
@@ -2701,6 +2753,11 @@ spec:
               leader:
                 description: Leader says which replica serves.
                 properties:
+                  image:
+                    description: Image is the one that the serving leader runs, which
+                      differs from the spec's while an edit waits.
+                    maxLength: 512
+                    type: string
                   node:
                     description: Node is where that Pod runs.
                     maxLength: 253
@@ -2726,9 +2783,9 @@ spec:
                     format: int32
                     type: integer
                   templateBehind:
-                    description: TemplateBehind is true if the operator has a later
-                      edition. The leader takes it with the next edit that restarts
-                      it anyway.
+                    description: TemplateBehind is true if the operator would now
+                      give the leader another template or supervisor. It takes those
+                      with the next edit that restarts it anyway.
                     type: boolean
                   templateRevision:
                     description: TemplateRevision numbers the edition of the operator's
@@ -2744,10 +2801,15 @@ spec:
                     description: Updated is true if the serving leader runs the template
                       that the spec asks for.
                     type: boolean
+                  version:
+                    description: Version is the release of Mooncake that the image's
+                      tag names, if it names one.
+                    maxLength: 32
+                    type: string
                 type: object
               ledger:
-                description: Ledger keeps what the Bindings alone cannot tell about
-                  the store's tenants.
+                description: Ledger shows what the ConfigMap <backend>-ledger keeps
+                  about the store's tenants.
                 properties:
                   kept:
                     description: Kept are tenants that were found when a running store
@@ -2836,10 +2898,18 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               ledgerSaved:
-                description: LedgerSaved is true once ledger has a copy in the ConfigMap
-                  <backend>-ledger. A status without it has been lost, and ledger
-                  is read back from there.
+                description: LedgerSaved is true while that ConfigMap is up to date.
                 type: boolean
+              ledgerSerial:
+                description: LedgerSerial numbers the state of the ConfigMap that
+                  ledger shows.
+                format: int64
+                type: integer
+              memberImagesText:
+                description: MemberImagesText lists the images of all groups, for
+                  display.
+                maxLength: 1024
+                type: string
               members:
                 description: Members lists the leader's segments. It is left out above
                   256, where groups still counts them.
@@ -2893,6 +2963,10 @@ spec:
                   Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
+              oneKeySpace:
+                description: OneKeySpace is true while the store does not keep tenants
+                  apart, and so takes one Binding.
+                type: boolean
               phase:
                 description: |-
                   Phase sums up the conditions in one word.
@@ -2913,6 +2987,12 @@ spec:
               phaseMessage:
                 description: PhaseMessage says why the object is in that phase.
                 maxLength: 2048
+                type: string
+              releasedAt:
+                description: ReleasedAt is when a deleted backend was found to have
+                  no pool, and began to be taken apart.
+                format: date-time
+                maxLength: 64
                 type: string
               usedBy:
                 description: UsedBy lists the first 64 pools on this backend.
@@ -2957,7 +3037,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
   labels:
-    app.kubernetes.io/part-of: kvcache-operator
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: dev_format3
   name: kvcachepoolbindings.kvcache-operator.io
 spec:
   group: kvcache-operator.io
@@ -3119,6 +3200,17 @@ spec:
               observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
+              claim:
+                description: |-
+                  Claim says whether the Binding has been given its domain. It is absent until that can be decided.
+
+                  Possible enum values:
+                   - `"Held"` means that the domain's keys are this Binding's.
+                   - `"Refused"` means that they are not, or not yet, so no Pod is injected.
+                enum:
+                - Held
+                - Refused
+                type: string
               conditions:
                 description: Conditions give the details. One that is not True says
                   what is wrong and what to do.
@@ -3279,7 +3371,8 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
   labels:
-    app.kubernetes.io/part-of: kvcache-operator
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: dev_format3
   name: kvcachepools.kvcache-operator.io
 spec:
   group: kvcache-operator.io
@@ -3568,7 +3661,7 @@ metadata:
   name: kvcache-operator
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 rules:
   - apiGroups: [kvcache-operator.io]
     resources: [kvcachebackends, kvcachepools, kvcachepoolbindings]
@@ -3602,7 +3695,7 @@ metadata:
   name: kvcache-operator-view
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kvcache-operator.io]
@@ -3616,7 +3709,7 @@ metadata:
   name: kvcache-operator
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -3635,7 +3728,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -3649,10 +3742,10 @@ metadata:
   namespace: "kvcache-store"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 rules:
   - apiGroups: [apps]
-    resources: [deployments, daemonsets]
+    resources: [deployments, daemonsets, controllerrevisions]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments/scale]
@@ -3665,7 +3758,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
@@ -3687,7 +3780,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 # RBAC cannot limit create by name.
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -3713,7 +3806,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -3732,7 +3825,7 @@ metadata:
   namespace: "kvcache-store"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -3751,7 +3844,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -3770,7 +3863,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
     app.kubernetes.io/component: webhook
 spec:
   selector:
@@ -3786,7 +3879,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
     app.kubernetes.io/component: metrics
 spec:
   selector:
@@ -3803,7 +3896,7 @@ metadata:
   namespace: "kvcache-system"
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 spec:
   replicas: 2
   strategy:
@@ -3815,7 +3908,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: kvcache-operator
-        app.kubernetes.io/version: dev
+        app.kubernetes.io/version: dev_format3
     spec:
       serviceAccountName: kvcache-operator
       securityContext:
@@ -3886,7 +3979,7 @@ metadata:
   name: kvcache-operator
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 webhooks:
   - name: default-create.kvcache-operator.io
     admissionReviewVersions: [v1]
@@ -3954,7 +4047,7 @@ metadata:
   name: kvcache-operator
   labels:
     app.kubernetes.io/name: kvcache-operator
-    app.kubernetes.io/version: "dev"
+    app.kubernetes.io/version: "dev_format3"
 webhooks:
   - name: validate-create.kvcache-operator.io
     admissionReviewVersions: [v1]
@@ -4043,3 +4136,45 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [cronjobs, jobs]
         scope: Namespaced
+
+---
+# Source: kvcache-operator/templates/downgrade.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kvcache-operator-downgrade
+  labels:
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: "dev_format3"
+spec:
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/name: kvcache-operator
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: ["*"]}
+    excludeResourceRules:
+      - {apiGroups: ["", apps, discovery.k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [pods, replicasets, endpoints, endpointslices]}
+  variables:
+    - name: formats
+      expression: >-
+        [oldObject, object].map(o, has(o.metadata.labels) && 'app.kubernetes.io/version' in o.metadata.labels ?
+          string(o.metadata.labels['app.kubernetes.io/version']).find('_format[0-9]{1,6}$') : '').map(mark, mark == '' ? 0 : int(mark.substring(7)))
+  validations:
+    - expression: variables.formats[1] >= variables.formats[0]
+      reason: Forbidden
+      message: >-
+        an earlier release of kvcache-operator cannot read what this one has stored, and would restart store Pods.
+        Nothing was changed. See "Going back" in docs/tasks/upgrade.md
+---
+# Source: kvcache-operator/templates/downgrade.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kvcache-operator-downgrade
+  labels:
+    app.kubernetes.io/name: kvcache-operator
+    app.kubernetes.io/version: "dev_format3"
+spec:
+  policyName: kvcache-operator-downgrade
+  validationActions: [Deny]

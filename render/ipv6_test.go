@@ -8,7 +8,6 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
@@ -19,7 +18,7 @@ func TestOnlyIPv6ChangesHowTheStoreListens(t *testing.T) {
 	for family, want := range map[v1alpha1.IPFamily]bool{"": false, v1alpha1.IPv4: false, v1alpha1.IPv6: true} {
 		cfg, backend := base.DefaultConfig(), memberCase(t, "disks").Defaulted()
 		backend.Spec.IPFamily, backend.Leader().ElectionBackend = family, v1alpha1.ElectionSupervisor
-		args := leaderrender.Deployment(cfg, backend).Spec.Template.Spec.Containers[0].Args
+		args := leaderDeployment(cfg, backend).Spec.Template.Spec.Containers[0].Args
 		member := memberrender.DaemonSets(cfg, backend)[0].Spec.Template.Spec.Containers[0]
 		for what, got := range map[string]bool{
 			"RPC port": slices.Contains(args, "-rpc_address=::"), "admin port": slices.Contains(args, "-metrics_host=::"),

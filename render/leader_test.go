@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
@@ -17,6 +18,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 var leaderCases = []string{"defaults", "unelected", "supervised"}
@@ -26,13 +28,12 @@ func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	return readBackend(t, "leader/"+name+".yaml")
 }
 
-// Once released, a changed template in these files restarts every leader of every user at the next upgrade.
 func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
 	cfg := base.DefaultConfig()
 	cfg.SupervisorPullSecrets = []string{"operator", "store"}
 	for _, name := range leaderCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "leader/"+name+".revision2", leaderrender.Children(cfg, leaderCase(t, name)))
+			requireGolden(t, "leader/"+name, leaderrender.Children(cfg, leaderCase(t, name)))
 		})
 	}
 }
@@ -52,7 +53,7 @@ func TestLeaderPodsPassPodSecurityRestricted(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range leaderCases {
-		pod := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, name)).Spec.Template
+		pod := leaderDeployment(base.DefaultConfig(), leaderCase(t, name)).Spec.Template
 		results := evaluator.EvaluatePod(api.LevelVersion{Level: api.LevelRestricted, Version: api.LatestVersion()}, &pod.ObjectMeta, &pod.Spec)
 		if verdict := policy.AggregateCheckResults(results); !verdict.Allowed {
 			t.Errorf("%s: %s", name, verdict.ForbiddenDetail())
@@ -78,7 +79,7 @@ func TestOnlyATemplateChangeRestartsTheLeader(t *testing.T) {
 		before := leaderCase(t, "defaults").Defaulted()
 		after := before.DeepCopy()
 		test.edit(after)
-		if got := leaderrender.Restarts(base.DefaultConfig(), before, after); got != test.restarts {
+		if got := !leaderrender.InputsOf(base.DefaultConfig(), after).Equal(leaderrender.InputsOf(base.DefaultConfig(), before)); got != test.restarts {
 			t.Errorf("%s: restarts is %t", name, got)
 		}
 	}
@@ -89,25 +90,25 @@ func TestTheSupervisorIsKeptUntilTheTemplateChanges(t *testing.T) {
 	installed.SupervisorPullSecrets = []string{"a", "b"}
 	upgraded.SupervisorImage, upgraded.SupervisorPullSecrets = "operator:next", []string{"c"}
 	backend := leaderCase(t, "supervised")
-	live := leaderrender.Deployment(installed, backend)
-
-	if diff := cmp.Diff(live, leaderrender.Deployment(leaderrender.KeepSupervisor(upgraded, backend, live), backend)); diff != "" {
-		t.Errorf("an upgrade changes the Deployment: %s", diff)
+	store := running.Settled(installed, backend)
+	if store.Wanted(upgraded, backend) != store.Current || !base.Behind(upgraded, backend.Name, store.Current) {
+		t.Error("an upgrade changes the record, or does not leave it behind")
 	}
+
 	backend.Spec.Image = "other"
-	next := leaderrender.Deployment(leaderrender.KeepSupervisor(upgraded, backend, live), backend)
-	pod := next.Spec.Template.Spec
+	next := store.Wanted(upgraded, backend)
+	pod := next.Template.Spec
 	if pod.InitContainers[0].Image != "operator:next" || !slices.Equal(pod.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "store"}, {Name: "c"}}) {
 		t.Errorf("a changed template pulls %s with %v", pod.InitContainers[0].Image, pod.ImagePullSecrets)
 	}
-	if leaderrender.SameTemplate(live, next) {
+	if next.Stamp == store.Current.Stamp {
 		t.Error("two different templates pass as the same")
 	}
 }
 
 func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
 	const awkward = `-note=a b; "$HOME" '*'`
-	container := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, "defaults")).Spec.Template.Spec.Containers[0]
+	container := leaderDeployment(base.DefaultConfig(), leaderCase(t, "defaults")).Spec.Template.Spec.Containers[0]
 	source, link := t.TempDir(), t.TempDir()
 	line := strings.NewReplacer("/etc/kvcache/policy", source, "/var/lib/kvcache/policy", link).Replace(container.Command[2])
 	for dir, content := range map[string]string{source: "mounted", link: "left by the last master"} {
@@ -127,7 +128,7 @@ func TestEachStartLinksThePolicyAnewAndKeepsArgumentsAsText(t *testing.T) {
 
 func TestTheWheelsLauncherIsSkippedAndNoOtherProgram(t *testing.T) {
 	const launcher = "#!/bin/sh\n# from mooncake.cli import main\necho launcher \"$@\""
-	command := leaderrender.Deployment(base.DefaultConfig(), leaderCase(t, "unelected")).Spec.Template.Spec.Containers[0].Command
+	command := leaderDeployment(base.DefaultConfig(), leaderCase(t, "unelected")).Spec.Template.Spec.Containers[0].Command
 	for name, test := range map[string]struct {
 		onPath   string
 		realMode os.FileMode
@@ -151,4 +152,8 @@ func TestTheWheelsLauncherIsSkippedAndNoOtherProgram(t *testing.T) {
 			t.Errorf("%s: got %q: %v", name, output, err)
 		}
 	}
+}
+
+func leaderDeployment(cfg base.Config, backend *v1alpha1.KVCacheBackend) *appsv1.Deployment {
+	return leaderrender.Deployment(cfg, backend, leaderrender.InputsOf(cfg, backend).Render(cfg, backend.Name))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 func memberCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
@@ -27,11 +28,10 @@ func memberPod(backend *v1alpha1.KVCacheBackend) corev1.PodSpec {
 
 var memberCases = []string{"minimal", "customized", "fabrics", "vendors", "disks"}
 
-// Once released, a changed revision in these files restarts every member of every user at the next upgrade.
 func TestMembersMatchTheirGoldenFiles(t *testing.T) {
 	for _, name := range memberCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "members/"+name+".revision2", memberrender.Children(base.DefaultConfig(), memberCase(t, name)))
+			requireGolden(t, "members/"+name, memberrender.Children(base.DefaultConfig(), memberCase(t, name)))
 		})
 	}
 }
@@ -62,19 +62,26 @@ func TestOnlyATemplateChangeRestartsAGroup(t *testing.T) {
 	} {
 		before, after := memberCase(t, "disks"), memberCase(t, "disks")
 		c.edit(after)
-		if got := memberrender.RestartedGroups(base.DefaultConfig(), before, after); !slices.Equal(got, c.want) {
+		var got []string
+		cfg, after := base.DefaultConfig(), after.Defaulted()
+		for _, spec := range after.Groups() {
+			if g := running.Settled(cfg, before).Group(spec.Name); g.Set != nil && g.Wanted(cfg, after, &spec) != g.Current {
+				got = append(got, spec.Name)
+			}
+		}
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: restarts %v, want %v", name, got, c.want)
 		}
 	}
 }
 
 func TestARevisionNamesWhatChanged(t *testing.T) {
-	revision := func(backend *v1alpha1.KVCacheBackend) memberrender.Revision {
-		return memberrender.RevisionOf(memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Annotations)
+	revision := func(backend *v1alpha1.KVCacheBackend) string {
+		return memberrender.StampOf(memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Annotations)
 	}
 	edited := memberCase(t, "disks")
 	edited.Spec.Image, edited.Groups()[0].ExtraArgs = "other", []string{"-a=b"}
-	if got := revision(edited).Changes(revision(memberCase(t, "disks"))); !slices.Equal(got, []string{"image", "arguments"}) {
+	if got := memberrender.Changes(revision(edited), revision(memberCase(t, "disks"))); !slices.Equal(got, []string{"image", "arguments"}) {
 		t.Errorf("changes are %v", got)
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
@@ -30,7 +29,7 @@ func TestEveryStoreContainerTakesAnAssignedUserOrLeavesItToThePlatform(t *testin
 		backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
 		backend.Leader().SecurityContext = &corev1.SecurityContext{RunAsUser: c.given}
 		backend.Groups()[0].SecurityContext = backend.Leader().SecurityContext
-		for _, pod := range []corev1.PodSpec{leaderrender.Deployment(cfg, backend).Spec.Template.Spec, memberrender.DaemonSets(cfg, backend)[0].Spec.Template.Spec} {
+		for _, pod := range []corev1.PodSpec{leaderDeployment(cfg, backend).Spec.Template.Spec, memberrender.DaemonSets(cfg, backend)[0].Spec.Template.Spec} {
 			for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 				security := container.SecurityContext
 				if got := ptr.Deref(cmp.Or(security.RunAsUser, pod.SecurityContext.RunAsUser), unset); got != c.want || !*security.ReadOnlyRootFilesystem {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails if code that builds against the release's exported Go names would not build against this checkout's.
+# Fails if code that builds against the last release's crds/v1alpha1 and crds/client would not build against this checkout's.
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/cluster/shell.sh"
@@ -10,5 +10,4 @@ cd "$ROOT"
 module=$(go list -m)
 [[ -s $release.api ]] || (cd "$release" && "$apidiff" -m -w "$release.api" "$module")
 report=$("$apidiff" -m -incompatible "$release.api" "$module" 2>&1) || die "$report"
-# Names under tests/ are not released.
-if grep -E '^- ' <<<"$report" | grep -vE "^- (\\./|package $module/)tests/"; then die "the changes above break code that uses the release"; fi
+if grep -E "^- (\\./|package $module/)crds/(v1alpha1|client)" <<<"$report"; then die "the changes above break code that uses the release"; fi

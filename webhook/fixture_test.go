@@ -75,7 +75,7 @@ func newFixture(tb testing.TB, cached, live []runtime.Object) fixture {
 
 	f := fixture{TB: tb, registry: prometheus.NewRegistry(), live: fake.NewSimpleClientset(live...)}
 	var err error
-	f.handler, err = newHandler(&admitter{config: config, caches: caches, client: f.live}, f.registry, quiet)
+	f.handler, err = newHandler(&admitter{config: config, caches: caches, client: f.live, kube: kubefake.NewSimpleClientset()}, f.registry, quiet)
 	f.must(err)
 	return f
 }

@@ -22,7 +22,7 @@ func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionReq
 	var injected *corev1.Pod
 	result, err := a.evaluate(ctx, func(v *view) rules.Result {
 		injected = pod.DeepCopy()
-		return rules.Rules{Config: a.config, View: v}.Inject(request.Namespace, injected)
+		return rules.Rules{Config: a.config, View: v, Running: v}.Inject(request.Namespace, injected)
 	})
 	if err == nil {
 		err = refusal(corev1.GroupName, "Pod", cmp.Or(pod.Name, pod.GenerateName), result)

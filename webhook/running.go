@@ -1,9 +1,6 @@
 package webhook
 
 import (
-	"slices"
-
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -11,27 +8,18 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // The methods in this file make a view a rules.Running.
 
-func (v *view) ServingLeader(backend *v1alpha1.KVCacheBackend) (serving *appsv1.ReplicaSet) {
-	if backend.Status.Leader == nil {
-		return nil
-	}
-	if pod, found := v.caches.Pods.Get(backend.Status.Leader.Pod); found && v.caches.OwnsLeaderPod(backend, pod) {
-		serving, _ = v.caches.ReplicaSets.Get(metav1.GetControllerOfNoCopy(pod).Name)
-	}
-	return serving
+func (v *view) Store(backend *v1alpha1.KVCacheBackend) running.Store {
+	return v.caches.Running(backend)
 }
 
-func (v *view) Members(backend *v1alpha1.KVCacheBackend) []*corev1.Pod {
-	return slices.DeleteFunc(v.caches.PodsOf(backend.Name, base.ComponentMember), func(pod *corev1.Pod) bool {
-		runs := func(c corev1.ContainerStatus) bool { return c.Name == memberrender.Container && c.State.Running != nil }
-		return pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.ContainerStatuses, runs)
-	})
+func (v *view) Engines(binding *v1alpha1.KVCachePoolBinding) []*corev1.Pod {
+	return v.caches.UsersOf(binding)
 }
 
 // Nodes reads page by page, since a node is large.
@@ -61,11 +49,12 @@ func (a *admitter) adoptedImage(backend *v1alpha1.KVCacheBackend) string {
 		return ""
 	}
 	candidate := backend.Defaulted()
-	for _, container := range live.Spec.Template.Spec.Containers {
-		candidate.Spec.Image = container.Image
-		if _, unchanged := leaderrender.KeepLeader(a.config, candidate, live); unchanged {
-			return container.Image
-		}
+	leader := a.caches.RunningLeader(candidate)
+	if leader.Current == nil {
+		return ""
 	}
-	return ""
+	if candidate.Spec.Image = leader.Current.Inputs.Image; leader.Wanted(a.config, candidate).Stamp != leader.Current.Stamp {
+		return ""
+	}
+	return candidate.Spec.Image
 }

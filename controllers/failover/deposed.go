@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
@@ -26,7 +26,7 @@ func deposed(o leadership.Observation, pastLeaders map[string]time.Time) (pod, s
 	return o.Find(func(pod *corev1.Pod) bool {
 		since, led := pastLeaders[pod.Name]
 		masterLivesOn := led && leadership.RanAt(pod, since)
-		hasLed := pod != successor && leadership.Elected(pod) && (diagnose.Ready(pod) || masterLivesOn)
+		hasLed := pod != successor && leadership.Elected(pod) && (objects.PodReady(pod) || masterLivesOn)
 		return hasLed && !leadership.Terminating(pod) && (succeeded || unfenced(o, pod))
 	}), successor
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/workloads"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
@@ -29,6 +30,7 @@ type dependencies struct {
 	fx.In
 	leadership.Observer
 
+	Keeper *workloads.Keeper
 	Status *status.Writer
 	Log    *slog.Logger
 }
@@ -75,6 +77,10 @@ func (h *handler) ensureWorkload(ctx context.Context, o leadership.Observation) 
 	if h.LacksPolicy(o) {
 		return h.awaitPolicy(ctx, o)
 	}
+	o, err := h.recoverRecord(ctx, o)
+	if err != nil {
+		return err
+	}
 	p := h.Plan(o)
 	switch {
 	case o.IsNew():
@@ -99,6 +105,9 @@ func (h *handler) ensureWorkload(ctx context.Context, o leadership.Observation) 
 	if p.Hold.Active() && o.Snapshot.Leader == nil {
 		// No event says that the leader has been down for long enough to count as broken.
 		h.queue.AddAfter(o.Backend.Name, leadership.NotServingTimeout/4)
+	}
+	if err := h.keepRecords(ctx, o, p); err != nil {
+		return err
 	}
 	if p.Rights == rollout.Grant {
 		if err := h.grantRBAC(ctx, o); err != nil {
@@ -160,6 +169,9 @@ func (h *handler) applyDeployment(ctx context.Context, o leadership.Observation,
 	}
 	if p.Hold.Active() {
 		return h.scaleWhileHeld(ctx, o, p)
+	}
+	if err := h.tryReplacements(ctx, o, p); err != nil {
+		return err
 	}
 	if restarts, err := h.wouldRestartForAScale(ctx, o, p); err != nil {
 		return err

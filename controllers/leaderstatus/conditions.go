@@ -15,7 +15,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render"
 )
 
 // Reasons of conditions that hold.
@@ -43,13 +42,21 @@ type assessment struct {
 func (a assessment) conditions() []metav1.Condition {
 	available := a.available()
 	conditions := []metav1.Condition{available, a.rolloutComplete()}
-	if a.Backend.Leader().Mode().Elected {
+	if a.settings().Mode().Elected {
 		conditions = append(conditions, a.electionObserved(available))
 	}
-	if a.Backend.Leader().KeepsCache() {
+	if a.settings().KeepsCache() {
 		conditions = append(conditions, a.handoverReady(available))
 	}
 	return conditions
+}
+
+// settings are the leader's that the conditions speak of: the spec's, unless those are held back.
+func (a assessment) settings() *v1alpha1.Leader {
+	if a.plan.Hold.Active() {
+		return &cmp.Or(a.Running.Serving, a.Running.Current).Inputs.Leader
+	}
+	return a.Backend.Leader()
 }
 
 func (a assessment) available() metav1.Condition {
@@ -95,7 +102,7 @@ func (a assessment) hasPredecessor() bool {
 
 func (a assessment) rolloutComplete() metav1.Condition {
 	const kind = v1alpha1.ConditionRolloutComplete
-	if problem := cmp.Or(a.blocked, a.podProblem(), a.paused(), a.heldUpdate()); problem.Reason != "" {
+	if problem := cmp.Or(a.twoMayServe(), a.blocked, a.podProblem(), a.paused(), a.heldUpdate()); problem.Reason != "" {
 		return status.False(kind, problem.Reason, problem.Message)
 	}
 	up := a.Count(func(pod *corev1.Pod) bool { return a.Current(pod) && leadership.Running(pod) })
@@ -176,10 +183,6 @@ func (a assessment) heldUpdate() diagnose.Problem {
 	if !a.plan.Hold.Active() {
 		return diagnose.Problem{}
 	}
-	running := &a.Deployment.Spec.Template
-	if set := a.ServingSet(); set != nil {
-		running = &set.Spec.Template
-	}
 	return diagnose.Problem{Reason: v1alpha1.ReasonUpdateHeld, Message: fmt.Sprintf("a restart of the leader waits until %s; %s",
-		a.plan.Hold.Until, cmp.Or(render.LeaderRestartCost(a.Backend, running), "the cache will be handed over"))}
+		a.plan.Hold.Until, cmp.Or(a.Running.LeaderRestartCost(a.plan.Record.Inputs), "the cache will be handed over"))}
 }

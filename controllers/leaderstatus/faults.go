@@ -11,6 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -25,6 +26,7 @@ const (
 	reasonNotServing              = "NotServing"
 	reasonUnreachable             = "Unreachable"
 	reasonIPFamilyMismatch        = "IPFamilyMismatch"
+	reasonTwoMayServe             = "TwoMayServe"
 	reasonPaused                  = "Paused"
 )
 
@@ -59,7 +61,7 @@ var startFailures = []struct {
 // startFailure holds even while the master runs again, since the same template will fail the same way.
 func startFailure(pod *corev1.Pod) diagnose.Problem {
 	exit := leadership.LastExit(pod)
-	if exit == nil || diagnose.Ready(pod) {
+	if exit == nil || objects.PodReady(pod) {
 		return diagnose.Problem{}
 	}
 	for _, failure := range startFailures {
@@ -124,4 +126,29 @@ func (a assessment) paused() diagnose.Problem {
 	}
 	return diagnose.Problem{Reason: reasonPaused, Message: fmt.Sprintf(
 		"the leader's Deployment was paused by hand: run `kubectl -n %s rollout resume deployment/%s`", a.Deployment.Namespace, a.Name())}
+}
+
+// mayServeToo returns an unelected Pod that has been deleted and is not known to have stopped, while its successor runs.
+// A ReplicaSet replaces a deleted Pod at once, whatever its Deployment's strategy.
+func (a assessment) mayServeToo() *corev1.Pod {
+	unfenced := func(pod *corev1.Pod) bool { return !leadership.Elected(pod) && leadership.Running(pod) }
+	if a.Count(unfenced) < 2 {
+		return nil
+	}
+	return a.Find(func(pod *corev1.Pod) bool { return unfenced(pod) && leadership.Terminating(pod) })
+}
+
+// twoMayServe is a fault once that Pod is silent or past its grace period.
+func (a assessment) twoMayServe() diagnose.Problem {
+	old := a.mayServeToo()
+	if old == nil {
+		return diagnose.Problem{}
+	}
+	reason := v1alpha1.ReasonRollingOut
+	if a.Silent(old) || !a.now.Before(old.DeletionTimestamp.Time) {
+		reason = reasonTwoMayServe
+	}
+	return diagnose.Problem{Reason: reason, Message: fmt.Sprintf(
+		"two masters may be serving, each with its own index: node %s has not confirmed that Pod %s stopped, and electionBackend None does not fence it. "+
+			"If the node is lost, switch it off and then delete it", old.Spec.NodeName, old.Name)}
 }

@@ -96,6 +96,10 @@ func (h *handler) report(ctx context.Context, o leadership.Observation) error {
 	if pod := o.Find(leadership.Named(a.tenure.Pod)); pod != nil {
 		a.tenure.Updated = o.Current(pod) && !a.plan.State.Deployment.Outdated
 	}
+	h.describeTemplate(&a)
+	if old := a.mayServeToo(); old != nil && leadership.Terminating(old) {
+		h.queue.AddAfter(o.Backend.Name, max(old.DeletionTimestamp.Sub(a.now), leadership.ExitReportTimeout))
+	}
 	a.blocked = cmp.Or(blockage(o.Backend), h.missingPolicy(o))
 	if wait := a.timeUntilFault(); wait > 0 && !a.tenure.serving {
 		h.queue.AddAfter(o.Backend.Name, wait)
@@ -108,6 +112,13 @@ func (h *handler) report(ctx context.Context, o leadership.Observation) error {
 	}
 	h.announceLosses(a)
 	return err
+}
+
+// describeTemplate says what the serving leader runs. While none serves, it says what the next one will.
+func (h *handler) describeTemplate(a *assessment) {
+	record := cmp.Or(a.Running.OfPod(a.tenure.Pod), a.Running.Current, a.plan.Record)
+	a.tenure.Image, a.tenure.Version = record.Inputs.Image, base.MooncakeVersion(record.Inputs.Image)
+	a.tenure.TemplateRevision, a.tenure.TemplateBehind = record.Revision, base.Behind(h.Config, a.Backend.Name, record)
 }
 
 // missingPolicy names the wait for the quota policy, once that is longer than a new backend's usual one.

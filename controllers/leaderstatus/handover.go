@@ -37,14 +37,14 @@ func handoverOf(o leadership.Observation, pod *corev1.Pod) (_ *v1alpha1.Handover
 
 func (a assessment) handoverReady(available metav1.Condition) metav1.Condition {
 	const kind = v1alpha1.ConditionHandoverReady
-	var reported metav1.Condition
+	reported, written := leaderrender.HandoverReady(a.Lease)
 	last := meta.FindStatusCondition(a.Backend.Status.Conditions, kind)
 	switch pod := a.Find(leadership.Named(a.tenure.Pod)); {
 	case pod == nil:
 		return status.False(kind, available.Reason, available.Message)
 	case !leaderrender.KeepsCache(pod.Labels):
 		return status.False(kind, v1alpha1.ReasonRollingOut, "Pod "+pod.Name+" runs without KeepCache, so its successor starts with an empty DRAM cache")
-	case a.Lease != nil && json.Unmarshal([]byte(a.Lease.Annotations[v1alpha1.AnnotationHandoverReady]), &reported) == nil:
+	case written:
 	case last != nil:
 		reported = *last
 	default:

@@ -7,7 +7,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // tenure is the period in which one master process has served, as status.leader is to show it. The
@@ -31,13 +30,7 @@ func tenureOf(o leadership.Observation) tenure {
 		Transitions: recorded.Transitions,
 		Replicas:    o.Count(func(pod *corev1.Pod) bool { return !leadership.Terminating(pod) }),
 		Standbys:    o.Count(o.IsHealthyStandby),
-		// A Deployment that is yet to be made gets the latest.
-		TemplateRevision: base.LatestTemplateRevision,
 	}, handover: o.Backend.Status.Handover}
-	if o.Deployment != nil {
-		t.TemplateRevision = base.TemplateRevisionOf(o.Deployment)
-		t.TemplateBehind = t.TemplateRevision < base.LatestTemplateRevision
-	}
 	if o.OwnsLease() {
 		t.Transitions = max(t.Transitions, objects.LeaseTransitions(o.Lease))
 	}

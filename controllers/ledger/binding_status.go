@@ -8,18 +8,19 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 )
 
 // bindingStatus describes one Binding. No message holds a usage or a grant, which change far more often than a verdict.
 func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStatus {
 	result := v1alpha1.BindingStatus{
-		UsedBy: c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
+		Claim: c.shown(o), UsedBy: c.users[:min(len(c.users), v1alpha1.MaxUsedBy)],
 	}
 	// Under Fair this is carried over while usage is unknown, so it must never be a ceiling that was not granted.
 	if !o.fair() || c.share.Grant > 0 {
 		result.RequestedQuota = new(v1alpha1.Size(c.request()))
 	}
-	exclusive := domainExclusive(c)
+	exclusive := domainExclusive(o, c)
 	observed := deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaObserved, exclusive)
 	if isTrue(exclusive) {
 		observed = quotaObserved(o, c, failed)
@@ -50,11 +51,37 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 	if c.pool != nil && c.pool.Spec.AllowedNamespaces != nil {
 		conditions = append(conditions, namespaceAllowed(c))
 	}
+	if restarts := o.restarts[c.binding.UID]; restarts.Needed() {
+		current := enginesCurrent(restarts)
+		if conditions = append(conditions, current); restarts.CutOff && isTrue(verdict) {
+			verdict = current
+		}
+	}
 	result.CommonStatus = summary(o, c.binding, verdict, bindingReleasable(c), conditions...)
 	return result
 }
 
-func domainExclusive(c *claim) metav1.Condition {
+// shown is the claim as the status gives it.
+func (c *claim) shown(o *observation) v1alpha1.Claim {
+	switch {
+	case c.state == noPool, c.state == noBackend, c.state == holds && !o.onRecord(c.tenant(), c.owner):
+		return ""
+	case c.state == holds:
+		return v1alpha1.ClaimHeld
+	}
+	return v1alpha1.ClaimRefused
+}
+
+func enginesCurrent(restarts engine.Restarts) metav1.Condition {
+	effect := "They work, but not as new Pods do"
+	if restarts.CutOff {
+		effect = "They run without the cache"
+	}
+	return status.False(v1alpha1.ConditionEnginesCurrent, reasonRestartNeeded, fmt.Sprintf(
+		"The %s changed after these Pods were injected: %s. %s until they are replaced.", restarts.Settings(), restarts.Pods(), effect))
+}
+
+func domainExclusive(o *observation, c *claim) metav1.Condition {
 	const kind = v1alpha1.ConditionDomainExclusive
 	switch c.state {
 	case holds:
@@ -73,7 +100,15 @@ func domainExclusive(c *claim) metav1.Condition {
 	case domainTaken:
 		return status.False(kind, reasonDomainTaken, fmt.Sprintf(
 			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.tenant()))
+	case domainStrayedInto:
+		return status.False(kind, reasonLedgerPending, "Pods of another Binding were injected before the tenant ledger ran, and use the default domain. "+
+			"This Binding takes it once they have been replaced.")
 	case backendTaken:
+		if !o.external() && o.backend.MultiTenancyEnabled() {
+			return status.False(kind, reasonLedgerPending, fmt.Sprintf(
+				"A leader still runs without the tenant ledger, and %s/%s came first. This Binding waits until that leader has been replaced; the backend's RolloutComplete condition says when.",
+				c.rival.Namespace, c.rival.Name))
+		}
 		return status.False(kind, reasonBackendTaken, fmt.Sprintf(
 			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Use a pool on another backend, or ask this one's administrator to turn multiTenancy on.", c.rival.Namespace, c.rival.Name))
 	case domainReleasing:

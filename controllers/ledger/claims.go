@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -27,6 +26,8 @@ const (
 	domainRetired
 	// domainAbandoned still holds the keys of a Binding that vanished without releasing it.
 	domainAbandoned
+	// domainStrayedInto is the default domain, while another Binding's Pods have no tenant and so use it.
+	domainStrayedInto
 	notAllowed
 	foreignTenant
 	storeUnseen
@@ -41,7 +42,7 @@ type claim struct {
 	users []v1alpha1.Reference
 	owner owner
 	state claimState
-	// incumbent is true if the Binding's status already says that it holds its domain.
+	// incumbent is true if the record already names the Binding as its domain's owner.
 	incumbent bool
 	// rival holds what a domainTaken or backendTaken Binding wants.
 	rival *v1alpha1.KVCachePoolBinding
@@ -102,8 +103,8 @@ func assignDomains(o *observation) []claim {
 		c := &claims[i]
 		*c = claim{
 			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: o.users[binding.UID], owner: ownerOf(binding),
-			incumbent: meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive),
 		}
+		c.incumbent = o.ledger.Owners[c.tenant()] == c.owner
 		c.outsider = c.pool != nil && !c.pool.Spec.Allows(o.namespaces[binding.Namespace])
 		switch {
 		case c.pool == nil:
@@ -184,12 +185,11 @@ func (t *domainArbiter) stateOf(c *claim) claimState {
 	tenant := c.tenant()
 	_, isPending := t.pending[tenant]
 	shape, isRetired := t.retired[tenant]
-	holder, owned := t.owners[tenant]
-	ownsKeys := c.incumbent || holder == c.owner
+	_, owned := t.owners[tenant]
 	switch {
-	case c.outsider && !ownsKeys:
+	case c.outsider && !c.incumbent:
 		return notAllowed
-	case t.mode == ledgerOff && t.first != nil:
+	case t.first != nil && t.observation.oneKeySpace():
 		c.rival = t.first
 		return backendTaken
 	case t.mode == ledgerOff:
@@ -200,10 +200,12 @@ func (t *domainArbiter) stateOf(c *claim) claimState {
 	case isRetired && shape != c.domain():
 		c.retiredAs = shape
 		return domainRetired
-	case isPending && !ownsKeys:
+	case isPending && !c.incumbent:
 		return domainReleasing
-	case owned && !ownsKeys && !isRetired:
+	case owned && !c.incumbent && !isRetired:
 		return domainAbandoned
+	case tenant == v1alpha1.DefaultDomainName && !c.incumbent && t.observation.hasStrays():
+		return domainStrayedInto
 	case len(t.holders) >= v1alpha1.MaxBindingsPerBackend:
 		return overLimit
 	case !t.observation.external() || t.own.Has(tenant):

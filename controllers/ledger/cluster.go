@@ -14,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -28,7 +29,9 @@ type liveCluster struct {
 }
 
 func (c liveCluster) observe() *observation {
-	o := &observation{now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, namespaces: map[string]map[string]string{}}
+	o := &observation{
+		now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, restarts: map[types.UID]engine.Restarts{}, namespaces: map[string]map[string]string{},
+	}
 	if c.key.Backend != "" {
 		c.observeBackend(o)
 		o.pools = c.Caches.Pools.OfBackend(c.key.Backend)
@@ -41,7 +44,17 @@ func (c liveCluster) observe() *observation {
 	} else if _, exists := c.Caches.Pools.Get(c.key.MissingPool); !exists {
 		o.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
 	}
+	c.observeUsers(o)
+	return o
+}
+
+func (c liveCluster) observeUsers(o *observation) {
+	var target engine.Target
+	if o.backend != nil {
+		target = engine.TargetOf(c.Config, o.backend, o.running)
+	}
 	for _, binding := range o.bindings {
+		var restarts engine.Restarts
 		for _, pod := range c.Caches.UsersOf(binding) {
 			if deleted := pod.DeletionTimestamp; deleted != nil {
 				givenUp := deleted.Add(lostPodTimeout)
@@ -51,9 +64,14 @@ func (c liveCluster) observe() *observation {
 				o.usersChange = append(o.usersChange, givenUp)
 			}
 			o.users[binding.UID] = append(o.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
+			if o.backend != nil {
+				restarts.Check(pod, target.For(binding))
+			}
+		}
+		if restarts.Needed() || restarts.Tenantless {
+			o.restarts[binding.UID] = restarts
 		}
 	}
-	return o
 }
 
 func (c liveCluster) observeNamespaces(o *observation, bindings []*v1alpha1.KVCachePoolBinding) {
@@ -71,15 +89,14 @@ func (c liveCluster) observeBackend(o *observation) {
 	}
 	o.backend, o.clientEndpoint = backend, c.Config.ClientEndpoint(backend)
 	o.store, o.polled = c.Store.SnapshotOf(backend)
-	o.disks = hasDisks(backend, c.Caches.Pods.OfBackend(backend.Name))
+	o.running = c.Caches.Running(backend)
+	o.disks = backend.HasDiskTier() || o.running.HasDisks(backend)
 	if policy, ok := c.Caches.ConfigMaps.Get(base.PolicyName(backend.Name)); ok && !o.external() {
 		if o.adopting = children.Adoptable(policy, backend); o.disks || o.adopting {
 			o.policyTenants = leaderrender.PolicyTenants(policy)
 		}
 	}
-	if saved := c.savedRecord(); saved != nil && (backend.Status.LedgerSaved || saved.Store == storeOf(backend)) {
-		o.saved = saved
-	}
+	o.saved = c.savedRecord()
 }
 
 func (c liveCluster) relist(ctx context.Context) { c.Store.RefreshQuotas(ctx, c.key.Backend) }

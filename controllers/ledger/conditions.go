@@ -39,6 +39,9 @@ func ledgerAvailable(o *observation) metav1.Condition {
 	case o.mode() == ledgerOff && o.external():
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
 			"its master has no tenant ledger. Its administrator can start Mooncake 0.3.12 or later with -enable_multi_tenants.")
+	case o.mode() == ledgerOff && o.backend.MultiTenancyEnabled():
+		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
+			"its leader still runs without the tenant ledger. The backend's RolloutComplete condition says when it will be replaced.")
 	case o.mode() == ledgerOff:
 		return status.False(kind, reasonNotEnforced, "The ceiling is recorded and not enforced, and the backend takes one Binding: "+
 			"leader.multiTenancy is false. The backend's administrator can set it to true, which restarts the leader and empties the cache.")
@@ -125,6 +128,8 @@ func summary(o *observation, object metav1.Object, verdict, releasable metav1.Co
 		ready.Reason, ready.Message, phase = reasonDeleting, releasable.Message, v1alpha1.PhaseDeleting
 	case isTrue(verdict):
 		ready.Status, phase = metav1.ConditionTrue, v1alpha1.PhaseReady
+	case verdict.Reason == reasonRestartNeeded:
+		phase = v1alpha1.PhaseDegraded
 	case passing(verdict.Reason) && (o.backend == nil || o.backend.Status.Phase != v1alpha1.PhaseError):
 		phase = v1alpha1.PhaseProvisioning
 	}
@@ -137,7 +142,7 @@ func summary(o *observation, object metav1.Object, verdict, releasable metav1.Co
 // passing is true of a reason that an ordinary start, failover or order of applying explains.
 func passing(reason string) bool {
 	switch reason {
-	case reasonPoolNotFound, reasonBackendNotFound, reasonNoCapacity, reasonZeroGrant, reasonQuotaPending, reasonDomainReleasing:
+	case reasonPoolNotFound, reasonBackendNotFound, reasonNoCapacity, reasonZeroGrant, reasonQuotaPending, reasonDomainReleasing, reasonLedgerPending:
 		return true
 	default:
 		return v1alpha1.Transient(reason)

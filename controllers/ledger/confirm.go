@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -16,6 +15,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // pageSize keeps a live listing from needing much memory.
@@ -54,7 +54,7 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 	selector := labels.Set{v1alpha1.LabelBackend: base.BackendLabel(backend.Name)}.String()
 	err = eachPage(ctx, selector, c.Kube.CoreV1().Pods(c.Config.StoreNamespace).List, func(page *corev1.PodList) {
 		for i := range page.Items {
-			disks = disks || base.UsesDisk(&page.Items[i])
+			disks = disks || running.UsesDisk(&page.Items[i])
 		}
 	})
 	if err != nil || disks {
@@ -88,8 +88,7 @@ func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.S
 
 // mayHoldKeys is false of a Binding that is going, never had a tenant, or waits for this very purge.
 func mayHoldKeys(binding *v1alpha1.KVCachePoolBinding) bool {
-	lacksDomain := meta.IsStatusConditionFalse(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive)
-	return finalized(binding) && !deleting(binding) && !lacksDomain
+	return finalized(binding) && !deleting(binding) && binding.Status.Claim != v1alpha1.ClaimRefused
 }
 
 func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list func(context.Context, metav1.ListOptions) (L, error), visit func(L)) error {
@@ -104,8 +103,4 @@ func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list
 			return nil
 		}
 	}
-}
-
-func hasDisks(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod) bool {
-	return backend.HasDiskTier() || slices.ContainsFunc(pods, base.UsesDisk)
 }

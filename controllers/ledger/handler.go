@@ -78,6 +78,7 @@ func register(deps dependencies) {
 	h.queue = queue.New(deps.Queues, handlerName, h.reconcile)
 	h.Store.Watch(h.addBackend)
 	h.Caches.ConfigMaps.WatchBackend(h.addBackend)
+	h.Caches.Records.WatchBackend(h.addBackend)
 	h.Caches.Backends.Watch(func(event informers.Event[*v1alpha1.KVCacheBackend]) { h.addBackend(event.Object.Name) })
 	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) {
 		h.addBackend(event.Object.BackendName())

@@ -113,6 +113,7 @@ func (m *model) poll() {
 	m.snapshot = &store.Snapshot{Quotas: m.listing()}
 	if !m.master.down {
 		m.snapshot.Leader = &store.Leader{Term: m.master.term, Since: m.master.since}
+		m.snapshot.Segments.At = m.now
 		m.snapshot.Capacity = store.Reading[mooncake.Capacity]{Value: mooncake.Capacity{TotalBytes: m.master.capacity}, At: m.now}
 	}
 }

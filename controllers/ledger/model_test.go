@@ -102,11 +102,11 @@ func newModel(t reporter, options ...option) *model {
 	m := &model{
 		t: t, now: time.Unix(1_700_000_000, 0), pacing: &pacing{}, counts: map[string]int{},
 		users: map[types.UID][]v1alpha1.Reference{}, uncached: sets.New[types.UID](),
-		backend: &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store"}},
+		backend: &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store", UID: "first"}},
 		pool:    &v1alpha1.KVCachePool{ObjectMeta: metav1.ObjectMeta{Name: "shared", Generation: 1}},
 	}
 	m.backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{}}}
-	m.backend.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionMembersMounted, Status: metav1.ConditionTrue}}
+	m.backend.Status.Groups = []v1alpha1.GroupStatus{{Desired: 1, Mounted: 1}}
 	m.pool.Spec = v1alpha1.PoolSpec{Backends: []string{"store"}, Quota: v1alpha1.PoolQuota{Total: resource.MustParse("1Ti")}}
 	m.master = &master{capacity: 1 << 40, tenants: map[string]*tenant{}, disk: map[string]written{}}
 	for _, apply := range options {
@@ -215,7 +215,7 @@ func (m *model) removeByForce(name string) {
 func (m *model) restore() {
 	m.backup, m.bindings = append(m.backup, slices.DeleteFunc(m.bindings, func(b *v1alpha1.KVCachePoolBinding) bool { return deleting(b) })...), nil
 	m.backend = new(*m.backend)
-	m.backend.Status.Ledger, m.backend.Status.LedgerSaved, m.pacing = nil, false, &pacing{}
+	m.backend.UID, m.backend.Status, m.pacing = types.UID(m.nextVersion()), v1alpha1.BackendStatus{Groups: m.backend.Status.Groups}, &pacing{}
 }
 
 func (m *model) bringBack(i int) {
@@ -295,12 +295,13 @@ func (m *model) writePolicy(_ context.Context, _ *v1alpha1.KVCacheBackend, quota
 
 func (m *model) writeBackend(_ context.Context, backend *v1alpha1.KVCacheBackend, status v1alpha1.BackendStatus) error {
 	if reflect.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) &&
-		backend.Status.LedgerSaved == status.LedgerSaved {
+		backend.Status.LedgerSaved == status.LedgerSaved && backend.Status.LedgerSerial == status.LedgerSerial {
 		return nil
 	}
 	return m.request(opRecord, func() error {
 		m.backend = new(*m.backend)
 		m.backend.Status.Ledger, m.backend.Status.UsedBy, m.backend.Status.LedgerSaved = status.Ledger, status.UsedBy, status.LedgerSaved
+		m.backend.Status.LedgerSerial = status.LedgerSerial
 		return nil
 	})
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // observation is all that the decisions about one backend rest on.
@@ -30,20 +32,24 @@ type observation struct {
 	usersChange    []time.Time
 	clientEndpoint string
 
+	// restarts has, for each Binding that has some, the Pods whose injected settings have gone stale.
+	restarts map[types.UID]engine.Restarts
+	running  running.Store
 	// polled is false until this process has first heard from the store.
 	polled bool
 	store  store.Snapshot
-	// disks is true if the spec or any Pod has a disk tier.
+	// disks is true if the spec or anything that runs has a disk tier.
 	disks bool
 	// adopting is true while the policy ConfigMap is still an earlier backend's.
 	adopting bool
 	// policyTenants are that ConfigMap's. They are filled in only if disks or adopting is true.
 	policyTenants []string
 
-	// saved is nil if the backend has no record outside its status.
-	saved *savedRecord
-	// unsaved is true if the record cannot be written, so that nothing should wait for it.
-	unsaved bool
+	// saved is the record as it was last saved, or nil. ledger is what recall makes of it.
+	saved  *savedRecord
+	ledger savedRecord
+	// found is true until what was found of an earlier backend is on record as this one's.
+	found bool
 	// overdue has the tenants that have been unexplained for too long.
 	overdue sets.Set[string]
 }
@@ -60,13 +66,18 @@ const (
 
 func (o *observation) mode() mode {
 	switch {
-	case !o.backend.MultiTenancyEnabled(), o.external() && o.leaderLacksLedger():
+	case !o.running.HasLedger(o.backend), o.external() && o.leaderLacksLedger():
 		return ledgerOff
 	case o.external() && !o.store.Quotas.Fresh():
 		return ledgerUnknown
 	default:
 		return ledgerOn
 	}
+}
+
+// oneKeySpace reports whether the store takes a single Binding.
+func (o *observation) oneKeySpace() bool {
+	return o.mode() == ledgerOff || o.running.OneKeySpace(o.backend)
 }
 
 func (o *observation) external() bool { return o.backend.Managed() == nil }
@@ -90,29 +101,12 @@ func present(quota mooncake.Quota) bool { return quota.Registered || quota.UsedB
 // purgeable reports whether a tenant's keys may be deleted. They may not wherever remove_all could cost other tenants theirs.
 func (o *observation) purgeable() bool { return !o.external() && !o.disks }
 
-// record is the backend's status.ledger, or what takes the place of a lost one. The tenants found
-// then are kept, since their Bindings may be restored at any later time.
-func (o *observation) record() v1alpha1.LedgerStatus {
-	record := recordOf(o.backend)
-	if o.backend == nil || o.backend.Status.LedgerSaved {
-		return record
-	}
-	if o.saved != nil {
-		record = o.saved.Ledger
-		record.Kept = slices.Concat(record.Kept, record.Tenants, slices.Collect(maps.Keys(o.saved.Owners)))
-	}
-	if o.adopting {
-		record.Kept = slices.Concat(record.Kept, o.policyTenants)
-	}
-	return record
-}
+func (o *observation) record() v1alpha1.LedgerStatus { return o.ledger.Ledger }
 
 // owners returns a copy of the saved owners, without those whose keys are known to be gone.
 func (o *observation) owners() map[string]owner {
 	owners := map[string]owner{}
-	if o.saved != nil {
-		maps.Copy(owners, o.saved.Owners)
-	}
+	maps.Copy(owners, o.ledger.Owners)
 	if listing, listed := o.listing(); listed && o.purgeable() {
 		maps.DeleteFunc(owners, func(tenant string, _ owner) bool { return !present(listing[tenant]) })
 	}
@@ -121,7 +115,7 @@ func (o *observation) owners() map[string]owner {
 
 // onRecord reports whether a tenant's saved owner is this one, or need not be.
 func (o *observation) onRecord(tenant string, holder owner) bool {
-	return o.unsaved || holder == "" || o.saved != nil && o.saved.Owners[tenant] == holder
+	return holder == "" || o.saved != nil && o.saved.Owners[tenant] == holder
 }
 
 func recordOf(backend *v1alpha1.KVCacheBackend) v1alpha1.LedgerStatus {
@@ -136,3 +130,7 @@ func finalized(object metav1.Object) bool {
 }
 
 func deleting(object metav1.Object) bool { return object.GetDeletionTimestamp() != nil }
+
+func (o *observation) hasStrays() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(o.restarts)), func(r engine.Restarts) bool { return r.Tenantless })
+}

@@ -32,7 +32,9 @@ type pacing struct {
 	flushes map[string]*flushing
 
 	unexplainedSince map[string]time.Time
-	parsed           parsedRecord
+	// unsaved stands in for a record that the API server refuses.
+	unsaved *savedRecord
+	parsed  parsedRecord
 }
 
 type retry struct {

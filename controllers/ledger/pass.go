@@ -1,8 +1,8 @@
 // Package ledger makes each backend's store enforce its Bindings' ceilings, releases the domains
 // of deleted Bindings, and writes the status of pools and Bindings.
 //
-// The unit of work is a backend with all its pools and their Bindings. Kubernetes objects are the
-// truth; what they cannot tell is in the backend's status.ledger, and in a ConfigMap that outlives that.
+// The unit of work is a backend with all its pools and their Bindings. The Bindings say what is
+// wanted, and the ConfigMap <backend>-ledger who holds each domain.
 package ledger
 
 import (
@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
@@ -63,8 +62,8 @@ type pass struct {
 	plan        *plan
 	unpurgeable sets.Set[string]
 	failed      faults
-	// unsaved is true once the record's ConfigMap has been refused.
-	unsaved bool
+	// refused is true once the record's ConfigMap has been refused in this pass.
+	refused bool
 	// again is when to come back without an event, or zero.
 	again time.Time
 }
@@ -73,11 +72,10 @@ type pass struct {
 func (p *pass) run(ctx context.Context) error {
 	p.refresh()
 	// What an adoption has found must be on record before the policy, which shows it, is rewritten.
-	if o := p.observation; o.backend != nil && !o.backend.Status.LedgerSaved && (o.adopting || o.saved != nil) {
+	if p.observation.found {
 		if err := p.writeRecord(ctx); err != nil {
 			return err
 		}
-		p.refresh()
 	}
 	return errors.Join(
 		p.hold(ctx),
@@ -92,7 +90,11 @@ func (p *pass) run(ctx context.Context) error {
 
 func (p *pass) refresh() {
 	p.observation = p.cluster.observe()
-	p.observation.unsaved, p.observation.overdue = p.unsaved, p.pacing.overdue(p.observation.now, p.unexplainedFor)
+	if unsaved := p.pacing.unsaved; unsaved != nil && p.observation.backend != nil && unsaved.Backend == p.observation.backend.UID {
+		p.observation.saved = unsaved
+	}
+	p.observation.ledger, p.observation.found = p.observation.recall()
+	p.observation.overdue = p.pacing.overdue(p.observation.now, p.unexplainedFor)
 	p.plan = decide(p.observation, p.unpurgeable)
 	p.timeUnexplained()
 	if !p.plan.divideAt.IsZero() {
@@ -142,12 +144,11 @@ func (p *pass) ownNewTenants(ctx context.Context) error {
 		p.cluster.relist(ctx)
 		p.refresh()
 	}
-	defer p.refresh()
 	return p.writeRecord(ctx)
 }
 
 func (p *pass) writePolicy(ctx context.Context) error {
-	if o := p.observation; o.backend == nil || o.external() || !o.backend.MultiTenancyEnabled() {
+	if o := p.observation; o.backend == nil || o.external() || !o.backend.MultiTenancyEnabled() && !o.running.HasLedger(o.backend) {
 		return nil
 	}
 	err := p.cluster.writePolicy(ctx, p.observation.backend, p.plan.quotas)
@@ -157,54 +158,12 @@ func (p *pass) writePolicy(ctx context.Context) error {
 	return err
 }
 
-// writeRecord writes the status, and then the ConfigMap. So a ConfigMap beside a status that does not
-// know of it proves that the status was lost.
-func (p *pass) writeRecord(ctx context.Context) error {
-	o := p.observation
-	if o.backend == nil {
-		return nil
-	}
-	status := v1alpha1.BackendStatus{Ledger: p.plan.record()}
-	worthSaving := status.Ledger != nil || len(p.plan.owners) > 0 || o.saved != nil
-	status.LedgerSaved = worthSaving || o.adopting || o.backend.Status.LedgerSaved
-	for _, pool := range o.pools[:min(len(o.pools), v1alpha1.MaxUsedBy)] {
-		status.UsedBy = append(status.UsedBy, v1alpha1.Reference{Kind: v1alpha1.KindPool, Name: pool.Name})
-	}
-	if err := p.cluster.writeBackend(ctx, o.backend, status); err != nil {
-		return err
-	}
-	p.announceRecord()
-
-	record := savedRecord{Store: storeOf(o.backend), Ledger: ptr.Deref(status.Ledger, v1alpha1.LedgerStatus{}), Owners: p.plan.owners}
-	alreadySaved := o.saved != nil && o.saved.equal(record)
-	if !worthSaving || p.unsaved || alreadySaved {
-		return nil
-	}
-	err := p.cluster.saveRecord(ctx, o.backend, record)
-	// Engines matter more than the record, so they get their quotas without it.
-	if p.unsaved = errors.Is(err, errRecordRefused); p.unsaved {
-		p.requeueAt(p.now().Add(time.Minute))
-		return nil
-	}
-	return err
-}
-
-func (p *pass) announceRecord() {
-	backend, retired := p.observation.backend, byName(p.observation.record().Retired)
-	for tenant := range p.plan.retired {
-		if _, known := retired[tenant]; !known {
-			p.cluster.announce(backend, eventDomainRetired, "Domain "+tenant+" stays registered at one byte, since its keys cannot be removed safely")
-		}
-	}
-	if count := len(p.plan.kept); count > 0 && !backend.Status.LedgerSaved {
-		p.cluster.announce(backend, eventDomainsKept, fmt.Sprintf(
-			"Adopted a store in which %d domains have no Binding; status.ledger.kept lists them, and they keep their keys until theirs return", count))
-	}
-}
-
 // removeFinalizers lets deleted Bindings go, once what is left of them is on record, and then their deleted pools.
 func (p *pass) removeFinalizers(ctx context.Context) error {
 	if err := p.writeRecord(ctx); err != nil {
+		return err
+	}
+	if err := p.showRecord(ctx); err != nil {
 		return err
 	}
 	var writes []func() error

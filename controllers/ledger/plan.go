@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -51,10 +50,8 @@ func decide(o *observation, unpurgeable sets.Set[string]) *plan {
 	if o.backend == nil {
 		return p
 	}
-	if !o.backend.MultiTenancyEnabled() {
-		// The restart that turned the ledger off has emptied the cache.
-		clear(p.pending)
-		clear(p.kept)
+	if !o.running.HasLedger(o.backend) {
+		p.withoutLedger(o)
 		return p
 	}
 	if p.bind(o); o.fair() {
@@ -78,6 +75,22 @@ func decide(o *observation, unpurgeable sets.Set[string]) *plan {
 	return p
 }
 
+// withoutLedger records only who has the backend. The restart that turned the ledger off has emptied the memory.
+func (p *plan) withoutLedger(o *observation) {
+	clear(p.pending)
+	clear(p.kept)
+	if !o.disks {
+		clear(p.owners)
+	}
+	for i := range p.claims {
+		if c := &p.claims[i]; c.live() {
+			p.owners[c.tenant()] = c.owner
+		} else if c.incumbent && c.leaving() {
+			delete(p.owners, c.tenant())
+		}
+	}
+}
+
 // bind gives each live Binding its quota, and takes its domain off the record of released ones.
 func (p *plan) bind(o *observation) {
 	for i := range p.claims {
@@ -87,13 +100,16 @@ func (p *plan) bind(o *observation) {
 		}
 		tenant := c.tenant()
 		p.claimed.Insert(tenant)
-		if !c.live() || o.mode() != ledgerOn {
+		if !c.live() {
 			continue
 		}
-		p.quotas[tenant], p.owners[tenant] = c.request(), c.owner
+		if p.owners[tenant] = c.owner; o.mode() != ledgerOn {
+			continue
+		}
+		p.quotas[tenant] = c.request()
 		delete(p.pending, tenant)
-		// Until its status says so, an older Binding could still win the domain, and must meet the same shape.
-		if c.incumbent && o.onRecord(tenant, c.owner) {
+		// Until it is on record, an older Binding could still win the domain, and must meet the same shape.
+		if o.onRecord(tenant, c.owner) {
 			delete(p.retired, tenant)
 		}
 		if o.external() {
@@ -232,6 +248,7 @@ func (p *plan) unwanted(o *observation) []string {
 // diskKeysKnown is false while a leader could take a tenant for empty because the members have
 // yet to tell it what their disks hold.
 func diskKeysKnown(o *observation) bool {
-	return !o.disks || o.now.Sub(o.store.Leader.Since) >= diskKeysReturnWithin &&
-		meta.IsStatusConditionTrue(o.backend.Status.Conditions, v1alpha1.ConditionMembersMounted)
+	groups := o.backend.Status.Groups
+	allMounted := len(groups) > 0 && !slices.ContainsFunc(groups, func(g v1alpha1.GroupStatus) bool { return g.Desired == 0 || g.Mounted < g.Desired })
+	return !o.disks || o.now.Sub(o.store.Leader.Since) >= diskKeysReturnWithin && o.store.Segments.Fresh() && allMounted
 }

@@ -30,6 +30,8 @@ const (
 	reasonDomainReleasing = "DomainReleasing"
 	reasonDomainRetired   = "DomainRetired"
 	reasonForeignTenant   = "ForeignTenant"
+	reasonLedgerPending   = "LedgerPending"
+	reasonRestartNeeded   = "RestartNeeded"
 	reasonLimitReached    = "LimitReached"
 
 	reasonObserved     = "Observed"

@@ -23,9 +23,13 @@ import (
 
 const recordKey = "ledger.json"
 
-// savedRecord is the content of the ConfigMap <backend>-ledger. That has no owner, so that it outlives
-// the backend's status and its deletion by force.
+// savedRecord is the content of the ConfigMap <backend>-ledger, and the one truth about who holds each domain.
+// The statuses only show it. It has no owner, so that it outlives the backend's deletion by force.
 type savedRecord struct {
+	// Backend is the object that it was last saved for. Another of the same name has been restored.
+	Backend types.UID `json:"backend,omitempty"`
+	// Serial rises with each change of Ledger.
+	Serial int64 `json:"serial,omitempty"`
 	// Store is an external store's admin address. The record says nothing of another store.
 	Store  string                `json:"store,omitempty"`
 	Ledger v1alpha1.LedgerStatus `json:"ledger"`
@@ -34,7 +38,7 @@ type savedRecord struct {
 }
 
 func (r savedRecord) equal(other savedRecord) bool {
-	return r.Store == other.Store && maps.Equal(r.Owners, other.Owners) && equality.Semantic.DeepEqual(r.Ledger, other.Ledger)
+	return r.Backend == other.Backend && r.Store == other.Store && maps.Equal(r.Owners, other.Owners) && equality.Semantic.DeepEqual(r.Ledger, other.Ledger)
 }
 
 // owner is a digest of a Binding's namespace and name, its block size and its data type, joined by slashes.

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -144,19 +143,6 @@ func TestAMasterThatHasLostItsLedgerIsNotPurged(t *testing.T) {
 	expect(t, "purges", m.counts[opPurge], 0)
 }
 
-func TestAPodsDiskCountsAfterTheSpecHasDroppedIt(t *testing.T) {
-	backend := newModel(t).backend
-	for want, containers := range map[bool][]corev1.Container{
-		true:  {{Env: []corev1.EnvVar{{Name: "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH"}}}, {Args: []string{"-enable_offload=true"}}, {Command: []string{"m", "-enable_offload=true"}}},
-		false: {{Args: []string{"-enable_multi_tenants=true"}}},
-	} {
-		for _, container := range containers {
-			pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}
-			expect(t, container.String(), hasDisks(backend, []*corev1.Pod{pod}), want)
-		}
-	}
-}
-
 func TestAPodHoldsItsBindingAndABindingItsPool(t *testing.T) {
 	m := bound(t)
 	m.users[m.binding("a").UID] = []v1alpha1.Reference{{Kind: "Pod", Namespace: "team", Name: "engine"}}
@@ -203,7 +189,7 @@ func TestAnOlderBindingThatArrivesLateTakesNothingOver(t *testing.T) {
 func TestAnExternalTenantIsOnRecordBeforeItIsMade(t *testing.T) {
 	m := bound(t, external)
 	m.create("c", "c", 100)
-	m.faults = map[string]fault{opRecord: lostRequest}
+	m.faults = map[string]fault{opSave: lostRequest}
 	_, _ = m.run()
 	expect(t, "puts", m.counts[opPut], 0)
 }

@@ -81,7 +81,7 @@ func longest(prefix string) (domains []v1alpha1.Domain) {
 
 func TestAFullRecordHoldsAReleaseAndSaysWhy(t *testing.T) {
 	m := bound(t, withDisks)
-	m.backend.Status.Ledger = &v1alpha1.LedgerStatus{Retired: longest("r")}
+	m.saved.Serial, m.saved.Ledger = m.saved.Serial+1, v1alpha1.LedgerStatus{Retired: longest("r")}
 	m.remove("a")
 	m.now = m.now.Add(time.Hour)
 	m.settle()
@@ -102,6 +102,7 @@ func TestTheFullestLedgerFitsItsConfigMapAndStatus(t *testing.T) {
 	for _, domain := range append(longest("s"), longest("t")...) {
 		o.policyTenants = append(o.policyTenants, domain.Name)
 	}
+	o.ledger, _ = o.recall()
 	plan := decide(o, nil)
 	expect(t, "tenants", len(plan.quotas), 4*v1alpha1.MaxBindingsPerBackend)
 

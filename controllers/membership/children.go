@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,76 +15,77 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
-// revisionsInUse collects what the DaemonSets were rendered as, and the Pods that are not on their way out.
-func revisionsInUse(sets []*appsv1.DaemonSet, pods []*corev1.Pod) map[memberrender.Revision]bool {
-	inUse := map[memberrender.Revision]bool{}
-	for _, set := range sets {
-		inUse[memberrender.RevisionOf(set.Spec.Template.Annotations)] = true
-	}
-	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil {
-			inUse[memberrender.RevisionOf(pod.Annotations)] = true
-		}
-	}
-	return inUse
-}
-
-// ensureChildren writes the RBAC before the Pods that need it. A group that is refused holds up no other.
-func (h *handler) ensureChildren(ctx context.Context, backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet, onHold map[string]*appsv1.DaemonSet) error {
-	if backend.Managed() == nil {
-		return nil
-	}
-	sets = slices.DeleteFunc(slices.Clone(sets), func(set *appsv1.DaemonSet) bool { return onHold[set.Name] != nil })
-	if err := h.Children.Adopt(ctx, backend, base.ComponentMember); err != nil {
-		return err
-	}
+// ensureRights writes what the members' Pods need before they can be made.
+func (h *handler) ensureRights(ctx context.Context, backend *v1alpha1.KVCacheBackend, store running.Store) error {
 	if err := h.Children.Ensure(ctx, memberrender.Account(h.Config, backend)); err != nil {
 		return err
 	}
-	if memberrender.ReadsLease(backend) {
-		if err := h.Children.Ensure(ctx, memberrender.RBAC(h.Config, backend)...); err != nil {
-			return err
+	// Only a member that reads the Lease has a token.
+	if memberrender.ReadsLease(backend) || store.AnyMember((*memberrender.Inputs).ReadsLease) {
+		return h.Children.Ensure(ctx, memberrender.RBAC(h.Config, backend)...)
+	}
+	if slices.ContainsFunc(store.Groups, func(g running.Group) bool { return slices.ContainsFunc(g.Pods, hasToken) }) {
+		return nil
+	}
+	return h.Children.Remove(ctx, backend, memberrender.RBAC(h.Config, backend)...)
+}
+
+// tryReplacements leaves each group as it runs whose new Pods would be refused. A new group is tried if it may be a removed one's successor.
+func (h *handler) tryReplacements(ctx context.Context, p plan) error {
+	var errs []error
+	for _, g := range p.groups {
+		if g.replaces() || g.set != nil && g.running.Set == nil && len(p.removed) > 0 {
+			if err := h.Keeper.TryMembers(ctx, g.set); err != nil {
+				errs = append(errs, err)
+				g.stay()
+			}
 		}
 	}
-	unwanted := func(live metav1.Object) bool {
-		return onHold[live.GetName()] == nil && !slices.ContainsFunc(sets, func(set *appsv1.DaemonSet) bool { return set.Name == live.GetName() })
+	return errors.Join(errs...)
+}
+
+// ensureSets carries a plan out, as far as it can be. A group that is refused holds up no other.
+func (h *handler) ensureSets(ctx context.Context, backend *v1alpha1.KVCacheBackend, store running.Store, p plan) error {
+	errs := []error{h.tryReplacements(ctx, p)}
+	if p.awaitDirectories(backend.Name, sync.OnceValue(func() []occupant {
+		return occupants(h.Caches.DaemonSets.List(), h.Caches.Pods.List(), h.Clock.Now())
+	})) {
+		h.queue.AddAfter(backend.Name, directoryRetry)
 	}
-	changesRunning := func(set *appsv1.DaemonSet) bool {
-		_, exists := h.Caches.DaemonSets.Get(set.Name)
-		return exists && h.Children.DaemonSets.Differs(set)
+	changesRunning := func(g *planned) bool {
+		return g.set != nil && g.running.Set != nil && h.Children.DaemonSets.Differs(g.set)
 	}
 	// Either can stop members.
-	if slices.ContainsFunc(sets, changesRunning) || h.Children.DaemonSets.Unwanted(backend, unwanted) {
+	if slices.ContainsFunc(p.groups, changesRunning) || len(p.removed) > 0 {
 		if err := h.Children.ConfirmSpec(ctx, backend); err != nil {
 			return err
 		}
 	}
-	var errs []error
-	held := false
-	for _, set := range sets {
-		// The leader handler makes the policy, and reports why it cannot.
-		if h.Caches.LacksNetworkPolicy(backend, set.Name) {
-			held = true
-		} else {
-			errs = append(errs, h.Children.Ensure(ctx, set))
+	if err := h.Keeper.Keep(ctx, backend, base.ComponentMemberRecord, p.records(store)); err != nil {
+		return err
+	}
+	unprotected := false
+	for _, g := range p.groups {
+		switch {
+		case g.set == nil:
+		case h.Caches.LacksNetworkPolicy(backend, g.set.Name):
+			// The network handler makes the policy, and reports why it cannot.
+			unprotected = true
+		default:
+			errs = append(errs, h.Children.Ensure(ctx, g.set))
 		}
 	}
 	// A renamed group keeps its members until its successor has been accepted.
-	if err := errors.Join(errs...); err != nil || held {
+	if err := errors.Join(errs...); err != nil || unprotected {
 		return err
 	}
-	err := h.Children.DaemonSets.Prune(ctx, backend, unwanted)
-	return errors.Join(err, h.withdrawLeaseRight(ctx, backend))
-}
-
-// withdrawLeaseRight waits for the last member that reads the Lease, which is the last with a token.
-func (h *handler) withdrawLeaseRight(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	if memberrender.ReadsLease(backend) || slices.ContainsFunc(h.Caches.PodsOf(backend.Name, base.ComponentMember), hasToken) {
-		return nil
+	for _, g := range p.removed {
+		errs = append(errs, h.Children.DaemonSets.Remove(ctx, backend, g.Set.Name))
 	}
-	return h.Children.Remove(ctx, backend, memberrender.RBAC(h.Config, backend)...)
+	return errors.Join(errs...)
 }
 
 func hasToken(pod *corev1.Pod) bool { return ptr.Deref(pod.Spec.AutomountServiceAccountToken, false) }

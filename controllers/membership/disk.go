@@ -40,6 +40,10 @@ func diskFault(m *member, general diagnose.Problem) (diagnose.Problem, bool) {
 		return diagnose.Problem{Reason: reasonDiskUnwritable, Message: fmt.Sprintf(
 			"%s is %s; chown it to that user, or set the group's securityContext.runAsUser to its owner", directory, check)}, true
 	}
+	if exit := m.lastExit(); m.diskCheck() == memberrender.DiskInUse || exit != nil && strings.TrimSpace(exit.Message) == memberrender.DiskInUse {
+		return diagnose.Problem{Reason: reasonDiskInUse, Message: fmt.Sprintf(
+			"%s is %s, so Pod %s waits; stop that one, or give this group another directory", directory, memberrender.DiskInUse, m.pod.Name)}, true
+	}
 	if exit := m.lastExit(); exit != nil && strings.Contains(exit.Message, unknownTenantError) {
 		return diagnose.Problem{Reason: reasonDiskUnknownTenant, Message: fmt.Sprintf(
 			"Pod %s exits with %s: %s", m.pod.Name, unknownTenantError, unknownTenantRemedy(m))}, true

@@ -35,6 +35,9 @@ func (a *assessment) faults() []diagnose.Problem {
 		faults = append(faults, diagnose.Problem{Reason: reason, Message: a.ensureErr.Error()})
 	}
 	for _, g := range a.groups {
+		if g.blocked.Reason != "" {
+			faults = append(faults, g.blocked)
+		}
 		if problem, found := a.groupFault(g); found {
 			faults = append(faults, problem)
 		}
@@ -55,7 +58,7 @@ func summarize(faults []diagnose.Problem) string {
 }
 
 func (a *assessment) groupFault(g *group) (diagnose.Problem, bool) {
-	if g.set == nil {
+	if g.live == nil {
 		return diagnose.Problem{}, false
 	}
 	// An Event outlives its cause, so only a refusal since the last Pod was made still stands.
@@ -63,8 +66,8 @@ func (a *assessment) groupFault(g *group) (diagnose.Problem, bool) {
 	for _, m := range g.members {
 		newest = later(newest, m.pod.CreationTimestamp.Time)
 	}
-	recent := slices.DeleteFunc(a.warnings(g.set), func(event *corev1.Event) bool { return event.LastTimestamp.Time.Before(newest) })
-	if problem, found := diagnose.DaemonSet(g.set, recent); found {
+	recent := slices.DeleteFunc(a.warnings(g.live), func(event *corev1.Event) bool { return event.LastTimestamp.Time.Before(newest) })
+	if problem, found := diagnose.DaemonSet(g.live, recent); found {
 		problem.Message = "the Pods of group " + g.spec.Name + " are refused: " + problem.Message
 		return problem, true
 	}

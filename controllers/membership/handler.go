@@ -10,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,12 +22,12 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/perbackend"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/queue"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/workloads"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // Module runs the handler.
@@ -41,6 +40,7 @@ type dependencies struct {
 	Caches   *informers.Caches
 	Store    *store.Watcher
 	Children *children.Children
+	Keeper   *workloads.Keeper
 	Status   *status.Writer
 	Kube     kubernetes.Interface
 	Client   clientset.Interface
@@ -74,6 +74,7 @@ func register(deps dependencies, queues *queue.Factory, registry prometheus.Regi
 		}
 	})
 	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
+	h.Caches.Records.WatchBackend(h.queue.Add)
 	h.Caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
 		if !objects.IsLeaderPod(event.Object) {
 			h.queue.Add(informers.BackendOf(event.Object))
@@ -107,37 +108,43 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	if err := h.holdForCleanup(ctx, backend); err != nil {
 		return err
 	}
-	pods, live := h.Caches.Pods.OfBackend(name), h.Caches.DaemonSets.OfBackend(name)
-	sets := memberrender.KeepDaemonSets(h.Config, backend, revisionsInUse(staying(backend, live, pods)))
-	hold := base.UpdatesHold(backend, h.Clock.Now())
-	var held map[string]*appsv1.DaemonSet
-	if hold.Active() {
-		held = heldSets(backend, sets, live, pods)
-		for i, set := range sets {
-			sets[i] = cmp.Or(held[set.Name], set)
-		}
+	o := observation{backend: backend, warnings: h.Caches.WarningsAbout, hold: base.UpdatesHold(backend, h.Clock.Now())}
+	if !o.hold.Ends.IsZero() {
+		h.queue.AddAfter(name, o.hold.Ends.Sub(h.Clock.Now()))
 	}
-	if !hold.Ends.IsZero() {
-		h.queue.AddAfter(name, hold.Ends.Sub(h.Clock.Now()))
+	if backend.Managed() != nil {
+		o.ensureErr = h.ensureChildren(ctx, &o)
 	}
-	ensureErr := h.ensureChildren(ctx, backend, sets, held)
-
 	snapshot, polled := h.Store.SnapshotOf(backend)
 	if !polled {
 		// The first poll brings another pass. Until then the last report is the best there is.
-		return ensureErr
+		return o.ensureErr
 	}
-	o := observation{
-		backend: backend, rendered: sets, ensureErr: ensureErr, hold: hold, held: held,
-		sets: h.Caches.DaemonSets.OfBackend(name), pods: pods,
-		warnings: h.Caches.WarningsAbout, snapshot: snapshot, now: h.Clock.Now(),
-	}
+	o.sets, o.pods, o.snapshot, o.now = h.Caches.DaemonSets.OfBackend(name), h.Caches.Pods.OfBackend(name), snapshot, h.Clock.Now()
 	if account, ok := h.Caches.ServiceAccounts.Get(base.MemberAccountName(name)); ok {
 		o.accountSince = account.CreationTimestamp.Time
 	}
 	assessment := assess(o)
 	h.announceLosses(assessment)
-	return errors.Join(ensureErr, h.restartOutdated(ctx, assessment), h.publish(ctx, assessment))
+	return errors.Join(o.ensureErr, h.restartOutdated(ctx, assessment), h.publish(ctx, assessment))
+}
+
+// ensureChildren fills in what runs and what is planned. After an early error, every group stays as it runs.
+func (h *handler) ensureChildren(ctx context.Context, o *observation) error {
+	err := h.Children.Adopt(ctx, o.backend, base.ComponentMember)
+	store, recoverErr := h.recoverRecords(ctx, o.backend)
+	p := planner{config: h.Config, backend: o.backend, store: store, hold: o.hold, warnings: o.warnings}.plan()
+	o.config, o.store, o.planned = h.Config, store, p.groups
+	if err = cmp.Or(err, recoverErr); err == nil {
+		err = h.ensureRights(ctx, o.backend, store)
+	}
+	if err == nil {
+		return h.ensureSets(ctx, o.backend, store, p)
+	}
+	for _, g := range p.groups {
+		g.stay()
+	}
+	return err
 }
 
 func (h *handler) publish(ctx context.Context, a *assessment) error {

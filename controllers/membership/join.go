@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
@@ -21,7 +21,7 @@ func (a *assessment) join() {
 	for _, g := range a.groups {
 		for _, m := range g.members {
 			// A leader before 0.3.12 has no listing, which leaves readiness as the only sign of a mount.
-			m.listed = a.snapshot.Segments.Unsupported() && m.ready() && (!m.container.Ready || diagnose.Ready(m.pod))
+			m.listed = a.snapshot.Segments.Unsupported() && m.ready() && (!m.container.Ready || objects.PodReady(m.pod))
 			if address, err := netip.ParseAddr(m.pod.Status.PodIP); err == nil {
 				members[address.String()] = append(members[address.String()], m)
 			}

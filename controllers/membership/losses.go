@@ -64,7 +64,7 @@ func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
 			if mounted.pod == "" {
 				mounted = mountedSegment{name: m.pod.Name + onNode(m.pod), pod: m.pod.UID, restarts: m.container.RestartCount}
 			}
-			mounted.outdated = memberrender.RevisionOf(m.pod.Annotations) != m.group.revision
+			mounted.outdated = memberrender.StampOf(m.pod.Annotations) != m.group.stamp()
 		} else if !known {
 			mounted.name = segment.Name
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // mountTimeout is how long a ready member may be missing from a serving leader's listing.
@@ -24,14 +25,13 @@ const mountTimeout = 30 * time.Second
 
 // observation is all that the decisions of one pass rest on.
 type observation struct {
-	// backend has its defaults, and rendered has a DaemonSet for each of its groups, in order.
+	config base.Config
+	// backend has its defaults.
 	backend   *v1alpha1.KVCacheBackend
-	rendered  []*appsv1.DaemonSet
+	store     running.Store
+	planned   []*planned
 	ensureErr error
-	// held has the DaemonSets that the hold keeps as they are. Each stands in rendered for what the spec asks.
-	hold base.Hold
-	held map[string]*appsv1.DaemonSet
-
+	hold      base.Hold
 	// accountSince is when the members' present ServiceAccount was made.
 	accountSince time.Time
 
@@ -53,11 +53,18 @@ type assessment struct {
 }
 
 type group struct {
-	spec     *v1alpha1.MemberGroup
-	revision memberrender.Revision
-	// set is nil while the backend has no DaemonSet for the group.
-	set     *appsv1.DaemonSet
+	*planned
+	// live is nil while the backend has no DaemonSet for the group.
+	live    *appsv1.DaemonSet
 	members []*member
+}
+
+// stamp is that of the template which the members are to have.
+func (g *group) stamp() string {
+	if g.record == nil {
+		return ""
+	}
+	return g.record.Stamp
 }
 
 type member struct {
@@ -75,11 +82,14 @@ type member struct {
 func assess(o observation) *assessment {
 	a := &assessment{observation: o}
 	bySet := map[types.UID]*group{}
-	for i, rendered := range o.rendered {
-		g := &group{spec: &o.backend.Groups()[i], revision: memberrender.RevisionOf(rendered.Spec.Template.Annotations)}
+	for _, p := range o.planned {
+		if p.held && p.record == nil {
+			continue
+		}
+		g := &group{planned: p}
 		for _, set := range o.sets {
-			if set.Name == rendered.Name && metav1.IsControlledBy(set, o.backend) {
-				g.set, bySet[set.UID] = set, g
+			if set.Labels[v1alpha1.LabelGroup] == p.spec.Name && metav1.IsControlledBy(set, o.backend) {
+				g.live, bySet[set.UID] = set, g
 			}
 		}
 		a.groups = append(a.groups, g)
@@ -90,7 +100,7 @@ func assess(o observation) *assessment {
 			g.members = append(g.members, &member{
 				pod: pod, group: g, container: memberContainer(pod),
 				lostToken: hasToken(pod) && diagnose.TokenVoided(pod, o.accountSince, o.now),
-				requested: restartRequested(o.backend, g.set, pod),
+				requested: restartRequested(o.backend, g.live, pod),
 			})
 		}
 	}
@@ -138,15 +148,15 @@ func (a *assessment) stranded(m *member) bool {
 
 // observed reports whether the DaemonSet controller has seen the group's current template and nodes.
 func (g *group) observed() bool {
-	return g.set != nil && g.set.Status.ObservedGeneration >= g.set.Generation &&
-		memberrender.RevisionOf(g.set.Spec.Template.Annotations) == g.revision
+	return g.live != nil && g.live.Status.ObservedGeneration >= g.live.Generation &&
+		memberrender.StampOf(g.live.Spec.Template.Annotations) == g.stamp()
 }
 
 func (g *group) desired() int {
-	if g.set == nil {
+	if g.live == nil {
 		return 0
 	}
-	return int(g.set.Status.DesiredNumberScheduled)
+	return int(g.live.Status.DesiredNumberScheduled)
 }
 
 func (g *group) count(matches func(*member) bool) int {
@@ -179,7 +189,7 @@ func (m *member) mounted() bool { return m.listed && m.ready() && !m.leaving() }
 // outdated reports whether the member is due for a restart. That takes in one with a dead token,
 // which serves but could not find the next leader.
 func (m *member) outdated() bool {
-	return !m.leaving() && (m.lostToken || m.requested || memberrender.RevisionOf(m.pod.Annotations) != m.group.revision)
+	return !m.leaving() && (m.lostToken || m.requested || memberrender.StampOf(m.pod.Annotations) != m.group.stamp())
 }
 
 func (m *member) updated() bool { return !m.leaving() && !m.outdated() }

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 const (
@@ -91,19 +91,21 @@ func (a *assessment) leaderHold() string {
 	serves := leader != nil && slices.ContainsFunc(a.pods, func(pod *corev1.Pod) bool {
 		return pod.UID == leader.UID && pod.DeletionTimestamp == nil
 	})
-	rollout := a.previous(v1alpha1.ConditionRolloutComplete)
-	// A standby that cannot start says nothing against a template that the serving leader runs.
-	servingUpdated := a.backend.Status.Leader != nil && a.backend.Status.Leader.Updated
-	leaderUpdated := rollout.Status == metav1.ConditionTrue || servingUpdated
 	switch {
 	case !serves:
 		return "a leader to serve"
-	case !leaderUpdated || rollout.ObservedGeneration != a.backend.Generation:
+	case !a.leaderUpdated():
 		return "the leader's rollout"
 	case !a.snapshot.Segments.Fresh() && !a.snapshot.Segments.Unsupported():
 		return "the leader to list its segments"
 	}
 	return ""
+}
+
+// leaderUpdated goes by the serving leader alone. A standby that cannot start says nothing against a template that this one runs.
+func (a *assessment) leaderUpdated() bool {
+	serving := a.store.OfPod(a.snapshot.Leader.Pod)
+	return serving != nil && base.Choose(a.config, a.backend.Name, leaderrender.InputsOf(a.config, a.backend), serving).Stamp == serving.Stamp
 }
 
 func (a *assessment) listedAt() time.Time {

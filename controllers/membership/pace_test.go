@@ -88,7 +88,7 @@ func TestTheNextWave(t *testing.T) {
 		}, nil},
 		"waits out a failover":           {func(s *scene) { s.snapshot.Leader = nil }, nil},
 		"waits out a terminating leader": {func(s *scene) { s.pod("leader").DeletionTimestamp = &metav1.Time{} }, nil},
-		"waits out the leader's rollout": {func(s *scene) { s.backend.Generation++ }, nil},
+		"waits out the leader's rollout": {func(s *scene) { s.backend.Leader().ExtraArgs = []string{"-v=1"} }, nil},
 		"distrusts a failed listing":     {func(s *scene) { s.snapshot.Segments.Err = errors.New("timeout") }, nil},
 		"distrusts an old listing":       {func(s *scene) { s.now = s.now.Add(8 * time.Second) }, nil},
 		"waits for the DaemonSet controller": {func(s *scene) {

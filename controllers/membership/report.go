@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -25,13 +26,14 @@ const (
 // report works out the handler's share of the status.
 func (a *assessment) report(history *history) v1alpha1.BackendStatus {
 	report := v1alpha1.BackendStatus{Groups: a.groupStatuses(), Members: a.memberStatuses()}
+	report.MemberImagesText = imagesText(report.Groups)
 	var observed metav1.Condition
 	report.Capacity, observed = a.capacity(&history.usage)
 	report.Conditions = []metav1.Condition{a.membersMounted(), observed, a.poolWrites(&history.writes)}
 	if a.backend.Managed() != nil {
 		report.Conditions = append(report.Conditions, a.membersUpdated())
 	}
-	if a.backend.HasDiskTier() {
+	if slices.ContainsFunc(a.groups, func(g *group) bool { return g.spec.Disk() != nil }) {
 		report.Conditions = append(report.Conditions, a.tierWasEmpty())
 	}
 	return report
@@ -44,15 +46,17 @@ func (a *assessment) unlisted() bool {
 
 func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 	var groups []v1alpha1.GroupStatus
-	for i, g := range a.groups {
-		revision := base.TemplateRevisionOf(a.rendered[i])
+	for _, g := range a.groups {
 		counts := v1alpha1.GroupStatus{
-			TemplateRevision: revision, TemplateBehind: revision < base.LatestTemplateRevision,
 			Name: g.spec.Name, Desired: int32(g.desired()),
 			Mounted: int32(g.count((*member).mounted)), Updated: int32(g.count((*member).updated)),
 		}
-		if g.set != nil {
-			counts.IgnoredRestart = ignoredRestart(a.backend, g.set)
+		if g.record != nil {
+			counts.TemplateRevision, counts.TemplateBehind = g.record.Revision, base.Behind(a.config, a.backend.Name, g.record)
+		}
+		counts.Images, counts.Versions = g.images()
+		if g.live != nil {
+			counts.IgnoredRestart = ignoredRestart(a.backend, g.live)
 		}
 		last := slices.IndexFunc(a.backend.Status.Groups, func(s v1alpha1.GroupStatus) bool { return s.Name == g.spec.Name })
 		if a.unlisted() && last >= 0 {
@@ -61,6 +65,32 @@ func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 		groups = append(groups, counts)
 	}
 	return groups
+}
+
+// images returns those that the group's members run, and the versions that they name.
+func (g *group) images() (images, versions []string) {
+	const most = 8
+	for _, m := range g.members {
+		if record := g.running.RecordOf(m.pod); record != nil && !slices.Contains(images, record.Inputs.Image) && len(images) < most {
+			images = append(images, record.Inputs.Image)
+		}
+	}
+	slices.Sort(images)
+	for _, image := range images {
+		if version := base.MooncakeVersion(image); version != "" && !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	return images, versions
+}
+
+func imagesText(groups []v1alpha1.GroupStatus) string {
+	var images []string
+	for _, group := range groups {
+		images = append(images, group.Images...)
+	}
+	slices.Sort(images)
+	return cut(strings.Join(slices.Compact(images), ","), 1024)
 }
 
 func (a *assessment) memberStatuses() []v1alpha1.MemberStatus {
@@ -118,6 +148,9 @@ func (a *assessment) membersUpdated() metav1.Condition {
 	tally := fmt.Sprintf("%d of %d members run the current template", updated, desired)
 	if held := a.heldUpdate(); held != "" {
 		return status.False(kind, v1alpha1.ReasonUpdateHeld, held)
+	}
+	if reason := children.Fault(a.ensureErr); reason != "" {
+		return status.False(kind, reason, a.ensureErr.Error())
 	}
 	if !a.rollingOut() {
 		if !complete {

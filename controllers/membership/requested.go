@@ -1,17 +1,12 @@
 package membership
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
-
-// annotationRestartedAt is what kubectl rollout restart sets on a template. A DaemonSet that updates on delete does nothing about it.
-const annotationRestartedAt = "kubectl.kubernetes.io/restartedAt"
 
 // ignoredRestart returns the request that a DaemonSet already had when this operator first reported on
 // it. Acting on that would restart members for an upgrade or a restore.
@@ -21,28 +16,15 @@ func ignoredRestart(backend *v1alpha1.KVCacheBackend, set *appsv1.DaemonSet) str
 			return group.IgnoredRestart
 		}
 	}
-	return cut(set.Spec.Template.Annotations[annotationRestartedAt], maxRestartRequest)
+	return cut(set.Spec.Template.Annotations[base.AnnotationRolloutRestart], maxRestartRequest)
 }
 
 const maxRestartRequest = 64
 
-// restartRequested reports whether a DaemonSet's Pod dates from before kubectl rollout restart.
+// restartRequested reports whether a DaemonSet's Pod dates from before kubectl rollout restart. A
+// DaemonSet that updates on delete does nothing about that itself.
 func restartRequested(backend *v1alpha1.KVCacheBackend, set *appsv1.DaemonSet, pod *corev1.Pod) bool {
-	request := set.Spec.Template.Annotations[annotationRestartedAt]
-	predatesRequest := request != "" && request != pod.Annotations[annotationRestartedAt]
+	request := set.Spec.Template.Annotations[base.AnnotationRolloutRestart]
+	predatesRequest := request != "" && request != pod.Annotations[base.AnnotationRolloutRestart]
 	return predatesRequest && cut(request, maxRestartRequest) != ignoredRestart(backend, set)
-}
-
-// staying leaves out the groups that are about to restart anyway, which so take the latest template revision.
-func staying(backend *v1alpha1.KVCacheBackend, sets []*appsv1.DaemonSet, pods []*corev1.Pod) ([]*appsv1.DaemonSet, []*corev1.Pod) {
-	var kept []*appsv1.DaemonSet
-	for _, set := range sets {
-		own := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) }
-		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return restartRequested(backend, set, pod) && own(pod) }) {
-			pods = slices.DeleteFunc(slices.Clone(pods), own)
-		} else {
-			kept = append(kept, set)
-		}
-	}
-	return kept, pods
 }

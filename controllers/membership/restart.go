@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
@@ -48,8 +49,8 @@ func (h *handler) confirm(ctx context.Context, o observation) (*assessment, erro
 		return &assessment{}, err
 	}
 	o.backend, o.sets = backend, nil
-	for _, rendered := range o.rendered {
-		set, found, err := h.Children.DaemonSets.Live(ctx, rendered.Name)
+	for _, p := range o.planned {
+		set, found, err := h.Children.DaemonSets.Live(ctx, base.MemberName(backend.Name, p.spec.Name))
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +70,7 @@ func restartMessage(m *member) string {
 	cause := "its ServiceAccount was replaced, which voids its token"
 	if m.requested {
 		cause = "kubectl rollout restart asked for it"
-	} else if changes := m.group.revision.Changes(memberrender.RevisionOf(m.pod.Annotations)); len(changes) > 0 {
+	} else if changes := memberrender.Changes(m.group.stamp(), memberrender.StampOf(m.pod.Annotations)); len(changes) > 0 {
 		cause = fmt.Sprintf("the %s of group %s changed", strings.Join(changes, " and "), m.group.spec.Name)
 	}
 	loss := "it had no memory mounted"

@@ -19,7 +19,9 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 var (
@@ -44,12 +46,11 @@ func settledScene(size int, groups ...v1alpha1.MemberGroup) *scene {
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store", UID: "store", Generation: 1}}
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: groups}
 	backend.Status.Leader = &v1alpha1.LeaderStatus{Since: &metav1.Time{Time: longAgo}}
-	backend.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionRolloutComplete, Status: metav1.ConditionTrue, ObservedGeneration: 1}}
 
 	s := &scene{events: map[types.UID][]*corev1.Event{}}
 	s.backend, s.now = backend.Defaulted(), epoch
 	s.warnings = func(object metav1.Object) []*corev1.Event { return slices.Clone(s.events[object.GetUID()]) }
-	s.snapshot = store.Snapshot{Leader: &store.Leader{UID: "leader", Since: longAgo}}
+	s.snapshot = store.Snapshot{Leader: &store.Leader{Pod: "leader", UID: "leader", Since: longAgo}}
 	s.pods = []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "leader", UID: "leader"}}}
 	s.advance(0)
 	s.apply(size)
@@ -63,9 +64,12 @@ func settledScene(size int, groups ...v1alpha1.MemberGroup) *scene {
 
 // apply renders the spec and has the DaemonSet controller observe it.
 func (s *scene) apply(desired int) {
-	s.rendered, s.sets = memberrender.DaemonSets(base.DefaultConfig(), s.backend), nil
-	for _, rendered := range s.rendered {
-		set := rendered.DeepCopy()
+	s.config, s.sets = base.DefaultConfig(), nil
+	s.store = running.Settled(s.config, s.backend)
+	s.leaderRuns(s.backend)
+	s.planned = planner{config: s.config, backend: s.backend, store: s.store}.plan().groups
+	for _, p := range s.planned {
+		set := p.set.DeepCopy()
 		set.UID, set.Status.DesiredNumberScheduled = types.UID(set.Name), int32(desired)
 		s.sets = append(s.sets, set)
 	}
@@ -171,4 +175,13 @@ func (s *scene) wave() []string {
 		names = append(names, m.pod.Name)
 	}
 	return names
+}
+
+// leaderRuns gives the serving leader the template of a spec.
+func (s *scene) leaderRuns(backend *v1alpha1.KVCacheBackend) {
+	deployment := leaderrender.Deployment(s.config, backend, running.Settled(s.config, backend).Current)
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{UID: "set", Annotations: deployment.Annotations}}
+	set.Spec.Template = deployment.Spec.Template
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "leader", OwnerReferences: []metav1.OwnerReference{{UID: set.UID, Controller: new(true)}}}}
+	s.store.Leader = running.LeaderOf(backend, running.Objects{ReplicaSets: []*appsv1.ReplicaSet{set}, Pods: []*corev1.Pod{pod}})
 }

@@ -50,6 +50,8 @@ func (h *handler) watch() {
 		}
 	})
 	h.Caches.NetworkPolicies.WatchBackend(h.queue.Add)
+	// A record goes once nothing runs it, and its ports need be closed no longer.
+	h.Caches.Records.WatchBackend(h.queue.Add)
 	h.Caches.DaemonSets.Watch(func(event informers.Event[*appsv1.DaemonSet]) {
 		if event.Deleted {
 			h.queue.Add(informers.BackendOf(event.Object))
@@ -97,16 +99,12 @@ func (h *handler) ensurePolicies(ctx context.Context, backend *v1alpha1.KVCacheB
 	}
 	rendered := sets.New[string]()
 	var errs []error
-	for _, policy := range network.Policies(h.Config, backend, bound) {
+	for _, policy := range network.Policies(h.Config, backend, h.Caches.Running(backend), bound) {
 		_, err := h.Children.NetworkPolicies.Ensure(ctx, policy)
 		errs = append(errs, err)
 		rendered.Insert(policy.Name)
 	}
-	// A removed group's policy stays for as long as its members do.
-	unwanted := func(policy metav1.Object) bool {
-		_, hasMembers := h.Caches.DaemonSets.Get(policy.GetName())
-		return !rendered.Has(policy.GetName()) && (!hasMembers || len(rendered) == 0)
-	}
+	unwanted := func(policy metav1.Object) bool { return !rendered.Has(policy.GetName()) }
 	if err := errors.Join(errs...); err != nil || !h.Children.NetworkPolicies.Unwanted(backend, unwanted) {
 		return err
 	}

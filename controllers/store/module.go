@@ -26,7 +26,9 @@ func NewWatcher(caches *informers.Caches, duties *duties.Duties, client *mooncak
 		}
 		lease, _ := caches.Leases.Get(base.LeaderName(name))
 		owned := func(pod *corev1.Pod) bool { return caches.OwnsLeaderPod(backend, pod) }
-		return targetOf(backend, caches.PodsOf(name, base.ComponentLeader), lease, owned), true
+		found := targetOf(backend, caches.PodsOf(name, base.ComponentLeader), lease, owned)
+		found.ledger = found.ledger || caches.RunningLeader(backend).HasLedger(backend)
+		return found, true
 	})
 	caches.Backends.Watch(w.onBackend)
 	caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {

@@ -21,7 +21,7 @@ import (
 type target struct {
 	uid     types.UID
 	masters []candidate
-	// ledger is false if the spec turns multi-tenancy off.
+	// ledger is false if neither the spec nor any master has multi-tenancy.
 	ledger bool
 	// frequent asks for a shorter idle period, because grants follow demand.
 	frequent bool

@@ -37,6 +37,10 @@ type BackendStatus struct {
 	// +listMapKey=name
 	// +k8s:validation:maxItems=64
 	Groups []GroupStatus `json:"groups,omitempty"`
+	// MemberImagesText lists the images of all groups, for display.
+	// +optional
+	// +k8s:validation:maxLength=1024
+	MemberImagesText string `json:"memberImagesText,omitempty"`
 	// Members lists the leader's segments. It is left out above 256, where groups still counts them.
 	// +optional
 	// +listType=atomic
@@ -56,13 +60,18 @@ type BackendStatus struct {
 	// ReleasedAt is when a deleted backend was found to have no pool, and began to be taken apart.
 	// +optional
 	ReleasedAt *metav1.Time `json:"releasedAt,omitempty"`
-	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
+	// Ledger shows what the ConfigMap <backend>-ledger keeps about the store's tenants.
 	// +optional
 	Ledger *LedgerStatus `json:"ledger,omitempty"`
-	// LedgerSaved is true once ledger has a copy in the ConfigMap <backend>-ledger. A status without it
-	// has been lost, and ledger is read back from there.
+	// LedgerSaved is true while that ConfigMap is up to date.
 	// +optional
 	LedgerSaved bool `json:"ledgerSaved,omitempty"`
+	// LedgerSerial numbers the state of the ConfigMap that ledger shows.
+	// +optional
+	LedgerSerial int64 `json:"ledgerSerial,omitempty"`
+	// OneKeySpace is true while the store does not keep tenants apart, and so takes one Binding.
+	// +optional
+	OneKeySpace bool `json:"oneKeySpace,omitempty"`
 }
 
 // Blockage says why one component's children cannot be written.
@@ -103,14 +112,22 @@ type LeaderStatus struct {
 	// Standbys counts the replicas that are ready to take over.
 	// +optional
 	Standbys int32 `json:"standbys"`
+	// Image is the one that the serving leader runs, which differs from the spec's while an edit waits.
+	// +optional
+	// +k8s:validation:maxLength=512
+	Image string `json:"image,omitempty"`
+	// Version is the release of Mooncake that the image's tag names, if it names one.
+	// +optional
+	// +k8s:validation:maxLength=32
+	Version string `json:"version,omitempty"`
 	// Updated is true if the serving leader runs the template that the spec asks for.
 	// +optional
 	Updated bool `json:"updated,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
 	// +optional
 	TemplateRevision int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator has a later edition. The leader takes it with the next
-	// edit that restarts it anyway.
+	// TemplateBehind is true if the operator would now give the leader another template or supervisor. It
+	// takes those with the next edit that restarts it anyway.
 	// +optional
 	TemplateBehind bool `json:"templateBehind,omitempty"`
 }
@@ -148,10 +165,22 @@ type GroupStatus struct {
 	// Updated counts the members that run the current template.
 	// +optional
 	Updated int32 `json:"updated"`
+	// Images are those that the members run. There are several in the middle of a rollout.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=8
+	// +k8s:validation:items:maxLength=512
+	Images []string `json:"images,omitempty"`
+	// Versions are the releases of Mooncake that the tags of those images name.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=8
+	// +k8s:validation:items:maxLength=32
+	Versions []string `json:"versions,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
 	// +optional
 	TemplateRevision int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator has a later edition. The group takes it with the next
+	// TemplateBehind is true if the operator would now give the group another template. It takes that with the next
 	// change that restarts its members anyway.
 	// +optional
 	TemplateBehind bool `json:"templateBehind,omitempty"`

@@ -108,10 +108,24 @@ type Domain struct {
 	DType string `json:"dtype,omitempty"`
 }
 
+// Claim is the ledger's answer to a Binding's request for its domain.
+// +enum
+type Claim string
+
+const (
+	// ClaimHeld means that the domain's keys are this Binding's.
+	ClaimHeld Claim = "Held"
+	// ClaimRefused means that they are not, or not yet, so no Pod is injected.
+	ClaimRefused Claim = "Refused"
+)
+
 // BindingStatus is what the operator last observed of a Binding.
 type BindingStatus struct {
 	CommonStatus `json:",inline"`
 
+	// Claim says whether the Binding has been given its domain. It is absent until that can be decided.
+	// +optional
+	Claim Claim `json:"claim,omitempty"`
 	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	// +optional
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`

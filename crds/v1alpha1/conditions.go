@@ -76,7 +76,9 @@ const (
 	ConditionQuotaGranted    = "QuotaGranted"
 	ConditionQuotaGuaranteed = "QuotaGuaranteed"
 	ConditionQuotaSaturated  = "QuotaSaturated"
-	ConditionReleasable      = "Releasable"
+	// ConditionEnginesCurrent is on a Binding only while some of its Pods need a restart.
+	ConditionEnginesCurrent = "EnginesCurrent"
+	ConditionReleasable     = "Releasable"
 )
 
 // Reasons that mark ordinary progress. A False condition with any other reason is a fault.

@@ -52,7 +52,7 @@ type MemberGroup struct {
 	// +optional
 	// +k8s:validation:maxLength=512
 	Image string `json:"image,omitempty"`
-	// Transport replaces the backend's transport for this group.
+	// Transport replaces the whole of the backend's transport for this group, even if it is empty.
 	// +optional
 	Transport *Transport `json:"transport,omitempty"`
 	// FabricInterfaceCount is how many of transport.deviceResource each member requests.

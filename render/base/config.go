@@ -35,9 +35,6 @@ type Config struct {
 	ClusterDomain string
 	// PlatformAssignsUser leaves the user and group ids out of store Pods, for the cluster's admission to fill in.
 	PlatformAssignsUser bool
-
-	// LeaderRevision is the template revision that a running leader keeps. Zero stands for the latest.
-	LeaderRevision int32
 }
 
 // DefaultConfig describes an installation that sets no flag.

@@ -29,6 +29,10 @@ const (
 	ComponentMember  Component = "member"
 	ComponentPolicy  Component = "policy"
 	ComponentNetwork Component = "network"
+	// ComponentLeaderRecord and ComponentMemberRecord are the ControllerRevisions that hold Records. They differ
+	// from their workloads' components, or a DaemonSet would take them for its own history.
+	ComponentLeaderRecord Component = "leader-record"
+	ComponentMemberRecord Component = "member-record"
 	// ComponentCleaner empties disk directories, and outlives the other parts at teardown.
 	ComponentCleaner Component = "cleaner"
 )

@@ -2,8 +2,6 @@ package base
 
 import (
 	"maps"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,12 +9,21 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// PodMeta returns a Pod template's metadata. The operator's own keys win over the user's.
-func PodMeta(backend string, component Component, extra *v1alpha1.PodMetadata) metav1.ObjectMeta {
-	meta := metav1.ObjectMeta{Labels: map[string]string{}, Annotations: map[string]string{}}
+// againstConsolidation asks node autoscalers not to evict a Pod to save a node.
+var againstConsolidation = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+// PodMeta returns a Pod template's metadata. The user's keys win over againstConsolidation, and the operator's own over those.
+func (in PodInputs) PodMeta(backend string, component Component, extra *v1alpha1.PodMetadata) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Labels: map[string]string{}, Annotations: maps.Clone(againstConsolidation)}
 	if extra != nil {
 		maps.Copy(meta.Labels, extra.Labels)
 		maps.Copy(meta.Annotations, extra.Annotations)
+	}
+	if in.RestartedAt != "" {
+		meta.Annotations[v1alpha1.AnnotationRestartedAt] = in.RestartedAt
 	}
 	maps.Copy(meta.Labels, Labels(backend, component))
 	meta.Annotations[v1alpha1.AnnotationBackend] = backend
@@ -48,28 +55,7 @@ func overlay(base, over corev1.ResourceList) corev1.ResourceList {
 	return base
 }
 
-// UsesDisk is true of a member that has a disk tier, and of a leader that accepts one.
-func UsesDisk(pod *corev1.Pod) bool {
-	offloads := func(arg string) bool { return strings.HasPrefix(arg, "-enable_offload") }
-	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Command, offloads) || slices.ContainsFunc(container.Args, offloads) ||
-			slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_OFFLOAD_FILE_STORAGE_PATH" })
-	})
-}
-
 // PodFinished reports whether none of a Pod's containers will run again.
 func PodFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// ResistConsolidation asks node autoscalers not to evict a Pod to save a node, unless its podMetadata says otherwise.
-func ResistConsolidation(template *corev1.PodTemplateSpec) {
-	for key, value := range map[string]string{
-		"karpenter.sh/do-not-disrupt":                    "true",
-		"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-	} {
-		if _, given := template.Annotations[key]; !given {
-			template.Annotations[key] = value
-		}
-	}
 }

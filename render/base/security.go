@@ -31,9 +31,10 @@ func RestrictedContainer() *corev1.SecurityContext {
 	}
 }
 
-func (c Config) PodSecurity() *corev1.PodSecurityContext {
+// PodSecurity is RestrictedPod, with the user left to the platform if that assigns one.
+func (in PodInputs) PodSecurity() *corev1.PodSecurityContext {
 	security := RestrictedPod()
-	if c.PlatformAssignsUser {
+	if in.PlatformAssignsUser {
 		security.RunAsUser, security.RunAsGroup = nil, nil
 	}
 	return security

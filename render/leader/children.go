@@ -22,22 +22,12 @@ func Children(cfg base.Config, backend *v1alpha1.KVCacheBackend) []base.Object {
 	if backend.Leader().Mode().Elected {
 		objects = append([]base.Object{Lease(cfg, backend)}, RBAC(cfg, backend)...)
 	}
-	return append(objects, Service(cfg, backend), Deployment(cfg, backend))
+	return append(objects, Service(cfg, backend), Deployment(cfg, backend, InputsOf(cfg, backend).Render(cfg, backend.Name)))
 }
 
 // RBAC returns the ServiceAccount, Role and RoleBinding of an elected leader, in the order in which they are made.
 func RBAC(cfg base.Config, backend *v1alpha1.KVCacheBackend) []base.Object {
 	return []base.Object{Account(cfg, backend), Role(cfg, backend), RoleBinding(cfg, backend)}
-}
-
-// Restarts reports whether an edit changes the leader's Pod template, and so replaces its Pods.
-func Restarts(cfg base.Config, before, after *v1alpha1.KVCacheBackend) bool {
-	if before.Managed() == nil || after.Managed() == nil {
-		return false
-	}
-	// A later revision can hide an edit, by a default that equals the new value.
-	cfg.LeaderRevision = 1
-	return leaderTemplateHash(cfg, before) != leaderTemplateHash(cfg, after)
 }
 
 func objectMeta(cfg base.Config, backend *v1alpha1.KVCacheBackend) metav1.ObjectMeta {
@@ -50,7 +40,7 @@ func Service(cfg base.Config, backend *v1alpha1.KVCacheBackend) *corev1.Service 
 		ObjectMeta: objectMeta(cfg, backend),
 		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, Selector: base.Selector(backend.Name, base.ComponentLeader)},
 	}
-	for _, port := range leaderPorts() {
+	for _, port := range ports() {
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
 			Name: port.Name, Protocol: port.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
 		})
@@ -90,9 +80,9 @@ func RoleBinding(cfg base.Config, backend *v1alpha1.KVCacheBackend) *rbacv1.Role
 	}
 }
 
-// Deployment returns the Deployment as it is between rollouts. An unelected leader gets one
+// Deployment returns the Deployment as it is between rollouts. It shares the record's template. An unelected leader gets one
 // replica whatever the spec says, because admission may have been bypassed.
-func Deployment(cfg base.Config, backend *v1alpha1.KVCacheBackend) *appsv1.Deployment {
+func Deployment(cfg base.Config, backend *v1alpha1.KVCacheBackend, record *Record) *appsv1.Deployment {
 	const noDeadline, oldTemplatesKept = 1<<31 - 1, 2
 	deployment := &appsv1.Deployment{
 		ObjectMeta: objectMeta(cfg, backend),
@@ -100,21 +90,16 @@ func Deployment(cfg base.Config, backend *v1alpha1.KVCacheBackend) *appsv1.Deplo
 			Replicas: new(int32(1)),
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			Selector: &metav1.LabelSelector{MatchLabels: base.Selector(backend.Name, base.ComponentLeader)},
-			Template: leaderTemplate(cfg, backend),
+			Template: record.Template,
 			// One Ready Pod is the healthy state, which the Deployment controller would call a stall.
 			ProgressDeadlineSeconds: new(int32(noDeadline)),
 			RevisionHistoryLimit:    new(int32(oldTemplatesKept)),
 		},
 	}
-	deployment.Annotations[annotationLeaderTemplate] = leaderTemplateHash(cfg, backend)
-	base.RecordTemplateRevision(&deployment.ObjectMeta, cfg.LeaderTemplateRevision())
-	leader := backend.Leader()
-	if leader.Mode().Elected {
-		deployment.Spec.Replicas = new(leader.ReplicaCount())
-		deployment.Spec.Strategy = RollingUpdate(leader.ReplicaCount() - 1)
-	}
-	if leader.Mode().Supervised {
-		recordSupervisor(cfg, deployment)
+	parseStamp(record.Stamp).annotate(&deployment.ObjectMeta)
+	record.Annotate(&deployment.ObjectMeta)
+	if replicas := backend.Leader().ReplicaCount(); record.Inputs.Leader.Mode().Elected {
+		deployment.Spec.Replicas, deployment.Spec.Strategy = &replicas, RollingUpdate(replicas-1)
 	}
 	return deployment
 }

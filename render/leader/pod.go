@@ -44,19 +44,16 @@ const execMaster = `if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mo
 	`real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1; ` +
 	`[ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"`
 
-func leaderTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend) corev1.PodTemplateSpec {
+func (in Inputs) template(cfg base.Config, backend string) corev1.PodTemplateSpec {
 	const stopSeconds = 10
-	leader := backend.Leader().DeepCopy()
-	if leader == nil {
-		leader = &v1alpha1.Leader{}
-	}
+	leader := &in.Leader
 	elected := leader.Mode().Elected
 	template := corev1.PodTemplateSpec{
-		ObjectMeta: base.PodMeta(backend.Name, base.ComponentLeader, leader.PodMetadata),
+		ObjectMeta: in.PodMeta(backend, base.ComponentLeader, leader.PodMetadata),
 		Spec: corev1.PodSpec{
-			Containers:                   []corev1.Container{leaderContainer(cfg, backend, leader)},
-			ImagePullSecrets:             slices.Clone(backend.Spec.ImagePullSecrets),
-			SecurityContext:              cfg.PodSecurity(),
+			Containers:                   []corev1.Container{in.container(cfg, backend)},
+			ImagePullSecrets:             slices.Clone(in.ImagePullSecrets),
+			SecurityContext:              in.PodSecurity(),
 			AutomountServiceAccountToken: new(elected),
 			// Left out, this would keep an elected template's value, through its deprecated alias.
 			ServiceAccountName:            "default",
@@ -73,42 +70,40 @@ func leaderTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend) corev1.Po
 	template.Labels[LabelElection] = string(leader.Election())
 	pod := &template.Spec
 	base.MergeSecurity(pod.Containers[0].SecurityContext, leader.SecurityContext)
-	mountInLeader(pod, leaderScratch("tmp"), "/tmp", false)
+	mount(pod, scratch("tmp"), "/tmp", false)
 	if elected {
-		pod.ServiceAccountName = base.LeaderName(backend.Name)
-		pod.TopologySpreadConstraints = leaderSpread(backend.Name)
+		pod.ServiceAccountName = base.LeaderName(backend)
+		pod.TopologySpreadConstraints = spread(backend)
 	}
 	if leader.MultiTenancyEnabled() {
-		mountInLeader(pod, policyVolume(backend.Name), policySourceDir, true)
-		mountInLeader(pod, leaderScratch("policy-link"), policyLinkDir, false)
+		mount(pod, policyVolume(backend), policySourceDir, true)
+		mount(pod, scratch("policy-link"), policyLinkDir, false)
 	}
 	switch {
 	case leader.Mode().Supervised:
-		supervise(cfg, backend, &template)
+		in.supervise(cfg, backend, &template)
 	case leader.MultiTenancyEnabled():
 		pod.Containers[0].Command = masterCommand(linkPolicy + execMaster)
-	}
-	for _, upgrade := range leaderUpgrades[:cfg.LeaderTemplateRevision()-1] {
-		upgrade(&template)
 	}
 	return template
 }
 
 func masterCommand(script string) []string { return []string{"sh", "-c", script, "sh", masterProgram} }
 
-func leaderContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, leader *v1alpha1.Leader) corev1.Container {
+func (in Inputs) container(cfg base.Config, backend string) corev1.Container {
+	leader := &in.Leader
 	var env []corev1.EnvVar
 	if leader.Mode().Elected {
 		env = append(env, base.FieldEnv("POD_IP", "status.podIP"))
 	}
 	return corev1.Container{
 		Name:            Container,
-		Image:           cfg.Image(backend),
-		ImagePullPolicy: backend.Spec.ImagePullPolicy,
+		Image:           in.Image,
+		ImagePullPolicy: in.ImagePullPolicy,
 		Command:         masterCommand(execMaster),
-		Args:            append(leaderFlags(cfg, backend), leader.ExtraArgs...),
+		Args:            append(in.flags(cfg, backend), leader.ExtraArgs...),
 		Env:             append(env, leader.ExtraEnv...),
-		Ports:           leaderPorts(),
+		Ports:           ports(),
 		Resources: base.MergeResources(corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			corev1.ResourceCPU:    resource.MustParse("100m"),
 			corev1.ResourceMemory: resource.MustParse("256Mi"),
@@ -123,13 +118,14 @@ func leaderContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, leader *
 
 // These tell a running leader's settings.
 const (
-	FlagTenants         = "-enable_multi_tenants=true"
-	FlagDisks           = "-enable_offload=true"
-	FlagDisksOnEviction = "-offload_on_evict=true"
+	flagTenants         = "-enable_multi_tenants=true"
+	flagDisks           = "-enable_offload=true"
+	flagDisksOnEviction = "-offload_on_evict=true"
+	flagIPv6            = "-metrics_host=::"
 )
 
-func leaderFlags(cfg base.Config, backend *v1alpha1.KVCacheBackend) []string {
-	leader := backend.Leader()
+func (in Inputs) flags(cfg base.Config, backend string) []string {
+	leader := &in.Leader
 	allocation := "free_ratio_first"
 	if leader.Allocation() == v1alpha1.AllocationRandom {
 		allocation = "random"
@@ -139,26 +135,26 @@ func leaderFlags(cfg base.Config, backend *v1alpha1.KVCacheBackend) []string {
 		// The address is the replica's identity. Replicas that share the default one all serve.
 		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")
 	}
-	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+	if in.IPv6 {
 		flags = append(flags, ipv6Flags(leader)...)
 	}
 	if leader.MultiTenancyEnabled() {
-		flags = append(flags, FlagTenants, "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
+		flags = append(flags, flagTenants, "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri="+policyLink)
 	}
-	if backend.WritesThrough() {
-		flags = append(flags, FlagDisks)
-	} else if backend.HasDiskTier() {
+	if in.DiskWrites == v1alpha1.DiskWritesAlways {
+		flags = append(flags, flagDisks)
+	} else if in.DiskWrites != "" {
 		// Without forced eviction, a member whose disk is full or absent never frees memory.
-		flags = append(flags, FlagDisks, FlagDisksOnEviction, "-offload_force_evict=true")
+		flags = append(flags, flagDisks, flagDisksOnEviction, "-offload_force_evict=true")
 	}
 	return flags
 }
 
-func leaseReference(cfg base.Config, backend *v1alpha1.KVCacheBackend) string {
-	return cfg.StoreNamespace + "/" + base.LeaderName(backend.Name)
+func leaseReference(cfg base.Config, backend string) string {
+	return cfg.StoreNamespace + "/" + base.LeaderName(backend)
 }
 
-func leaderPorts() []corev1.ContainerPort {
+func ports() []corev1.ContainerPort {
 	return []corev1.ContainerPort{
 		{Name: "rpc", ContainerPort: base.RPCPort, Protocol: corev1.ProtocolTCP},
 		{Name: "admin", ContainerPort: base.AdminPort, Protocol: corev1.ProtocolTCP},
@@ -169,8 +165,8 @@ func adminRoute(path string) corev1.ProbeHandler {
 	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(base.AdminPort)}}
 }
 
-// leaderSpread counts only Pods of the same template, so that the outgoing ones do not crowd the new together.
-func leaderSpread(backend string) []corev1.TopologySpreadConstraint {
+// spread counts only Pods of the same template, so that the outgoing ones do not crowd the new together.
+func spread(backend string) []corev1.TopologySpreadConstraint {
 	return []corev1.TopologySpreadConstraint{{
 		MaxSkew:           1,
 		TopologyKey:       corev1.LabelHostname,
@@ -186,21 +182,19 @@ func policyVolume(backend string) corev1.Volume {
 	}}
 }
 
-func leaderScratch(name string) corev1.Volume {
+func scratch(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
-func mountInLeader(pod *corev1.PodSpec, volume corev1.Volume, path string, readOnly bool) {
+func mount(pod *corev1.PodSpec, volume corev1.Volume, path string, readOnly bool) {
 	pod.Volumes = append(pod.Volumes, volume)
 	container := &pod.Containers[0]
 	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path, ReadOnly: readOnly})
 }
 
-var leaderUpgrades = [base.LatestTemplateRevision - 1]func(*corev1.PodTemplateSpec){base.ResistConsolidation}
-
 // ipv6Flags has the master listen on both families.
 func ipv6Flags(leader *v1alpha1.Leader) []string {
-	flags := []string{"-metrics_host=::"}
+	flags := []string{flagIPv6}
 	// Under its own election the master binds the Pod's address already.
 	if !leader.Mode().Native {
 		flags = append(flags, "-rpc_address=::")

@@ -37,35 +37,39 @@ func ReadsLease(backend *v1alpha1.KVCacheBackend) bool {
 	return backend.Leader().Addressing() == v1alpha1.AddressingLease
 }
 
-// DaemonSets returns a DaemonSet for each group, in the spec's order, at the latest template
-// revision. They update on delete, because only the operator can tell when a replacement has mounted.
+// DaemonSets returns what a new backend gets for each group, in the spec's order.
 func DaemonSets(cfg base.Config, backend *v1alpha1.KVCacheBackend) []*appsv1.DaemonSet {
-	return KeepDaemonSets(cfg, backend, nil)
-}
-
-// KeepDaemonSets is DaemonSets for a backend that may be running. inUse holds the Revision of
-// each of its DaemonSets and member Pods. A group keeps an earlier template revision if the spec still
-// renders to one of those, so neither an upgrade nor the undoing of an edit restarts a member.
-func KeepDaemonSets(cfg base.Config, backend *v1alpha1.KVCacheBackend, inUse map[Revision]bool) []*appsv1.DaemonSet {
 	backend = backend.Defaulted()
 	var sets []*appsv1.DaemonSet
 	for _, group := range backend.Groups() {
-		meta := cfg.Meta(backend, base.MemberName(backend.Name, group.Name), base.ComponentMember)
-		meta.Labels[v1alpha1.LabelGroup] = group.Name
-		selector := base.Selector(backend.Name, base.ComponentMember)
-		selector[v1alpha1.LabelGroup] = group.Name
-		template, revision := keptMemberTemplate(cfg, backend, &group, inUse)
-		base.RecordTemplateRevision(&meta, revision)
-		sets = append(sets, &appsv1.DaemonSet{
-			ObjectMeta: meta,
-			Spec: appsv1.DaemonSetSpec{
-				Selector:       &metav1.LabelSelector{MatchLabels: selector},
-				UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
-				Template:       template,
-			},
-		})
+		sets = append(sets, DaemonSet(cfg, backend, &group, InputsOf(cfg, backend, &group).Render(cfg, backend.Name)))
 	}
 	return sets
+}
+
+// DaemonSet runs a record's template, which it shares, on a group's nodes. It updates on delete, because only
+// the operator can tell when a replacement has mounted.
+func DaemonSet(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup, record *Record) *appsv1.DaemonSet {
+	set := &appsv1.DaemonSet{
+		ObjectMeta: cfg.Meta(backend, base.MemberName(backend.Name, group.Name), base.ComponentMember),
+		Spec: appsv1.DaemonSetSpec{
+			Selector:       &metav1.LabelSelector{MatchLabels: Selector(backend.Name, group.Name)},
+			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
+			Template:       record.Template,
+		},
+	}
+	set.Labels[v1alpha1.LabelGroup] = group.Name
+	record.Annotate(&set.ObjectMeta)
+	pod := &set.Spec.Template.Spec
+	pod.NodeSelector, pod.Tolerations, pod.Affinity = group.NodeSelector, group.Tolerations, group.Affinity
+	return set
+}
+
+// Selector returns the labels that select one group's Pods.
+func Selector(backend, group string) map[string]string {
+	selector := base.Selector(backend, base.ComponentMember)
+	selector[v1alpha1.LabelGroup] = group
+	return selector
 }
 
 // Account returns the account that all of a backend's members run as.

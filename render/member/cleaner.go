@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	_ "embed"
 	"maps"
 	"path"
@@ -50,7 +51,7 @@ func Cleaner(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.
 			SecurityContext:              base.RestrictedPod(),
 			Containers: []corev1.Container{{
 				Name:            string(base.ComponentCleaner),
-				Image:           memberImage(cfg, backend, group),
+				Image:           cmp.Or(group.Image, cfg.Image(backend)),
 				ImagePullPolicy: backend.Spec.ImagePullPolicy,
 				Command:         pythonCommand(diskCleanScript, strconv.FormatInt(backend.CreationTimestamp.Unix(), 10), memberDiskPath, asOnNode),
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{

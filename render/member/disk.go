@@ -2,6 +2,8 @@ package member
 
 import (
 	_ "embed"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +25,8 @@ const (
 	DiskHasContent = "has content"
 	// DiskUnwritable starts the message of a failed check.
 	DiskUnwritable = "not writable"
+	// DiskInUse is also the member's own, if it finds the directory locked.
+	DiskInUse = "in use by another member"
 )
 
 const (
@@ -30,13 +34,17 @@ const (
 	memberDiskPath = "/var/lib/kvcache-disk"
 
 	defaultClientTTLSeconds = 10
-	maxDiskBufferBytes      = 1280 << 20
-	maxBucketBytes          = 256 << 20
+	// expirySeconds comes on top of that, since the leader looks for expired clients once a second.
+	expirySeconds      = 2
+	maxDiskBufferBytes = 1280 << 20
+	maxBucketBytes     = 256 << 20
 )
 
 var (
 	//go:embed disk_check.py
 	diskCheckScript string
+	//go:embed disk_lock.py
+	diskLockScript string
 	//go:embed disk_leave.py
 	diskLeaveScript string
 )
@@ -114,29 +122,25 @@ func diskBufferBytes(disk *v1alpha1.LocalDisk) int64 {
 	return max(MinCapacity, min(maxDiskBufferBytes, disk.Capacity.Value())/mebibyte*mebibyte)
 }
 
-// addDiskTier mounts the directory, and keeps a member's successor from losing its keys: the leader
+// addDiskTier mounts and locks the directory, and keeps a member's successor from losing its keys: the leader
 // drops them when the old registration expires, even if the successor has registered them again.
-func addDiskTier(pod *corev1.PodSpec, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) {
+func (in Inputs) addDiskTier(pod *corev1.PodSpec) {
+	group, linger := &in.Group, in.LingerSeconds
 	mount := corev1.VolumeMount{Name: DiskVolume, MountPath: memberDiskPath}
 	mountInMember(pod, mount, hostPathVolume(group.Disk().Path, corev1.HostPathDirectory))
 	member := &pod.Containers[0]
 
-	var linger int64
-	if scaleIn := backend.Managed().ScaleIn; scaleIn != nil {
-		linger = int64(scaleIn.GracePeriodSeconds)
-	}
 	*pod.TerminationGracePeriodSeconds += linger
 	member.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{
 		Command: pythonCommand(diskLeaveScript, strconv.Itoa(int(group.Port)), strconv.FormatInt(linger, 10)),
 	}}}
 
-	// The leader looks for expired clients once a second.
-	wait := clientTTLSeconds(backend.Leader()) + 2
+	member.Command = slices.Concat(pythonCommand(diskLockScript, memberDiskPath), member.Command)
 	pod.InitContainers = []corev1.Container{{
 		Name:                     DiskCheckContainer,
 		Image:                    member.Image,
 		ImagePullPolicy:          member.ImagePullPolicy,
-		Command:                  pythonCommand(diskCheckScript, memberDiskPath, corev1.TerminationMessagePathDefault, strconv.Itoa(wait)),
+		Command:                  pythonCommand(diskCheckScript, memberDiskPath, corev1.TerminationMessagePathDefault, strconv.Itoa(in.ClientTTLSeconds+expirySeconds)),
 		Resources:                *member.Resources.DeepCopy(),
 		SecurityContext:          member.SecurityContext.DeepCopy(),
 		VolumeMounts:             []corev1.VolumeMount{mount},
@@ -159,4 +163,20 @@ func clientTTLSeconds(leader *v1alpha1.Leader) int {
 // pythonCommand runs a script with the one interpreter that every store image has.
 func pythonCommand(script string, args ...string) []string {
 	return append([]string{"python3", "-I", "-c", script}, args...)
+}
+
+// Directory returns the node's directory in which a member Pod keeps its disk tier, or "".
+func Directory(pod *corev1.PodSpec) string {
+	for _, volume := range pod.Volumes {
+		if volume.Name == DiskVolume && volume.HostPath != nil {
+			return volume.HostPath.Path
+		}
+	}
+	return ""
+}
+
+// Overlap reports whether two paths are the same or one lies in the other.
+func Overlap(a, b string) bool {
+	a, b = strings.TrimSuffix(path.Clean(a), "/")+"/", strings.TrimSuffix(path.Clean(b), "/")+"/"
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }

@@ -1,5 +1,6 @@
 """Remove the files that one backend's members wrote to a disk tier's directory, and nothing else."""
 
+import fcntl
 import os
 import re
 import sys
@@ -18,6 +19,10 @@ def is_ours(entry: os.DirEntry[str], created: int) -> bool:
 def main(created: str, directory: str, as_on_node: str) -> None:
     if os.path.islink(as_on_node):
         sys.exit("the path is a symbolic link")
+    try:
+        fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        sys.exit("in use by another member")
     earlier = 0
     for entry in os.scandir(directory):
         if is_ours(entry, int(created)):

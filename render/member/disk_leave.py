@@ -1,5 +1,8 @@
 """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-import http.client, json, sys
+
+import http.client
+import json
+import sys
 
 port, linger = map(int, sys.argv[1:])
 try:

@@ -10,20 +10,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
-// revision1Protocol is Protocol as template revision 1 has it.
-func revision1Protocol(protocol v1alpha1.Protocol) string {
-	switch protocol {
-	case v1alpha1.ProtocolROCM:
-		return "hip"
-	case v1alpha1.ProtocolMUSA:
-		return "musa"
-	case v1alpha1.ProtocolMACA:
-		return "maca"
-	default:
-		return base.Protocol(protocol)
-	}
-}
-
 const (
 	envMemberMaster       = "MOONCAKE_MASTER"
 	envMemberHostname     = "MOONCAKE_LOCAL_HOSTNAME"
@@ -61,24 +47,27 @@ func HiddenDeviceEnvNames() []string {
 	}
 }
 
-func memberEnv(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) []corev1.EnvVar {
+const noDevices = "void"
+
+func (in Inputs) env() []corev1.EnvVar {
+	group := &in.Group
 	env := []corev1.EnvVar{
-		{Name: envMemberMaster, Value: memberLeaderAddress(cfg, backend)},
+		{Name: envMemberMaster, Value: in.Master},
 		base.FieldEnv(envMemberHostname, "status.podIP"),
 		{Name: envMemberMetadata, Value: "P2PHANDSHAKE"},
-		{Name: envMemberProtocol, Value: revision1Protocol(backend.TransportOf(group).Protocol)},
+		{Name: envMemberProtocol, Value: in.Protocol()},
 		numberEnv(envMemberSegmentSize, group.CapacityPerMember.Value()),
 		numberEnv(envMemberBufferSize, group.LocalBufferSize.Value()),
 		// The service retries by itself and heeds SIGTERM between its tries, but not between these.
 		numberEnv(envMemberSetupRetries, 2),
 	}
 	env = append(env, base.RPCTimeoutEnv()...)
-	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+	if in.IPv6 {
 		env = append(env, base.IPv6Env())
 	}
 	if group.Medium == v1alpha1.MediumDRAM {
 		for _, name := range HiddenDeviceEnvNames() {
-			env = append(env, corev1.EnvVar{Name: name, Value: "void"})
+			env = append(env, corev1.EnvVar{Name: name, Value: noDevices})
 		}
 	}
 	if disk := group.Disk(); disk != nil {
@@ -89,13 +78,6 @@ func memberEnv(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha
 		return slices.ContainsFunc(group.ExtraEnv, func(extra corev1.EnvVar) bool { return extra.Name == rendered.Name })
 	})
 	return append(env, group.ExtraEnv...)
-}
-
-func memberLeaderAddress(cfg base.Config, backend *v1alpha1.KVCacheBackend) string {
-	if ReadsLease(backend) {
-		return "k8s://" + cfg.StoreNamespace + "/" + base.LeaderName(backend.Name)
-	}
-	return cfg.ClientEndpoint(backend)
 }
 
 func numberEnv(name string, value int64) corev1.EnvVar {

@@ -11,6 +11,9 @@ func OnHostNetwork(protocol v1alpha1.Protocol) bool {
 	return protocol == v1alpha1.ProtocolRDMA || protocol == v1alpha1.ProtocolEFA
 }
 
+// bindsMemory lets the store call mbind, as it does where the NICs span NUMA nodes. The default seccomp profile ties the call to it.
+const bindsMemory corev1.Capability = "SYS_NICE"
+
 // addFabric lets a member pin memory and reach its node's fabric. The device itself comes from a
 // device plugin. The member runs as root, since no other user keeps an added capability.
 func addFabric(pod *corev1.PodSpec, port int32) {

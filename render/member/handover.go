@@ -24,10 +24,12 @@ func UsesHugePages(group *v1alpha1.MemberGroup) bool {
 	return slices.ContainsFunc(group.ExtraEnv, func(env corev1.EnvVar) bool { return env.Name == "MC_STORE_USE_HUGEPAGE" })
 }
 
-func memberCommand(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) []string {
-	if backend.Leader().KeepsCache() && Remountable(backend, group) {
+// serviceModule is the store's member. Its console script, mc_store_rest_server, is broken before 0.3.12.
+const serviceModule = "mooncake.mooncake_store_service"
+
+func (in Inputs) command() []string {
+	if in.Remountable {
 		return []string{"python3", "-c", memberRemountableScript}
 	}
-	// The console script mc_store_rest_server is broken before 0.3.12; the module always works.
-	return []string{"python3", "-m", "mooncake.mooncake_store_service"}
+	return []string{"python3", "-m", serviceModule}
 }

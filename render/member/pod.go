@@ -2,6 +2,7 @@ package member
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 const Container = "member"
 
 const (
+	portOption        = "--port"
 	memberScratchPath = "/tmp"
 	// memberStopSeconds covers a member that reads the Lease, which takes up to 30 s to notice SIGTERM.
 	memberStopSeconds = 45
@@ -24,21 +26,18 @@ const (
 // MountPaths returns the paths at which the operator mounts volumes in a member.
 func MountPaths() []string { return []string{memberScratchPath, memberDiskPath} }
 
-// memberTemplate returns template revision 1, unstamped. It takes a defaulted backend and one of its groups.
-func memberTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.PodTemplateSpec {
+func (in Inputs) template(backend string) corev1.PodTemplateSpec {
+	group := &in.Group
 	template := corev1.PodTemplateSpec{
-		ObjectMeta: base.PodMeta(backend.Name, base.ComponentMember, group.PodMetadata),
+		ObjectMeta: in.PodMeta(backend, base.ComponentMember, group.PodMetadata),
 		Spec: corev1.PodSpec{
-			Containers:                    []corev1.Container{memberContainer(cfg, backend, group)},
-			ServiceAccountName:            base.MemberAccountName(backend.Name),
-			AutomountServiceAccountToken:  new(ReadsLease(backend)),
+			Containers:                    []corev1.Container{in.container()},
+			ServiceAccountName:            base.MemberAccountName(backend),
+			AutomountServiceAccountToken:  new(in.ReadsLease()),
 			EnableServiceLinks:            new(false),
-			ImagePullSecrets:              backend.Spec.ImagePullSecrets,
-			NodeSelector:                  group.NodeSelector,
-			Tolerations:                   group.Tolerations,
-			Affinity:                      group.Affinity,
+			ImagePullSecrets:              in.ImagePullSecrets,
 			PriorityClassName:             group.PriorityClassName,
-			SecurityContext:               cfg.PodSecurity(),
+			SecurityContext:               in.PodSecurity(),
 			TerminationGracePeriodSeconds: new(int64(memberStopSeconds)),
 		},
 	}
@@ -48,29 +47,33 @@ func memberTemplate(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1
 		pod.RuntimeClassName = &group.RuntimeClassName
 	}
 	mountInMember(pod, corev1.VolumeMount{Name: "tmp", MountPath: memberScratchPath}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-	if backend.Spec.IPFamily == v1alpha1.IPv6 {
+	if in.IPv6 {
 		pod.Containers[0].ReadinessProbe.ProbeHandler = loopbackProbe(group.Port)
 	}
 	addHostPaths(pod, group.HostPaths)
-	if OnHostNetwork(backend.TransportOf(group).Protocol) {
+	if OnHostNetwork(group.Transport.Protocol) {
 		addFabric(pod, group.Port)
 	}
 	base.MergeSecurity(pod.Containers[0].SecurityContext, group.SecurityContext)
 	if group.Disk() != nil {
-		addDiskTier(pod, backend, group)
+		in.addDiskTier(pod)
+	}
+	if added := &pod.Containers[0].SecurityContext.Capabilities.Add; group.Transport.Protocol == v1alpha1.ProtocolRDMA && !slices.Contains(*added, bindsMemory) {
+		*added = append(*added, bindsMemory)
 	}
 	return template
 }
 
-func memberContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.Container {
+func (in Inputs) container() corev1.Container {
+	group := &in.Group
 	return corev1.Container{
 		Name:            Container,
-		Image:           memberImage(cfg, backend, group),
-		ImagePullPolicy: backend.Spec.ImagePullPolicy,
-		Command:         memberCommand(backend, group),
+		Image:           in.Image,
+		ImagePullPolicy: in.ImagePullPolicy,
+		Command:         in.command(),
 		Args:            memberArgs(group),
-		Env:             memberEnv(cfg, backend, group),
-		Resources:       memberResources(backend, group),
+		Env:             in.env(),
+		Resources:       resources(group),
 		SecurityContext: base.RestrictedContainer(),
 		// The REST server has no health route, but it opens only once the segment is mounted.
 		ReadinessProbe: &corev1.Probe{
@@ -78,16 +81,13 @@ func memberContainer(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v
 			PeriodSeconds:  2,
 			TimeoutSeconds: 2,
 		},
+		LivenessProbe:            livenessProbe(group.Port),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
 
-func memberImage(cfg base.Config, backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) string {
-	return cmp.Or(group.Image, cfg.Image(backend))
-}
-
 func memberArgs(group *v1alpha1.MemberGroup) []string {
-	args := []string{"--port", strconv.Itoa(int(group.Port))}
+	args := []string{portOption, strconv.Itoa(int(group.Port))}
 	for _, arg := range group.ExtraArgs {
 		args = append(args, "-D", strings.TrimLeft(arg, "-"))
 	}

@@ -38,13 +38,13 @@ func MemoryRequest(group *v1alpha1.MemberGroup) resource.Quantity {
 	return v1alpha1.Size(total)
 }
 
-func memberResources(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) corev1.ResourceRequirements {
+func resources(group *v1alpha1.MemberGroup) corev1.ResourceRequirements {
 	derived := corev1.ResourceRequirements{Requests: corev1.ResourceList{
 		corev1.ResourceCPU:    resource.MustParse("50m"),
 		corev1.ResourceMemory: MemoryRequest(group),
 	}}
 	// Only the limit is set: the API server copies it to the request, which must equal it.
-	if transport := backend.TransportOf(group); OnHostNetwork(transport.Protocol) && transport.DeviceResource != "" {
+	if transport := group.Transport; OnHostNetwork(transport.Protocol) && transport.DeviceResource != "" {
 		derived.Limits = corev1.ResourceList{
 			transport.DeviceResource: *resource.NewQuantity(int64(group.FabricInterfaceCount), resource.DecimalSI),
 		}

@@ -2,6 +2,8 @@
 package network
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,15 +13,17 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	"github.com/kvcache-operator/kvcache-operator/render/leader"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // Policies returns the ingress policies of a backend's leader and members. boundNamespaces
 // are those with a Binding on it, in any order.
 //
 // A policy can only allow, and the store picks its data ports at random, so each policy opens every
-// port but those without authentication.
-func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, boundNamespaces []string) []*networkingv1.NetworkPolicy {
+// port but those without authentication. It closes them for the spec and for what still runs.
+func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.Store, boundNamespaces []string) []*networkingv1.NetworkPolicy {
 	managed := backend.Managed()
 	if managed == nil || managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyNone {
 		return nil
@@ -37,25 +41,24 @@ func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, boundNamespaces
 
 	leaders := base.Selector(backend.Name, base.ComponentLeader)
 	rules := []networkingv1.NetworkPolicyIngressRule{
-		{From: clients, Ports: portsExcept(base.AdminPort, base.AdminPort)},
+		{From: clients, Ports: portsExcept(base.AdminPort)},
 		{From: admins, Ports: []networkingv1.NetworkPolicyPort{portRange(base.AdminPort, base.AdminPort)}},
 	}
-	if backend.Leader().KeepsCache() {
-		rules[0].Ports = portsExcept(base.AdminPort, leader.HandoverPort)
+	if backend.Leader().KeepsCache() || store.Any(func(in *leaderrender.Inputs) bool { return in.Leader.KeepsCache() }) {
+		rules[0].Ports = portsExcept(base.AdminPort, leaderrender.HandoverPort)
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
 			From:  []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: leaders}}},
-			Ports: []networkingv1.NetworkPolicyPort{portRange(leader.HandoverPort, leader.HandoverPort)},
+			Ports: []networkingv1.NetworkPolicyPort{portRange(leaderrender.HandoverPort, leaderrender.HandoverPort)},
 		})
 	}
 	// A network plugin that ignores endPort opens only the first port of a range.
 	rules[0].Ports = append(rules[0].Ports, portRange(base.RPCPort, base.RPCPort))
 	policies := []*networkingv1.NetworkPolicy{ingressPolicy(cfg.Meta(backend, base.LeaderName(backend.Name), base.ComponentNetwork), leaders, rules...)}
-	for _, group := range backend.Defaulted().Groups() {
-		members := base.Selector(backend.Name, base.ComponentMember)
-		members[v1alpha1.LabelGroup] = group.Name
+	restPorts := restPorts(backend, store)
+	for _, group := range slices.Sorted(maps.Keys(restPorts)) {
 		policies = append(policies, ingressPolicy(
-			cfg.Meta(backend, base.MemberName(backend.Name, group.Name), base.ComponentNetwork), members,
-			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(group.Port, group.Port)},
+			cfg.Meta(backend, base.MemberName(backend.Name, group), base.ComponentNetwork), memberrender.Selector(backend.Name, group),
+			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(restPorts[group]...)},
 		))
 	}
 	return policies
@@ -87,14 +90,29 @@ func inNamespaces(namespaces []string, pods map[string]string) []networkingv1.Ne
 	return []networkingv1.NetworkPolicyPeer{peer}
 }
 
-func portsExcept(first, last int32) []networkingv1.NetworkPolicyPort {
-	const lowest, highest = 1, 65535
-	var ports []networkingv1.NetworkPolicyPort
-	if first > lowest {
-		ports = append(ports, portRange(lowest, first-1))
+// restPorts has each group's ports, by its name.
+func restPorts(backend *v1alpha1.KVCacheBackend, store running.Store) map[string][]int32 {
+	ports := map[string][]int32{}
+	for _, group := range backend.Groups() {
+		ports[group.GroupName()] = []int32{cmp.Or(group.Port, v1alpha1.DefaultMemberPort)}
 	}
-	if last < highest {
-		ports = append(ports, portRange(last+1, highest))
+	for _, group := range store.Groups {
+		for _, record := range group.Records {
+			ports[group.Name] = append(ports[group.Name], record.Inputs.Group.Port)
+		}
+	}
+	return ports
+}
+
+func portsExcept(closed ...int32) []networkingv1.NetworkPolicyPort {
+	const beyondHighest = 65536
+	var ports []networkingv1.NetworkPolicyPort
+	from := int32(1)
+	for _, port := range append(slices.Sorted(slices.Values(closed)), beyondHighest) {
+		if port > from {
+			ports = append(ports, portRange(from, port-1))
+		}
+		from = port + 1
 	}
 	return ports
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 	"github.com/kvcache-operator/kvcache-operator/render/network"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // flowEnd is a Pod as a NetworkPolicy sees it.
@@ -36,7 +36,7 @@ func flowBackend(name string, mode v1alpha1.NetworkPolicyMode) *v1alpha1.KVCache
 }
 
 func TestTheLeaderStaysReachableWhereEndPortIsIgnored(t *testing.T) {
-	ports := network.Policies(base.DefaultConfig(), flowBackend("dram", ""), nil)[0].Spec.Ingress[0].Ports
+	ports := network.Policies(base.DefaultConfig(), flowBackend("dram", ""), running.Store{}, nil)[0].Spec.Ingress[0].Ports
 	if !slices.ContainsFunc(ports, func(p networkingv1.NetworkPolicyPort) bool { return p.Port.IntVal == base.RPCPort }) {
 		t.Errorf("no entry of %v starts at the RPC port", ports)
 	}
@@ -47,7 +47,7 @@ func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 	cfg.MonitoringNamespaces = []string{"monitoring"}
 	members := memberrender.DaemonSets(cfg, flowBackend("dram", ""))
 	var (
-		leader     = flowEnd{cfg.StoreNamespace, leaderrender.Deployment(cfg, flowBackend("dram", "")).Spec.Template.Labels}
+		leader     = flowEnd{cfg.StoreNamespace, running.Settled(cfg, flowBackend("dram", "")).Current.Template.Labels}
 		member     = flowEnd{cfg.StoreNamespace, members[0].Spec.Template.Labels}
 		member9000 = flowEnd{cfg.StoreNamespace, members[1].Spec.Template.Labels}
 		neighbour  = flowEnd{cfg.StoreNamespace, memberrender.DaemonSets(cfg, flowBackend("next", ""))[0].Spec.Template.Labels}
@@ -93,14 +93,14 @@ func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 			"": flow.adminOnly, v1alpha1.NetworkPolicyAdminOnly: flow.adminOnly,
 			v1alpha1.NetworkPolicyBoundNamespaces: flow.bound, v1alpha1.NetworkPolicyNone: true,
 		} {
-			policies := network.Policies(cfg, flowBackend("dram", mode), []string{"team-b", "team-a", "team-b"})
+			policies := network.Policies(cfg, flowBackend("dram", mode), running.Store{}, []string{"team-b", "team-a", "team-b"})
 			if got := flowAllowed(t, policies, flow.from, flow.to, flow.port); got != want {
 				t.Errorf("networkPolicy %q: %s: allowed = %t, want %t", mode, flow.name, got, want)
 			}
 		}
 	}
 
-	unbound := network.Policies(cfg, flowBackend("dram", v1alpha1.NetworkPolicyBoundNamespaces), nil)
+	unbound := network.Policies(cfg, flowBackend("dram", v1alpha1.NetworkPolicyBoundNamespaces), running.Store{}, nil)
 	if flowAllowed(t, unbound, engine, leader, 50051) || !flowAllowed(t, unbound, member, leader, 50051) {
 		t.Error("with no Binding, only the store's own Pods should reach it")
 	}
@@ -109,8 +109,8 @@ func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 func TestOnlyABackendsOwnLeadersReachItsHandoverPort(t *testing.T) {
 	cfg, backend := base.DefaultConfig(), flowBackend("dram", "")
 	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache}
-	policies := network.Policies(cfg, backend, []string{"team-a"})
-	leader := flowEnd{cfg.StoreNamespace, leaderrender.Deployment(cfg, backend).Spec.Template.Labels}
+	policies := network.Policies(cfg, backend, running.Store{}, []string{"team-a"})
+	leader := flowEnd{cfg.StoreNamespace, running.Settled(cfg, backend).Current.Template.Labels}
 	if !flowAllowed(t, policies, leader, leader, 9004) {
 		t.Error("a leader does not")
 	}
@@ -158,4 +158,22 @@ func flowAllowed(t *testing.T, policies []*networkingv1.NetworkPolicy, from, to 
 		}
 	}
 	return !isolated
+}
+
+func TestAPortStaysClosedWhileAnythingRunsThatListensOnIt(t *testing.T) {
+	cfg, backend := base.DefaultConfig(), flowBackend("dram", "")
+	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache}
+	store := running.Settled(cfg, backend)
+	backend.Leader().Handover, backend.Managed().Members = v1alpha1.HandoverNone, backend.Groups()[:1]
+	backend.Groups()[0].Port = 8081
+	in := func(labels map[string]string) flowEnd { return flowEnd{cfg.StoreNamespace, labels} }
+	first, removed := in(store.Groups[0].Pods[0].Labels), in(store.Groups[1].Pods[0].Labels)
+	for port, to := range map[int32]flowEnd{9004: in(store.Current.Template.Labels), 8080: first, 9000: removed} {
+		if flowAllowed(t, network.Policies(cfg, backend, store, nil), flowEnd{namespace: "team-a"}, to, port) {
+			t.Errorf("port %d is open while the edit waits", port)
+		}
+		if !flowAllowed(t, network.Policies(cfg, backend, running.Settled(cfg, backend), nil), flowEnd{namespace: "team-a"}, to, port) {
+			t.Errorf("port %d is still closed after the edit", port)
+		}
+	}
 }

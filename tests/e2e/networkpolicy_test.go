@@ -17,6 +17,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/network"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -69,7 +70,7 @@ func policiesWithoutEndPortAreNamed(t *testing.T) {
 	backend := env.NewBackend(t, "endport", func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
 	guarded := backend.Get(t)
 	guarded.Managed().NetworkPolicy = v1alpha1.NetworkPolicyAdminOnly
-	for _, policy := range network.Policies(base.DefaultConfig(), guarded, nil) {
+	for _, policy := range network.Policies(base.DefaultConfig(), guarded, running.Store{}, nil) {
 		for _, rule := range policy.Spec.Ingress {
 			var firstPorts networkingv1.NetworkPolicyIngressRule
 			for _, port := range rule.Ports {

@@ -105,7 +105,7 @@ func TestDefaultsAndSafetyHoldForABackendThatMissedTheWebhook(t *testing.T) {
 	unelected.Leader().Replicas = new(int32(3))
 	env.WithoutWebhooks(t, func() {
 		env.Backends(t).Create(bare)
-		storeAsTheReleaseCould(t, unelected)
+		storeWithoutTheRules(t, unelected)
 	})
 	env.Backends(t).Update(unelected.Name, func(b *v1alpha1.KVCacheBackend) { b.Leader().ExtraArgs = []string{"-v=1"} })
 	leaderOf := func(backend string) *appsv1.Deployment {
@@ -121,7 +121,7 @@ func TestDefaultsAndSafetyHoldForABackendThatMissedTheWebhook(t *testing.T) {
 	spelledOut.Managed().Leader = &v1alpha1.Leader{MultiTenancy: new(true), ElectionBackend: v1alpha1.ElectionKubernetes}
 	rendered := defaultsRendered(spelledOut)
 	want := rendered[slices.IndexFunc(rendered, func(o base.Object) bool { _, ok := o.(*appsv1.Deployment); return ok })]
-	if got := leaderOf(bare.Name); !leaderrender.SameTemplate(got, want.(*appsv1.Deployment)) {
+	if got := leaderOf(bare.Name); leaderrender.StampOf(got) != leaderrender.StampOf(want) {
 		t.Errorf("without multiTenancy and electionBackend the leader runs %q", got.Spec.Template.Spec.Containers[0].Args)
 	}
 

@@ -171,8 +171,8 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 	}
 }
 
-// storeAsTheReleaseCould creates a backend while its CRD lacks the rule on the leader.
-func storeAsTheReleaseCould(t *testing.T, backend *v1alpha1.KVCacheBackend) {
+// storeWithoutTheRules creates a backend while its CRD lacks the rule on the leader.
+func storeWithoutTheRules(t *testing.T, backend *v1alpha1.KVCacheBackend) {
 	const leader = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/connection/properties/managed/properties/leader"
 	edit := func(patch string, admitted bool) {
 		_, err := env.Dynamic.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).Patch(t.Context(),

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 )
 
 // The values of the role and arguments annotations.
@@ -24,7 +25,7 @@ const (
 // injectionAnnotations are the keys under the operator's prefix that mean something on an engine's Pod.
 var injectionAnnotations = []string{
 	v1alpha1.AnnotationBinding, v1alpha1.AnnotationEngine, v1alpha1.AnnotationContainer, v1alpha1.AnnotationRole,
-	v1alpha1.AnnotationArguments, v1alpha1.AnnotationModelRevision, AnnotationEngineConfig,
+	v1alpha1.AnnotationArguments, v1alpha1.AnnotationModelRevision, engine.AnnotationConfig, engine.AnnotationInjected,
 }
 
 // CheckAnnotations returns the faults in a Pod's choice of engine, role, arguments and container.

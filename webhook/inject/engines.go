@@ -9,8 +9,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject/cmdline"
 )
 
-// engine is one value of the engine annotation.
-type engine struct {
+// flavour is one value of the engine annotation.
+type flavour struct {
 	name string
 	// server is the program that takes the options. Without one, the command line is left alone.
 	server *server
@@ -20,7 +20,7 @@ type engine struct {
 	configure func(*injection)
 }
 
-var engines = []engine{
+var engines = []flavour{
 	{"vLLM", vLLMServer, (*invocation).vLLMOptions, (*injection).configureVLLM},
 	{"SGLang", sgLangServer, (*invocation).sgLangOptions, (*injection).configureSGLang},
 	{engineLMCache, vLLMServer, (*invocation).lmCacheOptions, (*injection).configureLMCache},

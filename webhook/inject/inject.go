@@ -11,6 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject/cmdline"
 )
 
@@ -20,10 +21,13 @@ type injection struct {
 	container *corev1.Container
 	path      *field.Path
 	line      *cmdline.Line
-	target    Target
+	target    engine.Target
+
+	// injected is the part of target that the engine is given.
+	injected engine.Injected
 
 	// What the Pod's annotations ask for.
-	engine        engine
+	engine        flavour
 	role          string
 	skipArguments bool
 	modelRevision string
@@ -34,8 +38,10 @@ type injection struct {
 
 // Pod points the engine that a Pod's annotations name at target. A second call changes nothing.
 // If there are faults, the Pod is half changed and must be discarded.
-func Pod(pod *corev1.Pod, target Target) (warnings []string, faults field.ErrorList) {
-	in := &injection{pod: pod, target: target}
+func Pod(pod *corev1.Pod, target engine.Target) (warnings []string, faults field.ErrorList) {
+	in := &injection{pod: pod, target: target, injected: engine.Injected{
+		Address: target.Address, Protocol: target.Protocol, Tenant: target.Tenant, IPv6: &target.IPv6,
+	}}
 	in.readAnnotations()
 	if len(in.faults) > 0 {
 		return nil, in.faults
@@ -53,6 +59,7 @@ func Pod(pod *corev1.Pod, target Target) (warnings []string, faults field.ErrorL
 		in.offerEnv(base.IPv6Env())
 	}
 	in.reachStore()
+	pod.Annotations[engine.AnnotationInjected] = in.injected.String()
 	return in.warnings, in.faults
 }
 

@@ -10,10 +10,12 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
 )
 
-var injectTarget = inject.Target{Address: "dram-leader.kvcache-store.svc:50051", Protocol: "tcp", Tenant: "qwen", BlockSize: 64, DType: "bfloat16", KeyScope: v1alpha1.KeyScopeDomain}
+var injectTarget = engine.Target{Address: "dram-leader.kvcache-store.svc:50051", Protocol: "tcp", Tenant: "qwen", BlockSize: 64, DType: "bfloat16", KeyScope: v1alpha1.KeyScopeDomain}
 
 var tcpClientEnv = append(base.RPCTimeoutEnv(), []corev1.EnvVar{
 	{Name: "MC_TCP_ENABLE_CONNECTION_POOL", Value: "1"},
@@ -46,7 +48,7 @@ func engineWithSidecar(pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-func mustInject(t *testing.T, pod *corev1.Pod, target inject.Target) corev1.Container {
+func mustInject(t *testing.T, pod *corev1.Pod, target engine.Target) corev1.Container {
 	t.Helper()
 	if _, faults := inject.Pod(pod, target); len(faults) > 0 {
 		t.Fatalf("refused: %v", faults)
@@ -73,7 +75,7 @@ func TestInjectionGivesVLLMItsConnectorAndFile(t *testing.T) {
 	}
 	const file = `{"master_server_address":"dram-leader.kvcache-store.svc:50051","metadata_server":"P2PHANDSHAKE","mode":"standalone-store",` +
 		`"global_segment_size":0,"local_buffer_size":134217728,"protocol":"tcp","device_name":"","tenant_id":"qwen"}`
-	if got := pod.Annotations[inject.AnnotationEngineConfig]; got != file {
+	if got := pod.Annotations[engine.AnnotationConfig]; got != file {
 		t.Errorf("the file is %s", got)
 	}
 }
@@ -112,12 +114,12 @@ func TestInjectionFollowsTheRole(t *testing.T) {
 }
 
 func TestInjectionLeavesOutATenantAndShapeThatAreNotThere(t *testing.T) {
-	for _, engine := range []string{"vLLM", "SGLang"} {
-		pod := enginePod(engine, "serve")
-		mustInject(t, pod, inject.Target{Address: "store:50051", Protocol: "tcp"})
+	for _, name := range []string{"vLLM", "SGLang"} {
+		pod := enginePod(name, "serve")
+		mustInject(t, pod, engine.Target{Address: "store:50051", Protocol: "tcp"})
 		for _, word := range []string{"tenant", "-size", "dtype"} {
 			if strings.Contains(strings.ToLower(pod.String()), word) {
-				t.Errorf("%s got a %s: %s", engine, word, pod)
+				t.Errorf("%s got a %s: %s", name, word, pod)
 			}
 		}
 	}
@@ -145,7 +147,7 @@ func TestInjectionKeepsSettingsThatAgreeOrAreThePodsToChoose(t *testing.T) {
 	if !cmp.Equal(got.Args, args) || strings.Count(got.String(), timeout.Name) != 1 || got.Env[0] != timeout {
 		t.Errorf("got %s", &got)
 	}
-	if file := pod.Annotations[inject.AnnotationEngineConfig]; !strings.Contains(file, `"device_name":"mlx5_1"`) {
+	if file := pod.Annotations[engine.AnnotationConfig]; !strings.Contains(file, `"device_name":"mlx5_1"`) {
 		t.Errorf("the file is %s", file)
 	}
 }
@@ -231,8 +233,8 @@ func TestAnEngineTargetFollowsTheBackend(t *testing.T) {
 		Leader:  &v1alpha1.Leader{MultiTenancy: new(false)},
 		Members: []v1alpha1.MemberGroup{{Transport: &v1alpha1.Transport{Protocol: v1alpha1.ProtocolRDMA}}},
 	}
-	got := inject.TargetOf(base.DefaultConfig(), backend, &v1alpha1.KVCachePoolBinding{})
-	if want := (inject.Target{Address: injectTarget.Address, Protocol: "rdma"}); got != want {
+	got := engine.TargetOf(base.DefaultConfig(), backend, running.Store{})
+	if want := (engine.Target{Address: injectTarget.Address, Protocol: "rdma"}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

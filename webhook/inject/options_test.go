@@ -12,20 +12,22 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
 )
 
 const ownStore = `{"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}`
 
-func targetWith(change func(*inject.Target)) inject.Target {
+func targetWith(change func(*engine.Target)) engine.Target {
 	target := injectTarget
 	change(&target)
 	return target
 }
 
 var (
-	modelTarget  = targetWith(func(t *inject.Target) { t.KeyScope, t.BlockSize, t.DType = v1alpha1.KeyScopeModel, 0, "" })
-	ascendTarget = targetWith(func(t *inject.Target) { t.Protocol, t.Tenant = "ascend", "default" })
+	modelTarget  = targetWith(func(t *engine.Target) { t.KeyScope, t.BlockSize, t.DType = v1alpha1.KeyScopeModel, 0, "" })
+	ascendTarget = targetWith(func(t *engine.Target) { t.Protocol, t.Tenant = "ascend", "default" })
 )
 
 func valueOf(args []string, option string) string {
@@ -76,7 +78,7 @@ func TestAPodsOwnConnectorIsKeptBesideTheStore(t *testing.T) {
 
 var keyPrefix = regexp.MustCompile(`kvcache-[0-9a-f]{16}`)
 
-func prefixOf(t *testing.T, pod *corev1.Pod, target inject.Target) string {
+func prefixOf(t *testing.T, pod *corev1.Pod, target engine.Target) string {
 	t.Helper()
 	return keyPrefix.FindString(strings.Join(mustInject(t, pod, target).Args, " "))
 }
@@ -130,14 +132,14 @@ func TestKeyPrefixesStayAsReleased(t *testing.T) {
 }
 
 func TestAModelRevisionSeparatesKeysUnderEitherScope(t *testing.T) {
-	for _, engine := range []string{"vLLM", "SGLang"} {
-		for _, target := range []inject.Target{injectTarget, modelTarget} {
+	for _, name := range []string{"vLLM", "SGLang"} {
+		for _, target := range []engine.Target{injectTarget, modelTarget} {
 			seen := map[string]bool{}
 			for _, revision := range []string{"", "v1", `"; $(reboot) '`} {
-				seen[prefixOf(t, engineAnnotated(enginePod(engine, "--model", "m"), v1alpha1.AnnotationModelRevision, revision), target)] = true
+				seen[prefixOf(t, engineAnnotated(enginePod(name, "--model", "m"), v1alpha1.AnnotationModelRevision, revision), target)] = true
 			}
 			if len(seen) != 3 || seen[""] != (target.KeyScope == v1alpha1.KeyScopeDomain) {
-				t.Errorf("%s under %s has the prefixes %v", engine, target.KeyScope, seen)
+				t.Errorf("%s under %s has the prefixes %v", name, target.KeyScope, seen)
 			}
 		}
 	}
@@ -161,7 +163,7 @@ func TestSGLangGetsAPageSizeOnlyWhereItsKeysMayChange(t *testing.T) {
 		t.Errorf("under Model it has %q", args)
 	}
 	requireJSON(t, keyPrefix.ReplaceAllString(valueOf(args, config), "P"), `{"prefetch_threshold":64,"extra_backend_tag":"P"}`)
-	if args := mustInject(t, enginePod("SGLang", "--model", "m"), inject.Target{}).Args; slices.Contains(args, "--page-size") {
+	if args := mustInject(t, enginePod("SGLang", "--model", "m"), engine.Target{}).Args; slices.Contains(args, "--page-size") {
 		t.Errorf("with no scope it has %q", args)
 	}
 }
@@ -184,16 +186,16 @@ func TestVLLMSplitsItsLoadsForADiskTier(t *testing.T) {
 	backend := &v1alpha1.KVCacheBackend{}
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{LocalDisks: []v1alpha1.LocalDisk{{Path: "/mnt/cache"}}}}}
 	pod := enginePod("vLLM", "qwen")
-	mustInject(t, pod, inject.TargetOf(base.DefaultConfig(), backend, &v1alpha1.KVCachePoolBinding{}))
-	if file := pod.Annotations[inject.AnnotationEngineConfig]; !strings.Contains(file, `"enable_offload":true`) {
+	mustInject(t, pod, engine.TargetOf(base.DefaultConfig(), backend, running.Store{}))
+	if file := pod.Annotations[engine.AnnotationConfig]; !strings.Contains(file, `"enable_offload":true`) {
 		t.Errorf("the file is %s", file)
 	}
 }
 
 func TestAHostNetworkPodResolvesTheLeadersService(t *testing.T) {
-	external := targetWith(func(t *inject.Target) { t.Address = "store.example:50051" })
+	external := targetWith(func(t *engine.Target) { t.Address = "store.example:50051" })
 	for _, c := range []struct {
-		target      inject.Target
+		target      engine.Target
 		given, want corev1.DNSPolicy
 	}{
 		{injectTarget, "", corev1.DNSClusterFirstWithHostNet},
@@ -225,7 +227,7 @@ func TestLMCacheKeepsItsOwnSettingsBesideTheStores(t *testing.T) {
 func TestAscendNeedsItsTransportAndTheDefaultDomain(t *testing.T) {
 	pod := enginePod("vllm-ascend", "qwen")
 	requireJSON(t, valueOf(mustInject(t, pod, ascendTarget).Args, "--kv-transfer-config"), `{"kv_connector":"AscendStoreConnector","kv_role":"kv_both"}`)
-	if file := pod.Annotations[inject.AnnotationEngineConfig]; !strings.Contains(file, `"protocol":"ascend"`) {
+	if file := pod.Annotations[engine.AnnotationConfig]; !strings.Contains(file, `"protocol":"ascend"`) {
 		t.Errorf("the file is %s", file)
 	}
 	_, faults := inject.Pod(enginePod("vLLM-Ascend", "qwen"), injectTarget)
@@ -241,16 +243,16 @@ func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
 	nodeDNS.Spec.DNSPolicy = corev1.DNSDefault
 	for _, c := range []struct {
 		pod    *corev1.Pod
-		target inject.Target
+		target engine.Target
 		want   string
 	}{
 		{enginePod("vLLM", "qwen"), injectTarget, ""},
 		{enginePod("vLLM", "sh", "-c", "M=/w\nvllm serve $M --port $PORT"), modelTarget, ""},
 		{revised(enginePod("vLLM", "$(MODEL)")), modelTarget, ""},
 		{skipped(enginePod("vLLM", "sh", "-c", "ray start --block")), modelTarget, ""},
-		{enginePod("vLLM", "qwen"), inject.Target{}, "set the Binding's keyScope to Model"},
-		{enginePod("SGLang", "--model", "m"), inject.Target{}, "two keys for each token"},
-		{enginePod("SGLang", "--model", "m"), targetWith(func(t *inject.Target) { t.DType = "fp8" }), "has no fp8"},
+		{enginePod("vLLM", "qwen"), engine.Target{}, "set the Binding's keyScope to Model"},
+		{enginePod("SGLang", "--model", "m"), engine.Target{}, "two keys for each token"},
+		{enginePod("SGLang", "--model", "m"), targetWith(func(t *engine.Target) { t.DType = "fp8" }), "has no fp8"},
 		{enginePod("vLLM", "$(MODEL)"), modelTarget, `args[0]: "$(MODEL)" is not known until the Pod runs`},
 		{enginePod("vLLM", "sh", "-c", "vllm serve m --port 9 $EXTRA"), modelTarget, `"$EXTRA" is not known`},
 		{enginePod("vLLM", "sh", "-c", "M=a; if x; then M=b; fi; vllm serve $M"), modelTarget, `"$M" is not known`},
@@ -268,7 +270,7 @@ func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
 		{enginePod("vLLM", "m", "--kv-transfer-config", `{"kv_connector":"LMCacheConnectorV1"}`), injectTarget, "will fail its request"},
 		{enginePod("vLLM", "m"), ascendTarget, "set the annotation to vLLM-Ascend"},
 		{enginePod("Generic", "vllm", "serve"), injectTarget, "gets no options under Generic"},
-		{enginePod("Generic"), targetWith(func(t *inject.Target) { t.MixedProtocols = true }), "different transports"},
+		{enginePod("Generic"), targetWith(func(t *engine.Target) { t.MixedProtocols = true }), "different transports"},
 		{nodeDNS, injectTarget, "use ClusterFirstWithHostNet"},
 	} {
 		line := slices.Clone(c.pod.Spec.Containers[0].Args)
@@ -282,8 +284,8 @@ func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
 func TestOnlyIPv6ChangesHowEnginesListen(t *testing.T) {
 	for family, want := range map[v1alpha1.IPFamily]bool{"": false, v1alpha1.IPv4: false, v1alpha1.IPv6: true} {
 		backend := &v1alpha1.KVCacheBackend{Spec: v1alpha1.BackendSpec{IPFamily: family}}
-		engine := mustInject(t, enginePod("vLLM", "qwen"), inject.TargetOf(base.DefaultConfig(), backend, &v1alpha1.KVCachePoolBinding{}))
-		if got := slices.Contains(engine.Env, corev1.EnvVar{Name: "MC_USE_IPV6", Value: "1"}); got != want {
+		container := mustInject(t, enginePod("vLLM", "qwen"), engine.TargetOf(base.DefaultConfig(), backend, running.Store{}))
+		if got := slices.Contains(container.Env, corev1.EnvVar{Name: "MC_USE_IPV6", Value: "1"}); got != want {
 			t.Errorf("ipFamily %q: the engine is set for IPv6: %t", family, got)
 		}
 	}

@@ -45,6 +45,7 @@ var sgLangServer = &server{
 }
 
 func (c *invocation) sgLangOptions() {
+	c.injected.ScopedByModel = new(c.scopesByModel())
 	c.forbid("--enable-unified-cache-external-linker", "SGLang refuses it beside the hierarchical cache")
 	c.requireCacheTier()
 	c.require(requiredOption{name: storageBackendOption, value: "mooncake"})

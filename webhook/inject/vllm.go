@@ -11,10 +11,8 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 )
-
-// AnnotationEngineConfig holds the file that an injected vLLM reads, which a volume projects.
-const AnnotationEngineConfig = v1alpha1.GroupName + "/mooncake-config"
 
 const (
 	engineConfigVolume = "kvcache-operator-config"
@@ -65,6 +63,7 @@ type vLLMStoreConfig struct {
 }
 
 func (c *invocation) vLLMOptions() {
+	c.injected.ScopedByModel = new(c.scopesByModel())
 	if c.target.KeyScope == "" {
 		c.warn(AnnotationPath(v1alpha1.AnnotationBinding), "vLLM's keys name neither the weights nor their data type, "+
 			"so engines can read each other's blocks as wrong text; set the Binding's keyScope to Model, or to Domain to accept that")
@@ -100,10 +99,11 @@ func (in *injection) configureVLLM() {
 }
 
 func (in *injection) provideConfigFile() {
-	in.pod.Annotations[AnnotationEngineConfig] = engineJSON(vLLMStoreConfig{
+	in.pod.Annotations[engine.AnnotationConfig] = engineJSON(vLLMStoreConfig{
 		Master: in.target.Address, Metadata: peerToPeer, Mode: "standalone-store", BufferSize: engineBufferBytes,
 		Protocol: in.target.Protocol, Device: in.knownDevice(), Tenant: in.target.Tenant, Offload: in.target.DiskTier,
 	})
+	in.injected.DiskTier = &in.target.DiskTier
 	in.mountConfig()
 	in.requireEnv(corev1.EnvVar{Name: envConfigPath, Value: path.Join(engineConfigDir, engineConfigFile)})
 	in.seedHashes()
@@ -114,7 +114,7 @@ func (in *injection) seedHashes() { in.offerEnv(corev1.EnvVar{Name: "PYTHONHASHS
 
 func (in *injection) mountConfig() {
 	items := []corev1.DownwardAPIVolumeFile{{Path: engineConfigFile, FieldRef: &corev1.ObjectFieldSelector{
-		APIVersion: "v1", FieldPath: fmt.Sprintf("metadata.annotations['%s']", AnnotationEngineConfig),
+		APIVersion: "v1", FieldPath: fmt.Sprintf("metadata.annotations['%s']", engine.AnnotationConfig),
 	}}}
 	volumes := &in.pod.Spec.Volumes
 	if i := slices.IndexFunc(*volumes, func(v corev1.Volume) bool { return v.Name == engineConfigVolume }); i < 0 {

@@ -42,8 +42,7 @@ func (rules Rules) Backend(backend, old *v1alpha1.KVCacheBackend) Result {
 		}
 	}
 	if len(r.Faults) == 0 {
-		rules.warnOfRestarts(&r, backend, old)
-		rules.warnOfHold(&r, backend, old)
+		rules.warnOfEdit(&r, backend, old)
 	}
 	return r
 }
@@ -63,6 +62,7 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		checkFabrics(r, backend)
 		checkIPFamily(r, backend)
 		rules.warnOfHardware(r, backend)
+		rules.warnOfPodSecurity(r, backend)
 		checkSurvival(r, backend)
 		checkUpdates(r, backend.Managed().Updates)
 		if backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && !backend.MultiTenancyEnabled() {

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 var (
@@ -38,6 +38,9 @@ func (rules Rules) Binding(binding, old *v1alpha1.KVCachePoolBinding) Result {
 		immutable(&r, domainPath.Child("name"), domain.TenantID(), old.Spec.Domain.TenantID(), recreate)
 		immutable(&r, domainPath.Child("blockSize"), domain.BlockSize, old.Spec.Domain.BlockSize, recreate)
 		immutable(&r, domainPath.Child("dtype"), domain.DType, old.Spec.Domain.DType, recreate)
+		if pool != nil && binding.Spec.KeyScope != old.Spec.KeyScope {
+			rules.warnOfKeyScope(&r, binding, pool)
+		}
 	case pool != nil:
 		rules.checkPlacement(&r, binding, pool)
 	case len(r.Faults) == 0:
@@ -69,18 +72,11 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		r.warn(poolRefPath, "KVCachePool %q is being deleted", pool.Name)
 	}
 	name, domain := pool.BackendName(), binding.Spec.Domain
-	pools, count := sets.New[string](), 0
+	count := 0
 	for _, sibling := range rules.View.PoolsOf(name) {
-		pools.Insert(sibling.Name)
 		count += rules.View.CountBindings(sibling.Name)
 	}
-	othersAmong := func(bindings []*v1alpha1.KVCachePoolBinding) []*v1alpha1.KVCachePoolBinding {
-		return slices.DeleteFunc(bindings, func(other *v1alpha1.KVCachePoolBinding) bool {
-			itself := other.Name == binding.Name && other.Namespace == binding.Namespace
-			return itself || !pools.Has(other.Spec.PoolRef.Name)
-		})
-	}
-	if count >= v1alpha1.MaxBindingsPerBackend && len(othersAmong(rules.bindingsOn(name))) >= v1alpha1.MaxBindingsPerBackend {
+	if count >= v1alpha1.MaxBindingsPerBackend && len(rules.rivalsOf(binding, name, true)) >= v1alpha1.MaxBindingsPerBackend {
 		r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
 			"backend %s has reached the limit of %d Bindings; delete one, or use a pool on another backend", name, v1alpha1.MaxBindingsPerBackend)))
 	}
@@ -89,8 +85,8 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 	switch {
 	case backend == nil:
 		r.warn(poolRefPath, "the pool's KVCacheBackend %q does not exist yet; the Binding waits for it", name)
-	case !hasLedger(backend, pool):
-		if holder := rules.holder(othersAmong(rules.bindingsOn(name))); holder != "" {
+	case !hasLedger(backend):
+		if holder := rules.holder(rules.rivalsOf(binding, name, true)); holder != "" {
 			r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
 				"backend %s has no tenant ledger, so it takes one Binding, and %s has it; use another backend, or ask its administrator to turn the ledger on (leader.multiTenancy: true)",
 				name, holder)))
@@ -100,21 +96,40 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		return
 	default:
 		checkRetiredShape(r, backend, domain)
+		if count > 0 && oneKeySpace(backend, rules.store(backend)) {
+			r.warn(poolRefPath, "a leader of backend %s still runs without the tenant ledger; this Binding and its Pods wait until it has been replaced", name)
+		}
 	}
 
-	if holder := rules.holder(othersAmong(rules.View.BindingsWith(domain.TenantID()))); holder != "" {
+	if holder := rules.holder(rules.rivalsOf(binding, name, false)); holder != "" {
 		r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
 			"%s holds this domain on backend %s; choose another name", holder, name)))
 	}
 }
 
-// hasLedger goes by the spec of a managed backend, and by what the pool reports of an external one.
-func hasLedger(backend *v1alpha1.KVCacheBackend, pool *v1alpha1.KVCachePool) bool {
+// hasLedger goes by the spec of a managed backend, and by what the ledger has found of an external one.
+func hasLedger(backend *v1alpha1.KVCacheBackend) bool {
 	if backend.Managed() != nil {
 		return backend.MultiTenancyEnabled()
 	}
-	ledger := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionQuotaLedgerAvailable)
-	return ledger == nil || ledger.Reason != v1alpha1.ReasonNotEnforced
+	return !backend.Status.OneKeySpace
+}
+
+// oneKeySpace is also true while a leader still runs without the ledger.
+func oneKeySpace(backend *v1alpha1.KVCacheBackend, store running.Store) bool {
+	return !hasLedger(backend) || store.OneKeySpace(backend)
+}
+
+// rivalsOf returns the other Bindings on a backend that want a Binding's keys.
+func (rules Rules) rivalsOf(binding *v1alpha1.KVCachePoolBinding, backend string, oneKeySpace bool) []*v1alpha1.KVCachePoolBinding {
+	bindings, pools := rules.View.BindingsWith(binding.Spec.Domain.TenantID()), rules.View.PoolsOf(backend)
+	if oneKeySpace {
+		bindings = rules.bindingsOn(backend)
+	}
+	return slices.DeleteFunc(bindings, func(other *v1alpha1.KVCachePoolBinding) bool {
+		itself := other.Name == binding.Name && other.Namespace == binding.Namespace
+		return itself || !slices.ContainsFunc(pools, func(pool *v1alpha1.KVCachePool) bool { return pool.Name == other.Spec.PoolRef.Name })
+	})
 }
 
 func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alpha1.Domain) {
@@ -127,5 +142,11 @@ func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alp
 				"this retired domain may still hold blocks of blockSize %d and dtype %q on backend %s; use those, or another name",
 				retired.BlockSize, retired.DType, backend.Name)))
 		}
+	}
+}
+
+func (rules Rules) warnOfKeyScope(r *Result, binding *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
+	if backend := rules.View.Backend(pool.BackendName()); backend != nil {
+		rules.warnOfStaleEngines(r, engine.TargetOf(rules.Config, backend, rules.store(backend)), binding)
 	}
 }

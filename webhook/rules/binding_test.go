@@ -46,9 +46,7 @@ func TestABackendWithoutALedgerTakesOneBinding(t *testing.T) {
 	externalWorld := world(t, external("a:1", "a:2"))
 	second := binding(t, "team-b", "spare", "1Gi", "name: llama")
 	expect(t, among(externalWorld).Binding(second, nil))
-	externalWorld.Pools[1].Status.Conditions = []metav1.Condition{{
-		Type: v1alpha1.ConditionQuotaLedgerAvailable, Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotEnforced,
-	}}
+	externalWorld.Backends[0].Status.OneKeySpace = true
 	for _, objects := range []rules.Objects{world(t, leader("multiTenancy: false")), externalWorld} {
 		expect(t, among(objects).Binding(second, nil), "refuse team-a/chat...multiTenancy: true")
 		objects.Bindings = nil
@@ -89,17 +87,21 @@ func TestAPoolWaitsForItsBackendAndKeepsIt(t *testing.T) {
 }
 
 func TestInjectionNeedsABindingThatHoldsItsDomainButNoHealthyStore(t *testing.T) {
-	condition := func(kind string) func(*rules.Objects) {
+	rival := func(claim v1alpha1.Claim) func(*rules.Objects) {
 		return func(o *rules.Objects) {
-			o.Bindings[0].Status.Conditions = []metav1.Condition{{Type: kind, Status: metav1.ConditionFalse}}
+			other := o.Bindings[0].DeepCopy()
+			other.Namespace, o.Bindings[0].Status.Claim = "team-b", claim
+			o.Bindings = append(o.Bindings, other)
 		}
 	}
 	for _, c := range []struct {
 		edit func(*rules.Objects)
 		want []string
 	}{
-		{condition(v1alpha1.ConditionReady), nil},
-		{condition(v1alpha1.ConditionDomainExclusive), []string{"refuse does not hold its domain"}},
+		{func(o *rules.Objects) { o.Bindings[0].Status.Phase = v1alpha1.PhaseError }, nil},
+		{rival(v1alpha1.ClaimHeld), nil},
+		{rival(""), []string{"refuse yet to decide"}},
+		{rival(v1alpha1.ClaimRefused), []string{"refuse does not hold its domain"}},
 		{func(o *rules.Objects) { o.Bindings[0].Namespace = "team-b" }, []string{"refuse /binding]...team-a has no KVCachePoolBinding"}},
 		{func(o *rules.Objects) { o.Bindings[0].DeletionTimestamp = &metav1.Time{} }, []string{"refuse being deleted"}},
 		{func(o *rules.Objects) { o.Pools = nil }, []string{`refuse KVCachePool "shared"`}},

@@ -25,6 +25,9 @@ func checkFabrics(r *Result, backend *v1alpha1.KVCacheBackend) {
 			inherited = true
 		} else {
 			checkTransport(r, path.Child("transport"), transport)
+			if shared := backend.TransportOf(nil).Protocol; transport.Protocol == v1alpha1.ProtocolAuto && base.Protocol(shared) != base.Protocol(transport.Protocol) {
+				r.warn(path.Child("transport"), "does not inherit the backend's %s, and with no protocol or Auto the members use TCP; remove the block to inherit, or write protocol: TCP", shared)
+			}
 		}
 		if !memberrender.OnHostNetwork(transport.Protocol) {
 			continue

@@ -5,11 +5,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
 )
 
@@ -36,21 +36,27 @@ func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 	return r
 }
 
-func (rules Rules) engineTarget(r *Result, namespace, name string) (_ inject.Target, ok bool) {
+func (rules Rules) engineTarget(r *Result, namespace, name string) (_ engine.Target, ok bool) {
 	path := inject.AnnotationPath(v1alpha1.AnnotationBinding)
 	if name == "" {
 		r.refuse(field.Required(path, "name a KVCachePoolBinding of the Pod's namespace"))
 	}
 	if checkObjectName(r, path, name); len(r.Faults) > 0 {
-		return inject.Target{}, false
+		return engine.Target{}, false
 	}
 	binding := rules.View.Binding(namespace, name)
 	backend, problem := rules.backendBehind(namespace, binding)
 	if problem != "" {
 		r.refuse(field.Invalid(path, name, problem))
-		return inject.Target{}, false
+		return engine.Target{}, false
 	}
-	return inject.TargetOf(rules.Config, backend, binding), true
+	// Until the ledger has decided, a Pod is let in only where there is nothing to decide.
+	store := rules.store(backend)
+	if binding.Status.Claim == "" && len(rules.rivalsOf(binding, backend.Name, oneKeySpace(backend, store))) > 0 {
+		r.refuse(field.Invalid(path, name, "another Binding wants the same keys, and the operator has yet to decide which holds them; try again"))
+		return engine.Target{}, false
+	}
+	return engine.TargetOf(rules.Config, backend, store).For(binding), true
 }
 
 // backendBehind returns a Binding's backend, or why no new Pod may use the Binding.
@@ -61,8 +67,8 @@ func (rules Rules) backendBehind(namespace string, binding *v1alpha1.KVCachePool
 	if binding.DeletionTimestamp != nil {
 		return nil, "the Binding is being deleted, and a new Pod would hold up its release; use another"
 	}
-	if c := meta.FindStatusCondition(binding.Status.Conditions, v1alpha1.ConditionDomainExclusive); c != nil && c.Status == metav1.ConditionFalse {
-		return nil, "the Binding does not hold its domain, so the Pod could use another's keys: " + c.Message
+	if binding.Status.Claim == v1alpha1.ClaimRefused {
+		return nil, "the Binding does not hold its domain, so the Pod could use another's keys: " + binding.Status.PhaseMessage
 	}
 	pool := rules.View.Pool(binding.Spec.PoolRef.Name)
 	if pool == nil {

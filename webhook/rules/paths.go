@@ -40,7 +40,7 @@ func checkPaths(r *Result, at *field.Path, group *v1alpha1.MemberGroup) {
 
 // claim adds a path to those taken, or refuses it and returns false.
 func claim(r *Result, at *field.Path, name string, taken *[]string, where string) bool {
-	clash := slices.IndexFunc(*taken, func(other string) bool { return overlap(name, other) })
+	clash := slices.IndexFunc(*taken, func(other string) bool { return memberrender.Overlap(name, other) })
 	switch {
 	case !path.IsAbs(name) || climbs(name):
 		r.refuse(field.Invalid(at, name, `must be an absolute path without ".."`))
@@ -57,12 +57,6 @@ func claim(r *Result, at *field.Path, name string, taken *[]string, where string
 
 func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
 
-// overlap reports whether two paths are the same or one lies in the other.
-func overlap(a, b string) bool {
-	a, b = strings.TrimSuffix(path.Clean(a), "/")+"/", strings.TrimSuffix(path.Clean(b), "/")+"/"
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
-}
-
 // checkDisksApart keeps two members from ever writing to one directory.
 func (rules Rules) checkDisksApart(r *Result, backend *v1alpha1.KVCacheBackend) {
 	if !backend.HasDiskTier() {
@@ -75,33 +69,54 @@ func (rules Rules) checkDisksApart(r *Result, backend *v1alpha1.KVCacheBackend) 
 		if group.Disk() == nil || path.Clean(group.Disk().Path) == "/" {
 			continue
 		}
-		refuse := func(user string, other v1alpha1.MemberGroup) {
+		refuse := func(user, theirs string) {
 			r.refuse(field.Invalid(diskPath(membersPath.Index(i)).Child("path"), group.Disk().Path,
-				fmt.Sprintf("overlaps %s, the disk of %s; give each its own directory", other.Disk().Path, user)))
+				fmt.Sprintf("overlaps %s, the disk of %s; give each its own directory", theirs, user)))
 		}
 		for _, sibling := range backend.Groups() {
-			if sibling.Name < group.Name && shareDisk(group, sibling) && mayShareNode(group, sibling) {
-				refuse("group "+sibling.Name+", which may select the same nodes", sibling)
+			if sibling.Name < group.Name && shareDisk(group, sibling) && memberrender.MayShareNode(group.NodeSelector, sibling.NodeSelector) {
+				refuse("group "+sibling.Name+", which may select the same nodes", sibling.Disk().Path)
 			}
 		}
 		for _, other := range others {
-			j := slices.IndexFunc(other.Groups(), func(theirs v1alpha1.MemberGroup) bool { return shareDisk(group, theirs) })
-			if j >= 0 && other.Name != backend.Name {
-				refuse("backend "+other.Name, other.Groups()[j])
+			if other.Name == backend.Name {
+				continue
+			}
+			paths := rules.directoriesOf(other)
+			if j := slices.IndexFunc(paths, func(theirs string) bool { return memberrender.Overlap(group.Disk().Path, theirs) }); j >= 0 {
+				refuse("backend "+other.Name, paths[j])
 			}
 		}
 	}
 }
 
 func shareDisk(a, b v1alpha1.MemberGroup) bool {
-	return a.Disk() != nil && b.Disk() != nil && overlap(a.Disk().Path, b.Disk().Path)
+	return a.Disk() != nil && b.Disk() != nil && memberrender.Overlap(a.Disk().Path, b.Disk().Path)
 }
 
-func mayShareNode(a, b v1alpha1.MemberGroup) bool {
-	for key, value := range a.NodeSelector {
-		if other, selects := b.NodeSelector[key]; selects && other != value {
-			return false
+// directoriesOf returns those in a backend's spec, and those that its members still use.
+func (rules Rules) directoriesOf(backend *v1alpha1.KVCacheBackend) (paths []string) {
+	for _, group := range backend.Groups() {
+		if disk := group.Disk(); disk != nil {
+			paths = append(paths, disk.Path)
 		}
 	}
-	return true
+	if rules.Running != nil {
+		paths = append(paths, rules.Running.Store(backend).Directories()...)
+	}
+	return paths
+}
+
+// warnOfPodSecurity names the groups whose Pods the store namespace's level would refuse.
+func (rules Rules) warnOfPodSecurity(r *Result, backend *v1alpha1.KVCacheBackend) {
+	for i, group := range backend.Groups() {
+		usesNode := group.Disk() != nil || len(group.HostPaths) > 0 || memberrender.OnHostNetwork(backend.TransportOf(&group).Protocol)
+		if !usesNode || rules.Namespaces == nil {
+			continue
+		}
+		labels, _ := rules.Namespaces.NamespaceLabels(rules.Config.StoreNamespace)
+		if level := labels["pod-security.kubernetes.io/enforce"]; level != "" && level != "privileged" {
+			r.warn(membersPath.Index(i), "Pod Security level %s refuses a disk tier, hostPaths and fabrics, so this waits for the chart's store.podSecurity=privileged", level)
+		}
+	}
 }

@@ -15,7 +15,7 @@ import (
 type Rules struct {
 	Config base.Config
 	View   View
-	// Running may be nil. Every edit that changes a template is then taken to restart its Pods.
+	// Running may be nil. Each backend is then taken to run its spec.
 	Running Running
 	// Namespaces may be nil. No Binding is then checked against a pool's allowedNamespaces.
 	Namespaces Namespaces

@@ -4,10 +4,13 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
@@ -72,4 +75,19 @@ func expect(t *testing.T, result rules.Result, want ...string) {
 	if !matches {
 		t.Errorf("got\n\t%s\nwant\n\t%s", strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
 	}
+}
+
+// cluster has every backend run one store, and every Binding the same engines.
+type cluster struct {
+	store   running.Store
+	engines []*corev1.Pod
+}
+
+func (c cluster) Store(*v1alpha1.KVCacheBackend) running.Store       { return c.store }
+func (c cluster) Engines(*v1alpha1.KVCachePoolBinding) []*corev1.Pod { return c.engines }
+func (cluster) Nodes(*v1alpha1.MemberGroup) (sets.Set[string], bool) { return sets.New(""), true }
+
+func runs(r rules.Rules, store running.Store, engines ...*corev1.Pod) rules.Rules {
+	r.Running = cluster{store, engines}
+	return r
 }

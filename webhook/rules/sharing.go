@@ -60,7 +60,7 @@ func (rules Rules) checkSharing(r *Result, binding, old *v1alpha1.KVCachePoolBin
 	if surer {
 		r.warn(guaranteedPath, "has no effect until the administrator of KVCacheBackend %s sets its quotaPolicy to Fair", backend.Name)
 	}
-	if higher && backend.Status.Capacity != nil && hasLedger(backend, pool) {
+	if higher && backend.Status.Capacity != nil && hasLedger(backend) {
 		rules.warnOfCutGrants(r, binding, before.Ceiling, backend)
 	}
 }

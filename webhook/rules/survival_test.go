@@ -4,9 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 const keeping = "electionBackend: Supervisor, handover: KeepCache"
@@ -51,6 +53,9 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 	}
 
 	unable := backend(t, leader(keeping))
-	unable.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionHandoverReady, Reason: v1alpha1.ReasonPtraceForbidden}}
-	expect(t, alone.Backend(backend(t, leader(keeping+flag)), unable), "warn whole DRAM cache...PtraceForbidden")
+	lease := &coordinationv1.Lease{}
+	lease.Annotations = map[string]string{v1alpha1.AnnotationHandoverReady: `{"reason":"PtraceForbidden"}`}
+	store := running.Of(unable, running.Objects{Lease: lease})
+	store.Serving = running.Settled(base.DefaultConfig(), unable).Serving
+	expect(t, runs(alone, store).Backend(backend(t, leader(keeping+flag)), unable), "warn whole DRAM cache...PtraceForbidden")
 }

@@ -54,7 +54,7 @@ func (c *Children) Adopt(ctx context.Context, backend *v1alpha1.KVCacheBackend, 
 		return nil
 	}
 	var errs []error
-	for _, kind := range c.applied() {
+	for _, kind := range append([]untypedKind{c.Records}, c.applied()...) {
 		errs = append(errs, kind.adopt(ctx, adoption{c, backend, component}))
 	}
 	return errors.Join(errs...)

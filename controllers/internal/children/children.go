@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	typed "github.com/kvcache-operator/kvcache-operator/crds/client/clientset/typed/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
@@ -40,6 +41,8 @@ type Children struct {
 	Roles           *Kind[*rbacv1.Role]
 	RoleBindings    *Kind[*rbacv1.RoleBinding]
 	NetworkPolicies *Kind[*networkingv1.NetworkPolicy]
+	// Records are made with Create, and cannot be changed.
+	Records *Kind[*appsv1.ControllerRevision]
 	// Leases are made with Create and never applied: their spec belongs to the election.
 	Leases *Kind[*coordinationv1.Lease]
 
@@ -60,6 +63,7 @@ func New(kube kubernetes.Interface, caches *informers.Caches, config base.Config
 		Roles:           newKind(rbacv1.SchemeGroupVersion.WithKind("Role"), rbac.Roles(ns), caches.Roles),
 		RoleBindings:    newKind(rbacv1.SchemeGroupVersion.WithKind("RoleBinding"), rbac.RoleBindings(ns), caches.RoleBindings),
 		NetworkPolicies: newKind(networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), kube.NetworkingV1().NetworkPolicies(ns), caches.NetworkPolicies),
+		Records:         newKind(appsv1.SchemeGroupVersion.WithKind("ControllerRevision"), apps.ControllerRevisions(ns), caches.Records),
 		Leases:          newKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.CoordinationV1().Leases(ns), caches.Leases),
 	}
 }
@@ -78,10 +82,24 @@ func (e *ForeignError) Error() string {
 		e.Kind, e.Namespace, e.Name)
 }
 
+// PodRefusedError says that the API server would refuse the Pods that an edit asks for.
+type PodRefusedError struct {
+	// Whose names the leader or a group.
+	Whose string
+	Cause error
+}
+
+func (e *PodRefusedError) Error() string {
+	return fmt.Sprintf("the edit waits and nothing was stopped for it, as the new Pods of %s would be refused: %s", e.Whose, diagnose.Refusal(e.Cause.Error()))
+}
+
 // Fault returns the condition reason for an error that will not pass by itself, or "" for any other.
 func Fault(err error) string {
 	if _, foreign := errors.AsType[*ForeignError](err); foreign {
 		return ReasonForeignObject
+	}
+	if _, refused := errors.AsType[*PodRefusedError](err); refused {
+		return diagnose.ReasonPodRefused
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
 		return ReasonChildRefused

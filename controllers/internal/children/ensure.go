@@ -64,6 +64,19 @@ func (k *Kind[T]) DryRun(ctx context.Context, desired T) (T, error) {
 	return k.apply(ctx, k.stamp(desired), metav1.DryRunAll)
 }
 
+// Preview is DryRun for a change that may remove fields. It first takes over those that Create has set.
+func (k *Kind[T]) Preview(ctx context.Context, desired T) (T, error) {
+	live, err := k.client.Get(ctx, desired.GetName(), metav1.GetOptions{})
+	if err == nil {
+		live, err = k.takeOverCreatedFields(ctx, live, fieldManager(desired))
+	}
+	if err != nil {
+		return live, err
+	}
+	k.cache.Wrote(live)
+	return k.DryRun(ctx, desired)
+}
+
 // stamp returns a copy that carries its kind and the hash of what was rendered.
 func (k *Kind[T]) stamp(desired T) T {
 	stamped, _ := desired.DeepCopyObject().(T)

@@ -27,8 +27,10 @@ func (c *Children) applied() []untypedKind {
 	return []untypedKind{c.ConfigMaps, c.ServiceAccounts, c.Roles, c.RoleBindings, c.NetworkPolicies, c.Services, c.Deployments, c.DaemonSets}
 }
 
-// all adds the Lease, which is only ever created.
-func (c *Children) all() []untypedKind { return append([]untypedKind{c.Leases}, c.applied()...) }
+// all adds the kinds that are only ever created.
+func (c *Children) all() []untypedKind {
+	return append([]untypedKind{c.Leases, c.Records}, c.applied()...)
+}
 
 // Ensure ensures objects of any applied kind in order, and stops at the first error.
 func (c *Children) Ensure(ctx context.Context, objects ...base.Object) error {

@@ -36,7 +36,7 @@ type Problem struct {
 // Pod returns a Pod's problem, given the Warning Events about it. A Pod that is ready, terminating
 // or merely starting has none.
 func Pod(pod *corev1.Pod, warnings []*corev1.Event) (Problem, bool) {
-	if pod.DeletionTimestamp != nil || Ready(pod) {
+	if pod.DeletionTimestamp != nil || objects.PodReady(pod) {
 		return Problem{}, false
 	}
 	if scheduled := condition(pod, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
@@ -63,7 +63,7 @@ func Pod(pod *corev1.Pod, warnings []*corev1.Event) (Problem, bool) {
 func ReplicaSet(set *appsv1.ReplicaSet) (Problem, bool) {
 	for _, c := range set.Status.Conditions {
 		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
-			return Problem{Reason: ReasonPodRefused, Message: c.Message}, true
+			return Problem{Reason: ReasonPodRefused, Message: Refusal(c.Message)}, true
 		}
 	}
 	return Problem{}, false
@@ -75,11 +75,16 @@ func DaemonSet(set *appsv1.DaemonSet, warnings []*corev1.Event) (Problem, bool) 
 	if refusal == nil || set.Status.CurrentNumberScheduled >= set.Status.DesiredNumberScheduled {
 		return Problem{}, false
 	}
-	return Problem{Reason: ReasonPodRefused, Message: refusal.Message}, true
+	return Problem{Reason: ReasonPodRefused, Message: Refusal(refusal.Message)}, true
 }
 
-// Ready reports whether a Pod passes its readiness probe.
-func Ready(pod *corev1.Pod) bool { return objects.PodReady(pod) }
+// Refusal adds the remedy to the API server's words on a refused Pod, where there is one.
+func Refusal(words string) string {
+	if strings.Contains(words, "violates PodSecurity") {
+		return "disks, hostPaths and fabrics need the chart's store.podSecurity=privileged. " + words
+	}
+	return words
+}
 
 // tokenLifetime is how long the kubelet may leave a Pod with a token before it fetches another.
 const tokenLifetime = time.Hour

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -72,7 +73,7 @@ func TestAPodsProblemIsGivenInItsOwnWords(t *testing.T) {
 func TestADaemonSetsRefusalCountsOnlyWhilePodsAreMissing(t *testing.T) {
 	refusal := []*corev1.Event{{Reason: "FailedCreate", Message: "violates PodSecurity"}}
 	set := &appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 2, CurrentNumberScheduled: 1}}
-	if got, found := DaemonSet(set, refusal); !found || got.Message != "violates PodSecurity" {
+	if got, found := DaemonSet(set, refusal); !found || !strings.HasSuffix(got.Message, "store.podSecurity=privileged. violates PodSecurity") {
 		t.Errorf("with a Pod missing: got %+v", got)
 	}
 	set.Status.CurrentNumberScheduled = 2

@@ -3,14 +3,11 @@ package leadership
 import (
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 // holdOf returns what keeps a plan's step from replacing leader Pods now. A leader that has never
@@ -19,9 +16,7 @@ func (o Observation) holdOf(p Plan, now time.Time) base.Hold {
 	if o.Deployment == nil || o.Broken(now) || p.State.Deployment.Replicas == 0 {
 		return base.Hold{}
 	}
-	serving := o.ServingSet()
-	olderSetServes := serving != nil && serving != o.CurrentSet()
-	undone := olderSetServes && leaderrender.SameTemplate(p.Desired, &appsv1.Deployment{ObjectMeta: serving.ObjectMeta})
+	undone := o.Running.Serving != o.Running.Current && o.Running.Serving != nil && o.Running.Serving.Stamp == p.Record.Stamp
 	if replacesPods := p.State.Deployment.Outdated && !undone; replacesPods || p.Step == rollout.RetiringLeader {
 		return base.UpdatesHold(o.Backend, now)
 	}
@@ -45,15 +40,4 @@ func (o Observation) Broken(now time.Time) bool {
 		return true
 	}
 	return o.Find(Running) == nil && o.Find(faulty) != nil
-}
-
-// ServingSet returns the ReplicaSet of the leader that the status names, or nil.
-func (o Observation) ServingSet() *appsv1.ReplicaSet {
-	pod := o.Find(Named(o.Recorded().Pod))
-	for _, set := range o.Sets {
-		if pod != nil && metav1.IsControlledBy(pod, set) {
-			return set
-		}
-	}
-	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 // Observer reads a leader's objects. It remembers nothing.
@@ -49,6 +50,8 @@ type Observation struct {
 	Pods []*corev1.Pod
 	// Lease is nil if there is none. It may be foreign.
 	Lease *coordinationv1.Lease
+	// Running says what the Deployment and the Pods were made from.
+	Running running.Leader
 	// Snapshot is zero until the store has been polled.
 	Snapshot store.Snapshot
 }
@@ -58,11 +61,10 @@ func (s *Observer) Cached(backend *v1alpha1.KVCacheBackend) Observation {
 	if deployment, found := s.Caches.Deployments.Get(o.Name()); found && metav1.IsControlledBy(deployment, backend) {
 		o.Deployment = deployment
 	}
-	o.CurrentSet = sync.OnceValue(o.FindCurrentSet)
 	o.Pods = slices.DeleteFunc(s.Caches.PodsOf(backend.Name, base.ComponentLeader), base.PodFinished)
 	o.Lease, _ = s.Caches.Leases.Get(o.Name())
 	o.Snapshot, _ = s.Store.SnapshotOf(backend)
-	return o
+	return o.Joined(s.Caches.Records.OfBackend(backend.Name))
 }
 
 // Live reads an observation's objects again from the API server, in the order that rollout.State asks for.
@@ -84,11 +86,18 @@ func (s *Observer) Live(ctx context.Context, o Observation) (Observation, error)
 		return o, fmt.Errorf("listing the leader's Pods: %w", err)
 	}
 	o.Deployment, o.Sets, o.Pods = deployment, objects.Pointers(sets.Items), slices.DeleteFunc(objects.Pointers(pods.Items), base.PodFinished)
-	o.CurrentSet = sync.OnceValue(o.FindCurrentSet)
 	o.Lease, _, err = s.Children.Leases.Live(ctx, o.Name())
-	return o, err
+	return o.Joined(s.Caches.Records.OfBackend(o.Backend.Name)), err
 }
 
+// Joined works out what follows from the Observation's objects and the backend's records.
+func (o Observation) Joined(revisions []*appsv1.ControllerRevision) Observation {
+	o.Running = running.LeaderOf(o.Backend, running.Objects{Revisions: revisions, Deployment: o.Deployment, ReplicaSets: o.Sets, Pods: o.Pods, Lease: o.Lease})
+	o.CurrentSet = sync.OnceValue(o.findCurrentSet)
+	return o
+}
+
+// Name is that of the leader's Deployment, Service and Lease.
 func (o Observation) Name() string { return base.LeaderName(o.Backend.Name) }
 
 // Recorded returns status.leader as it was last written.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
@@ -22,17 +23,19 @@ type Plan struct {
 
 	State   rollout.State
 	Desired *appsv1.Deployment
+	// Record is that of Desired's template.
+	Record *leaderrender.Record
 	// Hold is active if the step would replace Pods, and may not yet.
 	Hold base.Hold
 }
 
 func (s *Observer) Plan(o Observation) Plan {
-	p := Plan{State: o.state(), Desired: leaderrender.Deployment(s.renderConfig(o), o.Backend)}
+	p := Plan{State: o.state(), Record: s.wanted(o)}
+	p.Desired = leaderrender.Deployment(s.Config, o.Backend, p.Record)
 	if o.Deployment != nil {
-		p.State.Deployment.Outdated = !leaderrender.SameTemplate(o.Deployment, p.Desired) || s.editedByHand(p)
+		p.State.Deployment.Outdated = leaderrender.StampOf(o.Deployment) != p.Record.Stamp || s.editedByHand(p)
 	}
-	leader := o.Backend.Leader()
-	p.Plan = rollout.Decide(rollout.Want{Mode: leader.Election(), Replicas: leader.ReplicaCount()}, p.State)
+	p.Plan = rollout.Decide(rollout.Want{Mode: p.Record.Inputs.Leader.Election(), Replicas: o.Backend.Leader().ReplicaCount()}, p.State)
 	p.Desired.Spec.Replicas = new(p.Replicas)
 	p.Desired.Spec.Strategy = leaderrender.RollingUpdate(p.MaxUnavailable)
 	if p.Recreate {
@@ -45,25 +48,21 @@ func (s *Observer) Plan(o Observation) Plan {
 // editedByHand spots drift in an unelected leader's template, whose repair replaces the Pod as any change does.
 func (s *Observer) editedByHand(p Plan) bool {
 	live := p.State.Deployment
-	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.Desired)
+	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.Desired) && !s.Children.Deployments.Covers(p.Desired)
 }
 
-// renderConfig keeps the serving leader's supervisor and template revision, so that undoing an edit restarts nothing.
-// Failing that it keeps the Deployment's, unless its supervisor has never started: then the operator's flags may have been corrected.
-func (s *Observer) renderConfig(o Observation) base.Config {
-	if o.Deployment == nil {
-		return s.Config
+// wanted returns the record that the Deployment is to have. One that was deleted under a hold comes back as it was.
+func (s *Observer) wanted(o Observation) *leaderrender.Record {
+	last := o.Running.Current
+	if o.Deployment == nil && last != nil && o.Recorded().Since != nil && base.UpdatesHold(o.Backend, s.Clock.Now()).Active() {
+		return last
 	}
-	if serving := o.ServingSet(); serving != nil && serving != o.CurrentSet() {
-		if kept, unchanged := leaderrender.KeepLeader(s.Config, o.Backend, serving); unchanged {
-			return kept
-		}
-	}
+	// A supervisor that has never started is not kept, since the operator's flags may have been corrected.
 	stuck := o.Find(func(pod *corev1.Pod) bool { return cannotPullSupervisor(pod) && o.Current(pod) }) != nil
 	if stuck && o.Find(func(pod *corev1.Pod) bool { return o.Current(pod) && Running(pod) }) == nil {
-		return s.Config
+		o.Running.Current = nil
 	}
-	return leaderrender.KeepSupervisor(s.Config, o.Backend, o.Deployment)
+	return o.Running.Wanted(s.Config, o.Backend)
 }
 
 func cannotPullSupervisor(pod *corev1.Pod) bool {
@@ -92,15 +91,15 @@ func (o Observation) state() rollout.State {
 	for _, pod := range o.Pods {
 		state.Pods = append(state.Pods, rollout.Pod{
 			Name: pod.Name, Mode: leaderrender.ElectionOf(pod.Labels), Current: current != nil && metav1.IsControlledBy(pod, current),
-			Terminating: Terminating(pod), Running: Running(pod), Ready: diagnose.Ready(pod), Holder: o.Holds(pod), Standby: o.IsHealthyStandby(pod),
+			Terminating: Terminating(pod), Running: Running(pod), Ready: objects.PodReady(pod), Holder: o.Holds(pod), Standby: o.IsHealthyStandby(pod),
 		})
 	}
 	return state
 }
 
-// FindCurrentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
+// findCurrentSet returns the ReplicaSet that has the Deployment's template, or nil. Like the Deployment
 // controller it compares the templates themselves, so a `kubectl rollout restart` counts as a change.
-func (o Observation) FindCurrentSet() *appsv1.ReplicaSet {
+func (o Observation) findCurrentSet() *appsv1.ReplicaSet {
 	for _, set := range o.Sets {
 		if o.Deployment == nil || !metav1.IsControlledBy(set, o.Deployment) {
 			continue

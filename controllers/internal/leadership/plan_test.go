@@ -16,7 +16,8 @@ import (
 func TestASupervisorThatCannotBePulledIsNotKept(t *testing.T) {
 	o := fixture.Settled()
 	o.Backend.Leader().ElectionBackend = v1alpha1.ElectionSupervisor
-	o.Deployment.Annotations = leaderrender.Deployment(base.Config{SupervisorImage: "mistyped"}, o.Backend).Annotations
+	mistyped := base.Config{SupervisorImage: "mistyped"}
+	o.Running.Serving, o.Running.Current = nil, leaderrender.InputsOf(mistyped, o.Backend).Render(mistyped, o.Backend.Name)
 	h := &leadership.Observer{Config: base.Config{SupervisorImage: "corrected"}, Clock: clock.RealClock{}}
 	for i, want := range []string{"mistyped", "corrected"} {
 		o.Pods[i].Status = corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
@@ -53,7 +52,7 @@ func (o Observation) ClaimsToServe(pod *corev1.Pod) bool {
 
 // InService reports whether clients are sent to a Pod, and can expect an answer.
 func (o Observation) InService(pod *corev1.Pod) bool {
-	return Running(pod) && diagnose.Ready(pod) && !Terminating(pod) && !o.reportsNotServing(pod)
+	return Running(pod) && objects.PodReady(pod) && !Terminating(pod) && !o.reportsNotServing(pod)
 }
 
 // IsHealthyStandby reports whether a Pod's master knows the present holder, which shows that it started and can read the Lease.

@@ -55,6 +55,7 @@ func (s *Observer) Watch(l Listener) {
 	})
 	s.Caches.Deployments.WatchBackend(l.Enqueue)
 	s.Caches.ReplicaSets.WatchBackend(l.Enqueue)
+	s.Caches.Records.WatchBackend(l.Enqueue)
 	s.Store.Watch(l.Enqueue)
 }
 

@@ -34,13 +34,13 @@ var (
 			v1alpha1.ConditionPoolWrites, v1alpha1.ConditionTierWasEmpty,
 		},
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
-			return v1alpha1.BackendStatus{Capacity: s.Capacity, Groups: s.Groups, Members: s.Members}
+			return v1alpha1.BackendStatus{Capacity: s.Capacity, Groups: s.Groups, Members: s.Members, MemberImagesText: s.MemberImagesText}
 		},
 	}
 	Ledger = Share{
 		handler: "ledger",
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
-			return v1alpha1.BackendStatus{UsedBy: s.UsedBy, Ledger: s.Ledger, LedgerSaved: s.LedgerSaved}
+			return v1alpha1.BackendStatus{UsedBy: s.UsedBy, Ledger: s.Ledger, LedgerSaved: s.LedgerSaved, LedgerSerial: s.LedgerSerial, OneKeySpace: s.OneKeySpace}
 		},
 	}
 	Lifecycle = Share{

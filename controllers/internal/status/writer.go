@@ -42,7 +42,7 @@ func (w *Writer) Backend(ctx context.Context, share Share, backend *v1alpha1.KVC
 	if equality.Semantic.DeepEqual(desired, current) {
 		return nil
 	}
-	// The ledger's record is changed, not derived afresh, so it must not replace a newer one.
+	// An administrator may edit the ledger's lists, and that must not be overwritten unread.
 	var version string
 	if !equality.Semantic.DeepEqual(desired.Ledger, current.Ledger) {
 		version = backend.ResourceVersion

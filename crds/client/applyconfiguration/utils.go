@@ -26,6 +26,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &crdsv1alpha1.BindingSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BindingStatus"):
 		return &crdsv1alpha1.BindingStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Blockage"):
+		return &crdsv1alpha1.BlockageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Capacity"):
 		return &crdsv1alpha1.CapacityApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CommonStatus"):

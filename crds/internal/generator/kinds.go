@@ -35,7 +35,8 @@ func kinds() []kind {
 			text("Used", ".status.capacity.usedText"),
 			wide("Election", ".spec.connection.managed.leader.electionBackend"),
 			wide("Endpoint", `.status.endpoints[?(@.name=="Client")].address`),
-			wide("Image", ".spec.image"),
+			wide("Image", ".status.leader.image"),
+			wide("Member images", ".status.memberImagesText"),
 		),
 	}, {
 		name: v1alpha1.KindPool, plural: v1alpha1.ResourcePools, shortName: "kvcp", scope: apiextensionsv1.ClusterScoped,

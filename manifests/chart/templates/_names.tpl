@@ -4,9 +4,10 @@
 app.kubernetes.io/name: kvcache-operator
 {{- end }}
 
+{{/* The version ends in the number of the format that this release stores. downgrade.yaml reads it. */}}
 {{- define "kvcache.labels" -}}
 {{ include "kvcache.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
+app.kubernetes.io/version: {{ printf "%s_format3" (.Chart.AppVersion | replace "+" "_" | trunc 52) | quote }}
 {{- end }}
 
 {{- define "kvcache.image" -}}

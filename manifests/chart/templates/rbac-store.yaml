@@ -7,7 +7,7 @@ metadata:
     {{- include "kvcache.labels" . | nindent 4 }}
 rules:
   - apiGroups: [apps]
-    resources: [deployments, daemonsets]
+    resources: [deployments, daemonsets, controllerrevisions]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments/scale]

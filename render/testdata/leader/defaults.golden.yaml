@@ -92,7 +92,8 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 5851bfbaf7646698
+      kvcache-operator.io/template-hash: 6ffe1f29c0ce015e
+      kvcache-operator.io/template-revision: "2"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -116,6 +117,8 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
         labels:
           app.kubernetes.io/managed-by: kvcache-operator

@@ -94,7 +94,8 @@
       kvcache-operator.io/backend: dram
       kvcache-operator.io/supervisor-image: kvcache-operator:dev
       kvcache-operator.io/supervisor-pull-secrets: operator,store
-      kvcache-operator.io/template-hash: 51497868af987db8
+      kvcache-operator.io/template-hash: 0d1060b5c12e1f25
+      kvcache-operator.io/template-revision: "2"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -118,6 +119,8 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
           note: kept
         labels:

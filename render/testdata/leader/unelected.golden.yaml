@@ -27,7 +27,8 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: d690a0f59ccbf26f
+      kvcache-operator.io/template-hash: 030893275e22c4f0
+      kvcache-operator.io/template-revision: "2"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -48,6 +49,8 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
         labels:
           app.kubernetes.io/managed-by: kvcache-operator

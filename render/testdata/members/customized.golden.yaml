@@ -49,6 +49,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -66,8 +67,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=213d34e817,settings=7c2bc53af0
+          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=500396ea8d,settings=6c88cf9cde
           note: kept
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
@@ -129,6 +132,30 @@
                 name: token
           image: example.com/mooncake:0.3.13-big
           imagePullPolicy: Always
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8090"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2

@@ -12,6 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -29,8 +30,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=6dd7d69268,settings=5753f30849
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=59bde987b0
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -44,6 +47,27 @@
           - --port
           - "8080"
           command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
+
+            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
+            """
+
+            import fcntl
+            import os
+            import sys
+
+            directory = os.open(sys.argv[1], os.O_RDONLY)
+            try:
+                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                sys.exit("in use by another member")
+            os.set_inheritable(directory, True)
+            os.execvp(sys.argv[2], sys.argv[2:])
+          - /var/lib/kvcache-disk
           - python3
           - -m
           - mooncake.mooncake_store_service
@@ -113,7 +137,10 @@
                 - -c
                 - |
                   """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-                  import http.client, json, sys
+
+                  import http.client
+                  import json
+                  import sys
 
                   port, linger = map(int, sys.argv[1:])
                   try:
@@ -124,6 +151,30 @@
                       pass
                 - "8080"
                 - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -154,16 +205,33 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-            import os, sys, time
 
-            directory, report, wait = sys.argv[1:]
-            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                sys.exit(f"not writable by uid {os.getuid()}")
-            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-            with open(report, "w") as file:
-                file.write("has content" if used else "empty")
-            if used:
-                time.sleep(int(wait))
+            import fcntl
+            import os
+            import signal
+            import sys
+            import time
+
+            # A member that is stopping lets go of the directory within its grace period.
+            PATIENCE_SECONDS = 60
+
+
+            def main(directory: str, report: str, wait: str) -> None:
+                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                    sys.exit(f"not writable by uid {os.getuid()}")
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
+                signal.alarm(PATIENCE_SECONDS)
+                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
+                signal.alarm(0)
+                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+                with open(report, "w") as file:
+                    file.write("has content" if used else "empty")
+                if used:
+                    time.sleep(int(wait))
+
+
+            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"
@@ -208,6 +276,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -225,8 +294,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=441a42d324,settings=1d7e29f559
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=06b2d12eff
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -240,6 +311,27 @@
           - --port
           - "8080"
           command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
+
+            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
+            """
+
+            import fcntl
+            import os
+            import sys
+
+            directory = os.open(sys.argv[1], os.O_RDONLY)
+            try:
+                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                sys.exit("in use by another member")
+            os.set_inheritable(directory, True)
+            os.execvp(sys.argv[2], sys.argv[2:])
+          - /var/lib/kvcache-disk
           - python3
           - -m
           - mooncake.mooncake_store_service
@@ -309,7 +401,10 @@
                 - -c
                 - |
                   """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-                  import http.client, json, sys
+
+                  import http.client
+                  import json
+                  import sys
 
                   port, linger = map(int, sys.argv[1:])
                   try:
@@ -320,6 +415,30 @@
                       pass
                 - "8080"
                 - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -350,16 +469,33 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-            import os, sys, time
 
-            directory, report, wait = sys.argv[1:]
-            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                sys.exit(f"not writable by uid {os.getuid()}")
-            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-            with open(report, "w") as file:
-                file.write("has content" if used else "empty")
-            if used:
-                time.sleep(int(wait))
+            import fcntl
+            import os
+            import signal
+            import sys
+            import time
+
+            # A member that is stopping lets go of the directory within its grace period.
+            PATIENCE_SECONDS = 60
+
+
+            def main(directory: str, report: str, wait: str) -> None:
+                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                    sys.exit(f"not writable by uid {os.getuid()}")
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
+                signal.alarm(PATIENCE_SECONDS)
+                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
+                signal.alarm(0)
+                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+                with open(report, "w") as file:
+                    file.write("has content" if used else "empty")
+                if used:
+                    time.sleep(int(wait))
+
+
+            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"
@@ -404,6 +540,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -421,8 +558,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=6bc83b937d,settings=c8d014b35d
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=a4e0b4f871
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -436,6 +575,27 @@
           - --port
           - "8080"
           command:
+          - python3
+          - -I
+          - -c
+          - |
+            """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
+
+            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
+            """
+
+            import fcntl
+            import os
+            import sys
+
+            directory = os.open(sys.argv[1], os.O_RDONLY)
+            try:
+                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                sys.exit("in use by another member")
+            os.set_inheritable(directory, True)
+            os.execvp(sys.argv[2], sys.argv[2:])
+          - /var/lib/kvcache-disk
           - python3
           - -m
           - mooncake.mooncake_store_service
@@ -495,7 +655,10 @@
                 - -c
                 - |
                   """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-                  import http.client, json, sys
+
+                  import http.client
+                  import json
+                  import sys
 
                   port, linger = map(int, sys.argv[1:])
                   try:
@@ -506,6 +669,30 @@
                       pass
                 - "8080"
                 - "30"
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -536,16 +723,33 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-            import os, sys, time
 
-            directory, report, wait = sys.argv[1:]
-            if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                sys.exit(f"not writable by uid {os.getuid()}")
-            used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-            with open(report, "w") as file:
-                file.write("has content" if used else "empty")
-            if used:
-                time.sleep(int(wait))
+            import fcntl
+            import os
+            import signal
+            import sys
+            import time
+
+            # A member that is stopping lets go of the directory within its grace period.
+            PATIENCE_SECONDS = 60
+
+
+            def main(directory: str, report: str, wait: str) -> None:
+                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
+                    sys.exit(f"not writable by uid {os.getuid()}")
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
+                signal.alarm(PATIENCE_SECONDS)
+                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
+                signal.alarm(0)
+                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+                with open(report, "w") as file:
+                    file.write("has content" if used else "empty")
+                if used:
+                    time.sleep(int(wait))
+
+
+            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"

@@ -12,6 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -29,8 +30,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=9f03b9271e,settings=8f7fb1dd46
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=6332129e9b,settings=7bce596fc6
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -80,6 +83,30 @@
           - name: MTHREADS_VISIBLE_DEVICES
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           ports:
           - containerPort: 8080
@@ -104,6 +131,7 @@
               - IPC_LOCK
               - NET_RAW
               - SYS_RESOURCE
+              - SYS_NICE
               drop:
               - ALL
             readOnlyRootFilesystem: true
@@ -137,6 +165,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -154,8 +183,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=4c5e1922cb,settings=da61acf35d
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=938b6b5e51,settings=70c1a83052
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -205,6 +236,30 @@
           - name: MTHREADS_VISIBLE_DEVICES
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8081"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           ports:
           - containerPort: 8081

@@ -12,6 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -29,8 +30,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=4747ae9f7b,settings=de7ddc2dd2
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=1d19f42713
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -70,6 +73,30 @@
           - name: MC_RPC_TIMEOUT_MS
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -128,6 +155,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -145,8 +173,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=e313bf0068,resources=7ecc6fb0de,metadata=5d7904f071,settings=7f5d2df06b
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=cbda632571
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -174,7 +204,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: hip
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE
@@ -186,6 +216,30 @@
           - name: MC_RPC_TIMEOUT_MS
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -230,6 +284,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -247,8 +302,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=b29fe2fb02,resources=7ecc6fb0de,metadata=3695b44c72,settings=0ec5a99a8b
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=0ed90fb8f5
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -276,7 +333,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: musa
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE
@@ -288,6 +345,30 @@
           - name: MC_RPC_TIMEOUT_MS
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2
@@ -330,6 +411,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -347,8 +429,10 @@
     template:
       metadata:
         annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=514ef58d31,resources=bbe7474c19,metadata=327aebbf3f,settings=f7aa592ef0
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=cea92a93be
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -376,7 +460,7 @@
           - name: MOONCAKE_TE_META_DATA_SERVER
             value: P2PHANDSHAKE
           - name: MOONCAKE_PROTOCOL
-            value: maca
+            value: tcp
           - name: MOONCAKE_GLOBAL_SEGMENT_SIZE
             value: "17179869184"
           - name: MOONCAKE_LOCAL_BUFFER_SIZE
@@ -398,6 +482,30 @@
           - name: MTHREADS_VISIBLE_DEVICES
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
+          livenessProbe:
+            exec:
+              command:
+              - python3
+              - -I
+              - -c
+              - |
+                """Fail if the member's REST server takes a connection and then stays silent."""
+
+                import socket
+                import sys
+
+                try:
+                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
+                        # A running server closes its side in turn. That needs no leader, and logs nothing.
+                        server.shutdown(socket.SHUT_WR)
+                        server.recv(1)
+                except ConnectionError:
+                    pass  # The port opens only once the segment is mounted, which may take any time.
+              - "8080"
+            failureThreshold: 3
+            periodSeconds: 5
+            terminationGracePeriodSeconds: 1
+            timeoutSeconds: 5
           name: member
           readinessProbe:
             periodSeconds: 2

@@ -26,13 +26,14 @@ import (
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 	"github.com/kvcache-operator/kvcache-operator/render/network"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 )
 
 func childrenOf(backend *v1alpha1.KVCacheBackend) []base.Object {
 	config := base.DefaultConfig()
 	children := []base.Object{leaderrender.Policy(config, backend, nil)}
-	for _, policy := range network.Policies(config, backend, nil) {
+	for _, policy := range network.Policies(config, backend, running.Store{}, nil) {
 		children = append(children, policy)
 	}
 	return slices.Concat(children, leaderrender.Children(config, backend), memberrender.Children(config, backend))

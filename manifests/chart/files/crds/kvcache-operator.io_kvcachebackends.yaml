@@ -42,8 +42,12 @@ spec:
       name: Endpoint
       priority: 1
       type: string
-    - jsonPath: .spec.image
+    - jsonPath: .status.leader.image
       name: Image
+      priority: 1
+      type: string
+    - jsonPath: .status.memberImagesText
+      name: Member images
       priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
@@ -2224,8 +2228,8 @@ spec:
                               type: array
                               x-kubernetes-list-type: atomic
                             transport:
-                              description: Transport replaces the backend's transport
-                                for this group.
+                              description: Transport replaces the whole of the backend's
+                                transport for this group, even if it is empty.
                               properties:
                                 deviceResource:
                                   description: DeviceResource is the resource name
@@ -2465,6 +2469,35 @@ spec:
               observedGeneration: -1
             description: Status is what the operator last observed.
             properties:
+              blocked:
+                description: Blocked says which of the backend's children cannot be
+                  written until someone acts. The conditions repeat it.
+                items:
+                  description: Blockage says why one component's children cannot be
+                    written.
+                  properties:
+                    component:
+                      description: Component is leader or network.
+                      maxLength: 63
+                      type: string
+                    message:
+                      description: Message says the same in full, and what to do.
+                      maxLength: 2048
+                      type: string
+                    reason:
+                      description: Reason says why in one word.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - component
+                  - reason
+                  - message
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - component
+                x-kubernetes-list-type: map
               capacity:
                 description: Capacity is the pooled memory as the leader reports it.
                   It is absent while no leader serves.
@@ -2578,6 +2611,15 @@ spec:
                         over, and that restarts nothing. A later one does.
                       maxLength: 64
                       type: string
+                    images:
+                      description: Images are those that the members run. There are
+                        several in the middle of a rollout.
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
                     mounted:
                       description: Mounted counts the members whose memory the leader
                         lists.
@@ -2588,9 +2630,9 @@ spec:
                       maxLength: 63
                       type: string
                     templateBehind:
-                      description: TemplateBehind is true if the operator has a later
-                        edition. The group takes it with the next change that restarts
-                        its members anyway.
+                      description: TemplateBehind is true if the operator would now
+                        give the group another template. It takes that with the next
+                        change that restarts its members anyway.
                       type: boolean
                     templateRevision:
                       description: TemplateRevision numbers the edition of the operator's
@@ -2602,6 +2644,15 @@ spec:
                         template.
                       format: int32
                       type: integer
+                    versions:
+                      description: Versions are the releases of Mooncake that the
+                        tags of those images name.
+                      items:
+                        maxLength: 32
+                        type: string
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - name
                   type: object
@@ -2647,6 +2698,11 @@ spec:
               leader:
                 description: Leader says which replica serves.
                 properties:
+                  image:
+                    description: Image is the one that the serving leader runs, which
+                      differs from the spec's while an edit waits.
+                    maxLength: 512
+                    type: string
                   node:
                     description: Node is where that Pod runs.
                     maxLength: 253
@@ -2672,9 +2728,9 @@ spec:
                     format: int32
                     type: integer
                   templateBehind:
-                    description: TemplateBehind is true if the operator has a later
-                      edition. The leader takes it with the next edit that restarts
-                      it anyway.
+                    description: TemplateBehind is true if the operator would now
+                      give the leader another template or supervisor. It takes those
+                      with the next edit that restarts it anyway.
                     type: boolean
                   templateRevision:
                     description: TemplateRevision numbers the edition of the operator's
@@ -2690,10 +2746,15 @@ spec:
                     description: Updated is true if the serving leader runs the template
                       that the spec asks for.
                     type: boolean
+                  version:
+                    description: Version is the release of Mooncake that the image's
+                      tag names, if it names one.
+                    maxLength: 32
+                    type: string
                 type: object
               ledger:
-                description: Ledger keeps what the Bindings alone cannot tell about
-                  the store's tenants.
+                description: Ledger shows what the ConfigMap <backend>-ledger keeps
+                  about the store's tenants.
                 properties:
                   kept:
                     description: Kept are tenants that were found when a running store
@@ -2782,10 +2843,18 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               ledgerSaved:
-                description: LedgerSaved is true once ledger has a copy in the ConfigMap
-                  <backend>-ledger. A status without it has been lost, and ledger
-                  is read back from there.
+                description: LedgerSaved is true while that ConfigMap is up to date.
                 type: boolean
+              ledgerSerial:
+                description: LedgerSerial numbers the state of the ConfigMap that
+                  ledger shows.
+                format: int64
+                type: integer
+              memberImagesText:
+                description: MemberImagesText lists the images of all groups, for
+                  display.
+                maxLength: 1024
+                type: string
               members:
                 description: Members lists the leader's segments. It is left out above
                   256, where groups still counts them.
@@ -2839,6 +2908,10 @@ spec:
                   Ready condition describe. It is -1 until they exist.
                 format: int64
                 type: integer
+              oneKeySpace:
+                description: OneKeySpace is true while the store does not keep tenants
+                  apart, and so takes one Binding.
+                type: boolean
               phase:
                 description: |-
                   Phase sums up the conditions in one word.
@@ -2859,6 +2932,12 @@ spec:
               phaseMessage:
                 description: PhaseMessage says why the object is in that phase.
                 maxLength: 2048
+                type: string
+              releasedAt:
+                description: ReleasedAt is when a deleted backend was found to have
+                  no pool, and began to be taken apart.
+                format: date-time
+                maxLength: 64
                 type: string
               usedBy:
                 description: UsedBy lists the first 64 pools on this backend.

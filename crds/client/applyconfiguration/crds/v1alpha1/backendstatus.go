@@ -4,7 +4,8 @@ package v1alpha1
 
 import (
 	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
 // BackendStatusApplyConfiguration represents a declarative configuration of the BackendStatus type for use
@@ -24,15 +25,24 @@ type BackendStatusApplyConfiguration struct {
 	Capacity *CapacityApplyConfiguration `json:"capacity,omitempty"`
 	// Groups counts each group's members.
 	Groups []GroupStatusApplyConfiguration `json:"groups,omitempty"`
+	// MemberImagesText lists the images of all groups, for display.
+	MemberImagesText *string `json:"memberImagesText,omitempty"`
 	// Members lists the leader's segments. It is left out above 256, where groups still counts them.
 	Members []MemberStatusApplyConfiguration `json:"members,omitempty"`
 	// UsedBy lists the first 64 pools on this backend.
 	UsedBy []ReferenceApplyConfiguration `json:"usedBy,omitempty"`
-	// Ledger keeps what the Bindings alone cannot tell about the store's tenants.
+	// Blocked says which of the backend's children cannot be written until someone acts. The conditions repeat it.
+	Blocked []BlockageApplyConfiguration `json:"blocked,omitempty"`
+	// ReleasedAt is when a deleted backend was found to have no pool, and began to be taken apart.
+	ReleasedAt *v1.Time `json:"releasedAt,omitempty"`
+	// Ledger shows what the ConfigMap <backend>-ledger keeps about the store's tenants.
 	Ledger *LedgerStatusApplyConfiguration `json:"ledger,omitempty"`
-	// LedgerSaved is true once ledger has a copy in the ConfigMap <backend>-ledger. A status without it
-	// has been lost, and ledger is read back from there.
+	// LedgerSaved is true while that ConfigMap is up to date.
 	LedgerSaved *bool `json:"ledgerSaved,omitempty"`
+	// LedgerSerial numbers the state of the ConfigMap that ledger shows.
+	LedgerSerial *int64 `json:"ledgerSerial,omitempty"`
+	// OneKeySpace is true while the store does not keep tenants apart, and so takes one Binding.
+	OneKeySpace *bool `json:"oneKeySpace,omitempty"`
 }
 
 // BackendStatusApplyConfiguration constructs a declarative configuration of the BackendStatus type for use with
@@ -68,7 +78,7 @@ func (b *BackendStatusApplyConfiguration) WithPhaseMessage(value string) *Backen
 // WithConditions adds the given value to the Conditions field in the declarative configuration
 // and returns the receiver, so that objects can be build by chaining "With" function invocations.
 // If called multiple times, values provided by each call will be appended to the Conditions field.
-func (b *BackendStatusApplyConfiguration) WithConditions(values ...*v1.ConditionApplyConfiguration) *BackendStatusApplyConfiguration {
+func (b *BackendStatusApplyConfiguration) WithConditions(values ...*metav1.ConditionApplyConfiguration) *BackendStatusApplyConfiguration {
 	for i := range values {
 		if values[i] == nil {
 			panic("nil value passed to WithConditions")
@@ -128,6 +138,14 @@ func (b *BackendStatusApplyConfiguration) WithGroups(values ...*GroupStatusApply
 	return b
 }
 
+// WithMemberImagesText sets the MemberImagesText field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MemberImagesText field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithMemberImagesText(value string) *BackendStatusApplyConfiguration {
+	b.MemberImagesText = &value
+	return b
+}
+
 // WithMembers adds the given value to the Members field in the declarative configuration
 // and returns the receiver, so that objects can be build by chaining "With" function invocations.
 // If called multiple times, values provided by each call will be appended to the Members field.
@@ -154,6 +172,27 @@ func (b *BackendStatusApplyConfiguration) WithUsedBy(values ...*ReferenceApplyCo
 	return b
 }
 
+// WithBlocked adds the given value to the Blocked field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Blocked field.
+func (b *BackendStatusApplyConfiguration) WithBlocked(values ...*BlockageApplyConfiguration) *BackendStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithBlocked")
+		}
+		b.Blocked = append(b.Blocked, *values[i])
+	}
+	return b
+}
+
+// WithReleasedAt sets the ReleasedAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ReleasedAt field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithReleasedAt(value v1.Time) *BackendStatusApplyConfiguration {
+	b.ReleasedAt = &value
+	return b
+}
+
 // WithLedger sets the Ledger field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Ledger field is set to the value of the last call.
@@ -167,5 +206,21 @@ func (b *BackendStatusApplyConfiguration) WithLedger(value *LedgerStatusApplyCon
 // If called multiple times, the LedgerSaved field is set to the value of the last call.
 func (b *BackendStatusApplyConfiguration) WithLedgerSaved(value bool) *BackendStatusApplyConfiguration {
 	b.LedgerSaved = &value
+	return b
+}
+
+// WithLedgerSerial sets the LedgerSerial field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LedgerSerial field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithLedgerSerial(value int64) *BackendStatusApplyConfiguration {
+	b.LedgerSerial = &value
+	return b
+}
+
+// WithOneKeySpace sets the OneKeySpace field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the OneKeySpace field is set to the value of the last call.
+func (b *BackendStatusApplyConfiguration) WithOneKeySpace(value bool) *BackendStatusApplyConfiguration {
+	b.OneKeySpace = &value
 	return b
 }

@@ -14,6 +14,8 @@ import (
 // BindingStatus is what the operator last observed of a Binding.
 type BindingStatusApplyConfiguration struct {
 	CommonStatusApplyConfiguration `json:""`
+	// Claim says whether the Binding has been given its domain. It is absent until that can be decided.
+	Claim *crdsv1alpha1.Claim `json:"claim,omitempty"`
 	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
 	// EffectiveQuota is what the store grants.
@@ -72,6 +74,14 @@ func (b *BindingStatusApplyConfiguration) WithConditions(values ...*v1.Condition
 		}
 		b.CommonStatusApplyConfiguration.Conditions = append(b.CommonStatusApplyConfiguration.Conditions, *values[i])
 	}
+	return b
+}
+
+// WithClaim sets the Claim field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Claim field is set to the value of the last call.
+func (b *BindingStatusApplyConfiguration) WithClaim(value crdsv1alpha1.Claim) *BindingStatusApplyConfiguration {
+	b.Claim = &value
 	return b
 }
 

@@ -15,9 +15,13 @@ type GroupStatusApplyConfiguration struct {
 	Mounted *int32 `json:"mounted,omitempty"`
 	// Updated counts the members that run the current template.
 	Updated *int32 `json:"updated,omitempty"`
+	// Images are those that the members run. There are several in the middle of a rollout.
+	Images []string `json:"images,omitempty"`
+	// Versions are the releases of Mooncake that the tags of those images name.
+	Versions []string `json:"versions,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
 	TemplateRevision *int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator has a later edition. The group takes it with the next
+	// TemplateBehind is true if the operator would now give the group another template. It takes that with the next
 	// change that restarts its members anyway.
 	TemplateBehind *bool `json:"templateBehind,omitempty"`
 	// IgnoredRestart is the time of a kubectl rollout restart that the DaemonSet had before the operator
@@ -60,6 +64,26 @@ func (b *GroupStatusApplyConfiguration) WithMounted(value int32) *GroupStatusApp
 // If called multiple times, the Updated field is set to the value of the last call.
 func (b *GroupStatusApplyConfiguration) WithUpdated(value int32) *GroupStatusApplyConfiguration {
 	b.Updated = &value
+	return b
+}
+
+// WithImages adds the given value to the Images field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Images field.
+func (b *GroupStatusApplyConfiguration) WithImages(values ...string) *GroupStatusApplyConfiguration {
+	for i := range values {
+		b.Images = append(b.Images, values[i])
+	}
+	return b
+}
+
+// WithVersions adds the given value to the Versions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Versions field.
+func (b *GroupStatusApplyConfiguration) WithVersions(values ...string) *GroupStatusApplyConfiguration {
+	for i := range values {
+		b.Versions = append(b.Versions, values[i])
+	}
 	return b
 }
 

@@ -23,12 +23,16 @@ type LeaderStatusApplyConfiguration struct {
 	Replicas *int32 `json:"replicas,omitempty"`
 	// Standbys counts the replicas that are ready to take over.
 	Standbys *int32 `json:"standbys,omitempty"`
+	// Image is the one that the serving leader runs, which differs from the spec's while an edit waits.
+	Image *string `json:"image,omitempty"`
+	// Version is the release of Mooncake that the image's tag names, if it names one.
+	Version *string `json:"version,omitempty"`
 	// Updated is true if the serving leader runs the template that the spec asks for.
 	Updated *bool `json:"updated,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
 	TemplateRevision *int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator has a later edition. The leader takes it with the next
-	// edit that restarts it anyway.
+	// TemplateBehind is true if the operator would now give the leader another template or supervisor. It
+	// takes those with the next edit that restarts it anyway.
 	TemplateBehind *bool `json:"templateBehind,omitempty"`
 }
 
@@ -83,6 +87,22 @@ func (b *LeaderStatusApplyConfiguration) WithReplicas(value int32) *LeaderStatus
 // If called multiple times, the Standbys field is set to the value of the last call.
 func (b *LeaderStatusApplyConfiguration) WithStandbys(value int32) *LeaderStatusApplyConfiguration {
 	b.Standbys = &value
+	return b
+}
+
+// WithImage sets the Image field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Image field is set to the value of the last call.
+func (b *LeaderStatusApplyConfiguration) WithImage(value string) *LeaderStatusApplyConfiguration {
+	b.Image = &value
+	return b
+}
+
+// WithVersion sets the Version field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Version field is set to the value of the last call.
+func (b *LeaderStatusApplyConfiguration) WithVersion(value string) *LeaderStatusApplyConfiguration {
+	b.Version = &value
 	return b
 }
 

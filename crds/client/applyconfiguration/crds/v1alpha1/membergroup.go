@@ -30,7 +30,7 @@ type MemberGroupApplyConfiguration struct {
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// Image replaces the backend's image for this group. Keep it on the leader's Mooncake version.
 	Image *string `json:"image,omitempty"`
-	// Transport replaces the backend's transport for this group.
+	// Transport replaces the whole of the backend's transport for this group, even if it is empty.
 	Transport *TransportApplyConfiguration `json:"transport,omitempty"`
 	// FabricInterfaceCount is how many of transport.deviceResource each member requests.
 	FabricInterfaceCount          *int32 `json:"fabricInterfaceCount,omitempty"`

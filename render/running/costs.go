@@ -1,0 +1,46 @@
+package running
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+)
+
+// ShareLost is what members cost when they stop with nothing on disk.
+const ShareLost = "their share of the DRAM cache will be lost"
+
+// LeaderRestartCost says what is lost when a leader gives way to one of the wanted inputs, or is empty if nothing is.
+func (l Leader) LeaderRestartCost(wanted leaderrender.Inputs) string {
+	had := cmp.Or(l.Serving, l.Current).Inputs
+	lost := "the whole DRAM cache will be lost"
+	if had.DiskWrites == v1alpha1.DiskWritesAlways && wanted.DiskWrites != "" {
+		lost = "keys that have not reached a disk will be lost, and the others will be read from disk"
+	}
+	switch report, _ := leaderrender.HandoverReady(l.lease); {
+	case !wanted.Leader.KeepsCache():
+		return lost
+	case !had.Leader.KeepsCache():
+		return lost + ", since the leader that serves now runs without KeepCache"
+	case had.Leader.MultiTenancyEnabled() != wanted.Leader.MultiTenancyEnabled(), (had.DiskWrites == "") != (wanted.DiskWrites == ""):
+		return lost + ", since no index is handed over when multiTenancy or the presence of a disk tier changes"
+	case report.Reason == v1alpha1.ReasonImageUnsupported, report.Reason == v1alpha1.ReasonPtraceForbidden:
+		return lost + ", since HandoverReady is False (" + report.Reason + ")"
+	}
+	return ""
+}
+
+// MemberRestartCost says what is lost when the members of some groups restart.
+func (s Store) MemberRestartCost(groups []string) string {
+	leader := cmp.Or(s.Serving, s.Current)
+	inMemory := func(name string) bool {
+		records := s.Group(name).Records
+		return len(records) == 0 || slices.ContainsFunc(records, func(r *memberrender.Record) bool { return r.Inputs.Group.Disk() == nil })
+	}
+	if leader == nil || leader.Inputs.DiskWrites != v1alpha1.DiskWritesAlways || slices.ContainsFunc(groups, inMemory) {
+		return ShareLost
+	}
+	return "their keys that have not reached disk will be lost, and the others will be read from disk"
+}
