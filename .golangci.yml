@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, bench, chaos, engines]
+  build-tags: [e2e, bench, chaos, engines, upgrade]
   timeout: 20m
   allow-serial-runners: true
 
@@ -48,6 +48,7 @@ linters:
           deny: [*controllers]
     forbidigo:
       forbid:
+        - {pattern: '^meta\.(FindStatusCondition|IsStatusCondition.*)$', msg: a condition is an output and no decision reads one}
         - {pattern: '^(t|b|f|tb)\.Skip(f|Now)?$', msg: a test that cannot run fails and says what it needs}
     gocognit:
       min-complexity: 30
@@ -67,6 +68,12 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # These work out a condition from the last one, or sum conditions up, and act on nothing.
+      - linters: [forbidigo]
+        text: a condition is an output
+        path: >-
+          _test\.go$|^tests/|^controllers/(internal/status|metrics|leaderstatus)/|^controllers/(lifecycle/phase|membership/report|ledger/(report|binding_status))\.go$
 
 formatters:
   enable: [gofmt]

@@ -3,7 +3,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 
 MODULE := github.com/kvcache-operator/kvcache-operator
-TAGS := e2e,bench,chaos,engines
+TAGS := e2e,bench,chaos,engines,upgrade
 
 export KVCACHE_CACHE ?= $(CURDIR)/.cache
 export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -13,12 +13,12 @@ TOOLS := $(KVCACHE_CACHE)/bin
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-# RUN narrows test, e2e, engines and bench to the tests whose names match it.
+# RUN narrows test, upgrade, e2e, engines and bench to the tests whose names match it.
 export RUN ?=
 RACE ?= -race
 FUZZTIME ?= 20s
 
-.PHONY: help build generate generate-check lint test e2e engines demo demo-down bench chaos fuzz images dist
+.PHONY: help build generate generate-check lint test upgrade e2e engines demo demo-down bench chaos fuzz images dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -48,6 +48,10 @@ test: ## Run the unit and integration tests; needs neither root nor Docker
 	@RACE='$(RACE)' tests/needs.sh test
 	@tests/tools.sh control-plane helm helm3 promtool >/dev/null
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -timeout 20m -run "$$RUN" ./...
+
+upgrade: ## Upgrade from each release on a real control plane, and try to go back; needs git's history
+	@tests/tools.sh control-plane helm helm3 >/dev/null
+	go test -tags upgrade -count=1 -parallel 8 -timeout 20m -run "$$RUN" ./tests/upgrade
 
 e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake
 	tests/e2e/run.sh e2e

@@ -27,7 +27,7 @@ var Module = fx.Module("controllers",
 		return config.Queue, config.Ledger, &Duties{}
 	}),
 	queue.Module, children.Module, status.Module, workloads.Module, mooncake.Module, store.Module,
-	network.Module, leader.Module, failover.Module, leaderstatus.Module, workloads.Module,
+	network.Module, leader.Module, failover.Module, leaderstatus.Module,
 	membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
 )
 

@@ -118,8 +118,12 @@ func (c *Cache[T]) Count(index, value string) int {
 // backend of that name, so check the owner before acting on one.
 func (c *Cache[T]) OfBackend(name string) []T { return c.ByIndex(IndexBackend, name) }
 
-// Watch calls notify for each change, starting with an addition for every existing object.
-func (c *Cache[T]) Watch(notify func(Event[T])) {
+// Watch calls handle for each change, starting with an addition for every existing object.
+func (c *Cache[T]) Watch(handle func(Event[T])) {
+	notify := func(event Event[T]) {
+		defer SurvivePanic()
+		handle(event)
+	}
 	_, err := c.informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
 		AddFunc:    func(object T) { notify(Event[T]{Object: object}) },
 		UpdateFunc: func(old, object T) { notify(Event[T]{Object: object, Old: old}) },

@@ -1,15 +1,19 @@
 package informers
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	kubefake "k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset/fake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // laggingCache returns a cache whose informer never runs, so the test plays the watch on its store.
@@ -93,4 +97,21 @@ func TestARemovalHoldsThoughTheWatchHasYetToShowTheCreation(t *testing.T) {
 	requireView(t, pods, "a@9")
 	must(store.Add(testPod("b", "u2", "10")))
 	requireView(t, pods, "a@9")
+}
+
+func TestAPanicCostsOneEvent(t *testing.T) {
+	caches := New(kubefake.NewSimpleClientset(), fake.NewSimpleClientset(
+		&v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "b"}},
+	), base.DefaultConfig())
+	seen := make(chan string)
+	caches.Backends.Watch(func(event Event[*v1alpha1.KVCacheBackend]) {
+		seen <- event.Object.Name
+		panic("a bug")
+	})
+	var started sync.WaitGroup
+	t.Cleanup(started.Wait)
+	started.Go(func() { caches.Run(t.Context()) })
+	if first, second := <-seen, <-seen; first == second {
+		t.Errorf("%s was seen twice", first)
+	}
 }

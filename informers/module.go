@@ -3,6 +3,8 @@ package informers
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 
 	"go.uber.org/fx"
 )
@@ -35,4 +37,11 @@ func Background(lifecycle fx.Lifecycle, run func(context.Context)) {
 			}
 		},
 	))
+}
+
+// SurvivePanic is deferred where a panic is to cost one event or one poll, and not the process. It logs the panic.
+func SurvivePanic() {
+	if cause := recover(); cause != nil {
+		slog.Error("Recovered from a panic", "cause", cause, "stack", string(debug.Stack()))
+	}
 }

@@ -16,14 +16,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint generate-check, test, e2e]
+        targets: [lint generate-check, test upgrade, e2e]
     env:
       E2E_CLUSTER: kind
       TARGETS: ${{ matrix.targets }}
     steps:
       - uses: actions/checkout@v5
         with:
-          # apidiff and the upgrade test build the last release.
+          # apidiff and the upgrade tests build earlier releases.
           fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-go@v6

@@ -8,12 +8,12 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/clock"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
@@ -75,7 +75,7 @@ func (w *Witness) SawLease(lease *coordinationv1.Lease) {
 		w.renewals[name] = renewal{
 			holder: objects.LeaseHolder(lease), renewTime: renewTime(lease), seen: w.clock.Now(),
 			expiry: w.clock.AfterFunc(duration(lease), func() {
-				defer utilruntime.HandleCrash()
+				defer informers.SurvivePanic()
 				w.expired(name)
 			}),
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -85,4 +86,35 @@ func TestTheRecordOfTheMostBindingsFitsAConfigMap(t *testing.T) {
 	if text, _ := json.Marshal(record); len(text) > corev1.MaxSecretSize {
 		t.Errorf("it takes %d bytes", len(text))
 	}
+}
+
+func TestTheRecordAndNoStatusSaysWhoHoldsADomain(t *testing.T) {
+	m := bound(t)
+	m.create("pretender", "a", 70)
+	m.edit("pretender", func(b *v1alpha1.KVCachePoolBinding) {
+		b.Status, b.CreationTimestamp = m.binding("a").Status, metav1.NewTime(m.now.Add(-time.Hour))
+	})
+	m.edit("a", func(b *v1alpha1.KVCachePoolBinding) { b.Status = v1alpha1.BindingStatus{} })
+	m.settle()
+	expect(t, "claims", []v1alpha1.Claim{m.binding("a").Status.Claim, m.binding("pretender").Status.Claim}, []v1alpha1.Claim{v1alpha1.ClaimHeld, v1alpha1.ClaimRefused})
+
+	t.Log("a record that is lost is made again from the statuses")
+	m.saved = nil
+	m.settle()
+	expect(t, "owner", m.saved.Owners["a"], ownerOf(m.binding("a")))
+}
+
+func TestOnlyAnEditOfAnUpToDateStatusWithdrawsADomain(t *testing.T) {
+	m := bound(t, withDisks)
+	stale := m.backend
+	m.remove("a")
+	m.settle()
+	m.backend = stale
+	m.settle()
+	expect(t, "retired after a stale status", m.record().Retired, domainA)
+
+	m.backend = m.backend.DeepCopy()
+	m.backend.Status.Ledger = nil
+	m.settle()
+	expect(t, "retired after an edit", m.saved.Ledger.Retired, nil)
 }

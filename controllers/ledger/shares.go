@@ -2,14 +2,9 @@ package ledger
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger/internal/fair"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
@@ -106,23 +101,4 @@ func (c *claim) lastShare() int64 {
 		return min(bytesOf(*last), c.ceiling())
 	}
 	return min(firstShare, c.ceiling())
-}
-
-func quotaGuaranteed(o *observation, c *claim) metav1.Condition {
-	const kind = v1alpha1.ConditionQuotaGuaranteed
-	last := meta.FindStatusCondition(c.binding.Status.Conditions, kind)
-	switch {
-	case !o.fair():
-		return status.False(kind, reasonNotFair, fmt.Sprintf(
-			"KVCacheBackend %q does not divide its memory fairly, so quota.guaranteed has no effect. Its administrator can set quotaPolicy to Fair.", o.backend.Name))
-	case !c.divided && last != nil && last.ObservedGeneration == c.binding.Generation:
-		return *last
-	case !c.divided:
-		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf("The memory of KVCacheBackend %q is not known yet.", o.backend.Name))
-	case !c.share.Guaranteed:
-		return status.False(kind, reasonGuaranteeTooLarge, fmt.Sprintf(
-			"Older guarantees leave too little of KVCachePool %q or of KVCacheBackend %q, so this Binding gets only a fair share. "+
-				"Lower quota.guaranteed, or ask their administrator for a larger total or more memory.", c.pool.Name, o.backend.Name))
-	}
-	return status.True(kind, reasonGuaranteed, "The grant stays at or above quota.guaranteed.")
 }

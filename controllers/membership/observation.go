@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -117,14 +116,6 @@ func (a *assessment) reached(deadline time.Time) bool {
 		a.recheck = deadline
 	}
 	return false
-}
-
-// previous returns a condition as it was last written, or a zero one.
-func (a *assessment) previous(kind string) metav1.Condition {
-	if condition := meta.FindStatusCondition(a.backend.Status.Conditions, kind); condition != nil {
-		return *condition
-	}
-	return metav1.Condition{}
 }
 
 // stranded reports whether a running member has had ample time to mount on this leader, and has not.

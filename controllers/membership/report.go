@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
@@ -192,4 +193,12 @@ func (a *assessment) progress(done func(*member) bool) (have, want int, complete
 
 func cut(text string, length int) string {
 	return strings.ToValidUTF8(text[:min(len(text), length)], "")
+}
+
+// previous returns a condition as it was last written, or a zero one.
+func (a *assessment) previous(kind string) metav1.Condition {
+	if condition := meta.FindStatusCondition(a.backend.Status.Conditions, kind); condition != nil {
+		return *condition
+	}
+	return metav1.Condition{}
 }

@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // healthProbes are the /health requests whose answers no poll has used yet.
@@ -82,7 +81,7 @@ func (p *poller) startProbe(ctx context.Context, master candidate) *probe {
 				p.wake()
 			}
 		}()
-		defer utilruntime.HandleCrash()
+		defer informers.SurvivePanic()
 		ctx, cancel := context.WithTimeout(ctx, p.pace.healthTimeout)
 		defer cancel()
 		start := time.Now()

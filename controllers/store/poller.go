@@ -8,9 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/informers"
 )
 
 // pace holds a poller's timers.
@@ -149,7 +148,7 @@ func (p *poller) wake() {
 // poll takes and publishes one snapshot. It reports whether masters or
 // segments came or went, and whether there are masters but none serves.
 func (p *poller) poll(ctx context.Context) (moved, searching bool) {
-	defer utilruntime.HandleCrash()
+	defer informers.SurvivePanic()
 	target, ok := p.locate()
 	if !ok {
 		return false, false

@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
@@ -301,8 +300,6 @@ func TestASlowStoreIsNotPolledAgainForItsOwnLateAnswers(t *testing.T) {
 }
 
 func TestAPanicCostsOnePoll(t *testing.T) {
-	utilruntime.ReallyCrash = false
-	t.Cleanup(func() { utilruntime.ReallyCrash = true })
 	r, master := newRig(t, briskPace), leader(t)
 	var once sync.Once
 	r.Watch(func(string) { once.Do(func() { panic("a bug") }) })

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -44,23 +45,29 @@ func (s Stored) Revision(cfg base.Config, backend *v1alpha1.KVCacheBackend, numb
 		workload, component = base.MemberName(backend.Name, s.Member.Inputs.Group.Name), base.ComponentMemberRecord
 	}
 	data, _ := json.Marshal(s) // API types always have a JSON form.
+	data = canonical(data)
 	return &appsv1.ControllerRevision{
 		ObjectMeta: cfg.Meta(backend, workload+nameSuffix(data), component), Data: runtime.RawExtension{Raw: data}, Revision: number,
 	}
 }
 
-// nameSuffix has a checksum of the data, which does not depend on the order of its keys or on the Go types.
-func nameSuffix(data []byte) string {
+// canonical sorts a document's keys, as the API server does when it patches an object. It would otherwise take any
+// patch, such as the garbage collector's, for a change of the data, and refuse it.
+func canonical(data []byte) []byte {
 	var document any
-	_ = json.Unmarshal(data, &document) // Anything else is no record either.
-	return "-record-" + base.Hash(document)
+	_ = kjson.Unmarshal(data, &document) // Anything else is no record either.
+	data, _ = json.Marshal(document)
+	return data
 }
+
+// nameSuffix has a checksum of the data.
+func nameSuffix(data []byte) string { return "-record-" + base.Hash(json.RawMessage(data)) }
 
 // Decode replaces a ControllerRevision's bytes by what they hold, which is nothing if they are damaged.
 func Decode(revision *appsv1.ControllerRevision) {
 	if data, stored := revision.Data.Raw, new(Stored); data != nil {
 		revision.Data = runtime.RawExtension{}
-		if strings.HasSuffix(revision.Name, nameSuffix(data)) && json.Unmarshal(data, stored) == nil {
+		if strings.HasSuffix(revision.Name, nameSuffix(canonical(data))) && json.Unmarshal(data, stored) == nil {
 			revision.Data.Object = stored
 		}
 	}

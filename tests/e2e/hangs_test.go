@@ -3,13 +3,17 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
@@ -42,17 +46,48 @@ func TestAFrozenMasterThatLostItsLeaseDoesNotServeWhenItResumes(t *testing.T) {
 	t.Parallel()
 	w := newGuardedBackend(t, "thaw", v1alpha1.ElectionKubernetes, 2).StartWorkload(t)
 	frozen := aboutToLose(t, w)
+	if !env.Health(frozen.pod).Serving {
+		t.Fatal("the leader is not seen to serve, so a later silence would prove nothing")
+	}
+	exit := followExit(t, frozen.pod)
 	if err := env.SignalMaster(frozen.pod, "STOP"); err != nil {
 		t.Fatal(err)
 	}
 	frozen.awaitOtherHolder(t)
 	time.Sleep(mostOfTheWarmUp)
-	_ = env.SignalMaster(frozen.pod, "CONT") // The command ends with the container.
-	if env.Health(frozen.pod).Serving {
-		t.Errorf("%s serves although it has lost the Lease", frozen.pod.Name)
+	_ = env.SignalMaster(frozen.pod, "CONT") // The command ends with the container. Its exit code shows whether this worked.
+	harness.Eventually(t, "the resumed master to end", func() error {
+		if env.Health(frozen.pod).Serving {
+			t.Fatalf("%s serves although it has lost the Lease", frozen.pod.Name)
+		}
+		if exit.Load() == nil {
+			return errors.New("it runs")
+		}
+		return nil
+	})
+	if code := exit.Load().ExitCode; code == 128+int32(syscall.SIGKILL) {
+		t.Fatal("the master was killed at the end of its grace period, so it never resumed or never heeded its SIGTERM")
 	}
 	frozen.requireReplaced(t)
 	membersAwaitEvent(t, w.Backend, "DeposedLeaderDeleted", frozen.pod.Name)
+}
+
+// followExit comes to hold how a Pod's container ended, even if the Pod is then removed.
+func followExit(t *testing.T, pod corev1.Pod) *atomic.Pointer[corev1.ContainerStateTerminated] {
+	t.Helper()
+	changes, err := env.Kube.CoreV1().Pods(pod.Namespace).Watch(t.Context(), metav1.SingleObject(pod.ObjectMeta))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var exit atomic.Pointer[corev1.ContainerStateTerminated]
+	go func() {
+		for change := range changes.ResultChan() {
+			if now, ok := change.Object.(*corev1.Pod); ok && len(now.Status.ContainerStatuses) > 0 {
+				exit.CompareAndSwap(nil, now.Status.ContainerStatuses[0].State.Terminated)
+			}
+		}
+	}()
+	return &exit
 }
 
 func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {

@@ -7,7 +7,7 @@ set -euo pipefail
 . "$(dirname "$0")/../cluster/shell.sh"
 (($# == 2 || $# == 3)) || usage "$0"
 
-# The release's chart, which is the only other one, has an operator without this flag.
+# Any other chart is a release's, whose operator may lack this flag.
 shorter=(--set 'extraArgs={--unexplained-tenant-timeout=20s}')
 (($# == 2)) || shorter=()
 

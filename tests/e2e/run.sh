@@ -88,9 +88,12 @@ build() {
 		VERSION=0.0.0-e2e PLATFORMS=$(go env GOOS)/$(go env GOARCH) "$ROOT/tests/images/dist.sh" "$E2E_DIST"
 	fi
 	if [[ $suite == e2e && TestUpgrade =~ ${wanted%%/*} ]]; then
-		image E2E_RELEASED_OPERATOR_IMAGE released-operator
-		E2E_RELEASED_CHART=$("$ROOT/tests/release.sh")/manifests/chart
-		export E2E_RELEASED_CHART
+		local format release
+		for format in 1 2; do
+			image "E2E_RELEASE_IMAGE_$format" released-operator "$format"
+			release=$("$ROOT/tests/release.sh" "$format")
+			export "E2E_RELEASE_CHART_$format=$release/manifests/chart"
+		done
 	fi
 	if [[ $suite == e2e && TestHandoverFailsSafe =~ ${wanted%%/*} ]]; then
 		export E2E_SUPERVISOR_TESTS=$ROOT/.cache/supervisor.test

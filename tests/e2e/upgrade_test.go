@@ -5,12 +5,16 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
@@ -24,14 +28,25 @@ type releasedStore struct {
 var upgradeKeys = harness.Keys{Prefix: "released", Count: 200, Bytes: 4096}
 
 func TestUpgrade(t *testing.T) {
+	for _, format := range []int{1, 2} {
+		t.Run(fmt.Sprint("format ", format), func(t *testing.T) { upgradeFrom(t, format) })
+	}
+}
+
+func upgradeFrom(t *testing.T, format int) {
 	t.Cleanup(func() { env.InstallOperator(t, env.Images.Operator) })
-	env.InstallOperator(t, os.Getenv("E2E_RELEASED_OPERATOR_IMAGE"), os.Getenv("E2E_RELEASED_CHART"))
+	installRelease(t, format)
 	disk := membersDisk(membersWritable(t, env.StableNode, membersDirectory(t, env.StableNode)), false)
+	supervised := harness.Election(v1alpha1.ElectionSupervisor, 2)
+	if format >= 2 {
+		supervised = harness.KeepCache(2)
+	}
 	stores := []releasedStore{
-		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionSupervisor, 2))},
+		{Backend: env.NewBackend(t, "upgrade", supervised)},
 		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionKubernetes, 1))},
 		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionNone, 1), disk)},
 	}
+	halfWay, onDisk := &stores[0], &stores[2]
 	var pods []corev1.Pod
 	var backends []*harness.Backend
 	for i := range stores {
@@ -39,57 +54,76 @@ func TestUpgrade(t *testing.T) {
 		s.binding, s.client = s.NewInjectedClient(t, "32Mi")
 		pods, backends = append(append(pods, s.Pods(t)...), s.client.Pod), append(backends, s.Backend)
 	}
-	membersWrite(t, stores[2].client, 0, membersSpill)
+	membersWrite(t, onDisk.client, 0, membersSpill)
 	for _, s := range stores {
 		s.client.Fill(t, upgradeKeys)
 	}
-	templates, since := lifecycleTemplates(t, backends), stores[0].Get(t).Status.Leader.Since
+	image, leader := halfWay.Get(t).Spec.Image, halfWay.WaitServing(t)
+	halfWay.Edit(t, harness.Image(image+"-typo"))
+	halfWay.WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "ImagePullFailed")
+	// That has replaced the standby.
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return strings.HasPrefix(pod.Name, base.LeaderName(halfWay.Name)) && pod.Name != leader.Name
+	})
+	if format >= 2 {
+		onDisk.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().Updates = &v1alpha1.Updates{Paused: true}; editEnv(b) })
+		onDisk.WaitCondition(t, v1alpha1.ConditionMembersUpdated, metav1.ConditionFalse, v1alpha1.ReasonUpdateHeld)
+	}
+	templates, since := lifecycleTemplates(t, backends), halfWay.Get(t).Status.Leader.Since
 
 	env.InstallOperator(t, env.Images.Operator)
-	lifecycleAwaitAPass(t, backends, v1alpha1.NetworkPolicyBoundNamespaces)
+	lifecycleAwaitAPass(t, backends[1:], v1alpha1.NetworkPolicyBoundNamespaces)
 	for _, s := range stores {
 		ledgerSetCeiling(t, s.binding, "30Mi")
 		ledgerWaitQuotas(t, s.Backend, map[string]int64{s.binding.Tenant: 30 * ledgerMi})
+		s.binding.WaitReady(t)
 		s.client.RequireKeys(t, upgradeKeys)
-		s.Wait(t, "its old template revision", upgradeRevision(1))
 	}
-	membersRead(t, stores[2].client, membersSpill)
-	stores[0].Edit(t, harness.Election(v1alpha1.ElectionSupervisor, 3))
-	stores[0].WaitStandbys(t, 2)
+	membersRead(t, onDisk.client, membersSpill)
+	if now := lifecycleTemplates(t, backends); now != templates {
+		t.Fatalf("the workloads are\n%s\nand they were\n%s", now, templates)
+	}
+
+	t.Log("the edit that stopped at a standby is undone, and the leader scales out")
+	halfWay.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image, b.Leader().Replicas = image, new(int32(3)) })
+	halfWay.WaitReady(t)
+	halfWay.WaitStandbys(t, 2)
 	env.RequireUndisturbed(t, pods...)
-	if now := lifecycleTemplates(t, backends); now != templates || !stores[0].Get(t).Status.Leader.Since.Equal(since) {
-		t.Fatalf("the leader's tenure has changed, or the workloads are\n%s\nand they were\n%s", now, templates)
+	if shown := halfWay.Get(t).Status.Leader; !shown.Since.Equal(since) || !shown.TemplateBehind || shown.TemplateRevision != int32(format) {
+		t.Fatalf("the leader is %+v, and has led since %s", shown, since)
 	}
+	if format >= 2 {
+		t.Log("the release's supervisor hands its index to this one's")
+		halfWay.HandOver(t, func(corev1.Pod) { harness.MustRun(t, "kubectl-kvcache", "restart", halfWay.Name, "--leader", "--yes") })
+	}
+	halfWay.client.RequireKeys(t, upgradeKeys)
 
-	t.Log("an edit that stops at a standby is undone, and the leader returns to its revision")
-	image, leader := stores[0].Get(t).Spec.Image, stores[0].WaitServing(t)
-	stores[0].Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image + "-typo" })
-	stores[0].WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "ImagePullFailed")
-	stores[0].Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image })
-	stores[0].WaitReady(t)
-	stores[0].Wait(t, "its old template revision", upgradeRevision(1))
-	env.RequireUndisturbed(t, append(stores[0].MemberPods(t), leader)...)
-	stores[0].client.RequireKeys(t, upgradeKeys)
-
-	t.Log("an edit that restarts Pods takes the newest templates, and the release's disk tier opens under them")
+	t.Log("an edit that restarts Pods takes the present templates, and the release's disk tier opens under them")
 	for _, s := range stores {
-		s.Edit(t, func(b *v1alpha1.KVCacheBackend) {
-			b.Leader().ExtraEnv, b.Groups()[0].ExtraEnv = []corev1.EnvVar{{Name: "EDITED"}}, []corev1.EnvVar{{Name: "EDITED"}}
-		})
+		s.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().Updates = nil; editEnv(b) })
 	}
 	for _, s := range stores {
 		s.WaitReady(t)
-		s.Wait(t, "the newest revision", upgradeRevision(2))
+		if shown := s.Get(t).Status; shown.Leader.TemplateBehind || shown.Groups[0].TemplateBehind {
+			t.Errorf("the leader is %+v, and the groups are %+v", shown.Leader, shown.Groups)
+		}
 		s.client.Fill(t, harness.Keys{Prefix: "upgraded", Count: 10, Bytes: 4096})
 	}
-	membersRead(t, stores[2].client, 4)
+	membersRead(t, onDisk.client, 4)
 }
 
-func upgradeRevision(want int32) func(*v1alpha1.KVCacheBackend) error {
-	return func(b *v1alpha1.KVCacheBackend) error {
-		if b.Status.Groups[0].TemplateRevision != want || b.Status.Leader.TemplateRevision != want {
-			return fmt.Errorf("the leader is %+v, and the groups are %+v", b.Status.Leader, b.Status.Groups)
-		}
-		return nil
-	}
+func editEnv(b *v1alpha1.KVCacheBackend) {
+	b.Leader().ExtraEnv, b.Groups()[0].ExtraEnv = []corev1.EnvVar{{Name: "EDITED"}}, []corev1.EnvVar{{Name: "EDITED"}}
+}
+
+// installRelease goes back as the manual says, past the chart's guard.
+func installRelease(t *testing.T, format int) {
+	t.Helper()
+	env.Kubectl(t, "delete", "validatingadmissionpolicybinding", "kvcache-operator-downgrade")
+	harness.Eventually(t, "the guard to be gone", func() error {
+		_, err := env.Kube.AppsV1().Deployments(harness.OperatorNamespace).Patch(t.Context(), harness.OperatorName, types.MergePatchType,
+			[]byte(`{"metadata":{"labels":{"app.kubernetes.io/version":"dev"}}}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	env.InstallOperator(t, os.Getenv(fmt.Sprint("E2E_RELEASE_IMAGE_", format)), os.Getenv(fmt.Sprint("E2E_RELEASE_CHART_", format)))
 }

@@ -4,7 +4,7 @@
 #   build.sh                      the operator, the store and the stand-in
 #   build.sh operator [VERSION]   localhost/kvcache-operator:VERSION; by default the tag is a hash of its programs
 #   build.sh next-operator        the same programs as another image, for upgrade tests
-#   build.sh released-operator    localhost/kvcache-operator:released, from the source of the last release
+#   build.sh released-operator N  localhost/kvcache-operator:format-N, from the source of the release that stored format version N
 #   build.sh store [WHEEL]        localhost/mooncake:WHEEL, from that release of Mooncake's wheel
 #   build.sh standin              localhost/mooncake-standin:WHEEL, the store behind the Lease stand-in
 #   build.sh engine-base          localhost/engine-base:WHEEL, the store with lscpu and all of the C library, to mount engines in
@@ -61,14 +61,15 @@ cmd_next-operator() {
 
 cmd_released-operator() {
 	local source
-	source=$("$ROOT/tests/release.sh")
+	source=$("$ROOT/tests/release.sh" "${1:?usage: build.sh released-operator FORMAT}")
+	local archive=$source-format-$1.tar
 	lock "$source"
-	if [[ ! -f $source.tar ]]; then
+	if [[ ! -f $archive ]]; then
 		ROOT=$source go_build "$source.bin" released ./cmd/kvcache-operator ./cmd/kvcache-supervisor
 		pack_layer "$source.bin" "$source.layer"
-		pack_image localhost/kvcache-operator:released "$source.tar" '{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"]}' "$source.layer"
+		pack_image "localhost/kvcache-operator:format-$1" "$archive" '{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"]}' "$source.layer"
 	fi
-	echo "$source.tar"
+	echo "$archive"
 }
 
 cmd_store() {

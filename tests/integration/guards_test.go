@@ -18,9 +18,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
-	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
@@ -135,13 +133,7 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 	t.Parallel()
 	name := membersBackend(t, "harm", membersAsIs)
 	image := env.Backends(t).Get(name).Spec.Image
-	warningsOf := func(edit func(*v1alpha1.KVCacheBackend)) string {
-		var warnings admissionWarnings
-		config := rest.CopyConfig(env.Config)
-		config.WarningHandlerWithContext = &warnings
-		harness.Of(t, clientset.NewForConfigOrDie(config).KVCacheV1alpha1().KVCacheBackends()).Update(name, edit)
-		return strings.Join(warnings, "\n")
-	}
+	warningsOf := func(edit func(*v1alpha1.KVCacheBackend)) string { return editWarnings(t, name, edit) }
 	env.Kubelet.Inject(t, name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))
 	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" }); !strings.Contains(got, "restarts the leader") {
 		t.Errorf("a new image warns %q", got)

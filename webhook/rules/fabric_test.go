@@ -37,3 +37,10 @@ func TestADiskTierIsRefusedOverIPv6(t *testing.T) {
 	expect(t, alone.Backend(backend(t, "ipFamily: IPv6, "+leader("")), nil))
 	expect(t, alone.Backend(backend(t, "ipFamily: IPv6, "+group("localDisks: [{path: /mnt/nvme/kv, capacity: 100Gi}]")), nil), "refuse ipFamily...remove localDisks")
 }
+
+func TestAnEmptyTransportIsSaidNotToInherit(t *testing.T) {
+	const fabric = "transport: {protocol: RDMA, deviceResource: rdma/hca}, "
+	expect(t, alone.Backend(backend(t, fabric+group("transport: {}")), nil), "warn members[0].transport...does not inherit the backend's RDMA...TCP")
+	expect(t, alone.Backend(backend(t, fabric+group("transport: {protocol: TCP}")), nil))
+	expect(t, alone.Backend(backend(t, group("transport: {}")), nil))
+}

@@ -11,8 +11,10 @@ import (
 
 // Build compiles one of the commands, with the race detector if this test has it. The binary
 // stays in out/, where an unchanged one is not linked again.
-func (e *Env) Build(command string) (string, error) {
-	binary, args := filepath.Join(e.Root, "out", "test", command), []string{"build", "-C", e.Root}
+func (e *Env) Build(command string) (string, error) { return build(e.Root, command) }
+
+func build(source, command string) (string, error) {
+	binary, args := filepath.Join(source, "out", "test", command), []string{"build", "-C", source}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		binary, args = binary+"-race", append(args, "-race")
 	}

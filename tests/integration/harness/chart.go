@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"testing"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -21,12 +22,12 @@ import (
 )
 
 // installChart applies all of the chart but its Deployment, whose place the operator's process takes.
-func (e *Env) installChart(ctx context.Context) error {
+func (e *Env) installChart(ctx context.Context, source string) error {
 	tools, err := process.Tools("helm")
 	if err != nil {
 		return err
 	}
-	manifest, err := process.Output(filepath.Join(tools, "helm"), "template", OperatorName, filepath.Join(e.Root, "manifests", "chart"),
+	manifest, err := process.Output(filepath.Join(tools, "helm"), "template", OperatorName, filepath.Join(source, "manifests", "chart"),
 		"--namespace="+Namespace, "--set=createNamespace=true,store.podSecurity=privileged")
 	if err != nil {
 		return err
@@ -41,12 +42,27 @@ func (e *Env) installChart(ctx context.Context) error {
 		case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
 			e.webhooks[object.GetKind()] = object
 		default:
-			if _, err := e.Create(ctx, object, metav1.CreateOptions{}); err != nil {
-				return fmt.Errorf("create the chart's %s %s: %w", object.GetKind(), object.GetName(), err)
+			resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+			objects := e.Dynamic.Resource(resource).Namespace(object.GetNamespace())
+			if _, err := objects.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: "helm", Force: true}); err != nil {
+				return fmt.Errorf("apply the chart's %s %s: %w", object.GetKind(), object.GetName(), err)
 			}
 		}
 	}
 	return errors.Join(e.createWebhooks(ctx), e.awaitKinds(ctx), e.issueOperatorToken(ctx))
+}
+
+// Upgrade replaces the chart and the operator of Options.Release by this checkout's, which gets extra flags.
+func (e *Env) Upgrade(tb testing.TB, args ...string) {
+	tb.Helper()
+	binary, err := e.Build("kvcache-operator")
+	Must(tb, err)
+	e.Operator.Stop(tb)
+	e.deleteWebhooks(tb)
+	Must(tb, e.installChart(tb.Context(), e.Root))
+	e.binary, e.Operator.args = binary, append(e.Operator.args, args...)
+	e.Operator.Start(tb)
+	e.Operator.AwaitActive(tb)
 }
 
 func (e *Env) awaitKinds(ctx context.Context) error {

@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -67,6 +68,8 @@ type Options struct {
 	WithoutControllers bool
 	// RightsMayLapse is for a test that takes the operator's rights away, so that a forbidden request is no fault.
 	RightsMayLapse bool
+	// Release is the source folder of an earlier release, whose chart and operator run until Upgrade.
+	Release string
 	// Kubelet sets up the simulated nodes.
 	Kubelet kubelet.Options
 }
@@ -108,7 +111,8 @@ func (e *Env) start(ctx context.Context, options Options) (err error) {
 	if e.Root, err = process.Root(); err != nil {
 		return err
 	}
-	if e.binary, err = e.Build("kvcache-operator"); err != nil {
+	source := cmp.Or(options.Release, e.Root)
+	if e.binary, err = build(source, "kvcache-operator"); err != nil {
 		return err
 	}
 	if e.plane, err = controlplane.Start(e.dir, "system:serviceaccount:"+Namespace+":"+OperatorName); err != nil {
@@ -118,7 +122,7 @@ func (e *Env) start(ctx context.Context, options Options) (err error) {
 	e.Kube, e.KV, e.Dynamic = kubernetes.NewForConfigOrDie(e.Config), clientset.NewForConfigOrDie(e.Config), dynamic.NewForConfigOrDie(e.Config)
 
 	e.Operator = e.newOperator(options.OperatorArgs)
-	if err := e.installChart(ctx); err != nil {
+	if err := e.installChart(ctx, source); err != nil {
 		return err
 	}
 	if !options.WithoutControllers {

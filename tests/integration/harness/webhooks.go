@@ -45,9 +45,8 @@ func (e *Env) createWebhooks(ctx context.Context) error {
 // The test must not call t.Parallel.
 func (e *Env) WithoutWebhooks(tb testing.TB, run func()) {
 	tb.Helper()
-	ctx, api := context.Background(), e.Kube.AdmissionregistrationV1()
-	Must(tb, api.MutatingWebhookConfigurations().Delete(ctx, OperatorName, metav1.DeleteOptions{}))
-	Must(tb, api.ValidatingWebhookConfigurations().Delete(ctx, OperatorName, metav1.DeleteOptions{}))
+	ctx := context.Background()
+	e.deleteWebhooks(tb)
 	defer func() {
 		Must(tb, e.createWebhooks(ctx))
 		Eventually(tb, "the webhooks to be in force", func() error { return e.webhooksInForce(ctx) })
@@ -80,4 +79,11 @@ func (e *Env) tryReservedFlag(ctx context.Context) (*v1alpha1.KVCacheBackend, er
 	backend := NewBackend("probe")
 	backend.Leader().ExtraArgs = []string{"-rpc_port=1"}
 	return e.KV.KVCacheV1alpha1().KVCacheBackends().Create(ctx, backend, dryRun)
+}
+
+func (e *Env) deleteWebhooks(tb testing.TB) {
+	tb.Helper()
+	ctx, api := context.Background(), e.Kube.AdmissionregistrationV1()
+	Must(tb, api.MutatingWebhookConfigurations().Delete(ctx, OperatorName, metav1.DeleteOptions{}))
+	Must(tb, api.ValidatingWebhookConfigurations().Delete(ctx, OperatorName, metav1.DeleteOptions{}))
 }

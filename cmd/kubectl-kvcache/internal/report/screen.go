@@ -51,21 +51,24 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 	if !b.External && b.Leader != nil && b.Election.Mode().Elected {
 		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
 	}
+	if b.Leader != nil && b.Leader.Image != "" {
+		facts = append(facts, []string{"Image", printable(b.Leader.Image)})
+	}
 	if b.Leader != nil && b.Leader.TemplateBehind {
-		facts = append(facts, []string{"Template", fmt.Sprintf("the leader is on the earlier revision %d until an edit restarts it", b.Leader.TemplateRevision)})
+		facts = append(facts, []string{"Template", fmt.Sprintf("the leader keeps an earlier template or supervisor (revision %d) until it restarts", b.Leader.TemplateRevision)})
 	}
 	if b.Handover != nil {
 		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})
 	}
 	table(out, append(facts, []string{"Memory", usage(b.UsedBytes, b.CapacityBytes)}))
 
-	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "UPDATED"}}
+	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "IMAGE", "UPDATED"}}
 	for _, g := range b.Groups {
 		updated := fmt.Sprint(g.Updated)
 		if g.TemplateBehind {
 			updated += fmt.Sprintf(", on the earlier template revision %d until an edit restarts them", g.TemplateRevision)
 		}
-		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), updated})
+		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), printable(cmp.Or(strings.Join(g.Images, ","), "-")), updated})
 	}
 	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
 	var bindings []Binding

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 	"go.uber.org/fx/fxevent"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -52,8 +51,6 @@ func Run(options *Options) error {
 		return err
 	}
 	log := newLogger(options)
-	// A panic in a watch's handler or in a poll is logged, and costs that one event.
-	utilruntime.ReallyCrash = false
 	app := fx.New(modules(options, log))
 	stopped := app.Wait()
 	if err := app.Start(context.Background()); err != nil {
