@@ -2729,8 +2729,8 @@ spec:
                     type: integer
                   templateBehind:
                     description: TemplateBehind is true if the operator would now
-                      give the leader another template or supervisor. It takes those
-                      with the next edit that restarts it anyway.
+                      give the leader another template. It takes that with the next
+                      edit that restarts it anyway.
                     type: boolean
                   templateRevision:
                     description: TemplateRevision numbers the edition of the operator's
@@ -2966,6 +2966,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCacheBackend_format3
         type: object
     served: true
     storage: true

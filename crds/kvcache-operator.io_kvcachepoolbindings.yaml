@@ -323,6 +323,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCachePoolBinding_format3
         type: object
     served: true
     storage: true

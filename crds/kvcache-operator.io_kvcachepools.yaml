@@ -278,6 +278,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCachePool_format3
         type: object
     served: true
     storage: true

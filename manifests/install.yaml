@@ -2784,8 +2784,8 @@ spec:
                     type: integer
                   templateBehind:
                     description: TemplateBehind is true if the operator would now
-                      give the leader another template or supervisor. It takes those
-                      with the next edit that restarts it anyway.
+                      give the leader another template. It takes that with the next
+                      edit that restarts it anyway.
                     type: boolean
                   templateRevision:
                     description: TemplateRevision numbers the edition of the operator's
@@ -3021,6 +3021,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCacheBackend_format3
         type: object
     served: true
     storage: true
@@ -3358,6 +3359,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCachePoolBinding_format3
         type: object
     served: true
     storage: true
@@ -3647,6 +3649,7 @@ spec:
             type: object
         required:
         - spec
+        title: KVCachePool_format3
         type: object
     served: true
     storage: true
@@ -4158,8 +4161,11 @@ spec:
   variables:
     - name: formats
       expression: >-
-        [oldObject, object].map(o, has(o.metadata.labels) && 'app.kubernetes.io/version' in o.metadata.labels ?
-          string(o.metadata.labels['app.kubernetes.io/version']).find('_format[0-9]{1,6}$') : '').map(mark, mark == '' ? 0 : int(mark.substring(7)))
+        [oldObject, object]
+          .map(o, request.kind.kind == 'CustomResourceDefinition' ?
+            o.spec.versions[0].schema.openAPIV3Schema.?title : o.metadata.?labels[?'app.kubernetes.io/version'])
+          .map(text, string(text.orValue('')).find('_format[0-9]{1,6}$'))
+          .map(mark, mark == '' ? 0 : int(mark.substring(7)))
   validations:
     - expression: variables.formats[1] >= variables.formats[0]
       reason: Forbidden

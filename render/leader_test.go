@@ -91,8 +91,8 @@ func TestTheSupervisorIsKeptUntilTheTemplateChanges(t *testing.T) {
 	upgraded.SupervisorImage, upgraded.SupervisorPullSecrets = "operator:next", []string{"c"}
 	backend := leaderCase(t, "supervised")
 	store := running.Settled(installed, backend)
-	if store.Wanted(upgraded, backend) != store.Current || !base.Behind(upgraded, backend.Name, store.Current) {
-		t.Error("an upgrade changes the record, or does not leave it behind")
+	if store.Wanted(upgraded, backend) != store.Current || base.Behind(upgraded, backend.Name, store.Current) {
+		t.Error("an upgrade changes the record, or leaves it behind for its supervisor alone")
 	}
 
 	backend.Spec.Image = "other"

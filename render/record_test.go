@@ -107,6 +107,9 @@ func TestARecordStandsForItsOwnSpecAndNoOtherWhetherStoredOrRecovered(t *testing
 			if got := stands(after, objectsOf(before, recorded)); got != want {
 				t.Errorf("%s, recorded %t: the templates stand: %v, want %v", name, recorded, got, want)
 			}
+			if store := running.Of(after, objectsOf(before, recorded)); base.Behind(cfg, after.Name, store.Current) || base.Behind(cfg, after.Name, store.Group("lru").Current) {
+				t.Errorf("%s, recorded %t: a present template is behind", name, recorded)
+			}
 			if got := stands(after, objectsOf(after, recorded)); got != [2]bool{true, true} {
 				t.Errorf("%s, recorded %t: its own templates stand: %v", name, recorded, got)
 			}

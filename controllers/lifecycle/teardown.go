@@ -57,6 +57,20 @@ func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBacken
 	if err := h.dismissLeader(ctx, backend); err != nil {
 		return "", err
 	}
+	if stopping, err := h.stopWorkloads(ctx, backend); stopping != "" || err != nil {
+		return stopping, err
+	}
+	if err := h.Children.Prune(ctx, backend, everything); err != nil {
+		return "", err
+	}
+	// A pass that began before the release may have made a workload meanwhile.
+	if stopping, err := h.stopWorkloads(ctx, backend); stopping != "" || err != nil {
+		return stopping, err
+	}
+	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.removeLedgerRecord(ctx, backend))
+}
+
+func (h *handler) stopWorkloads(ctx context.Context, backend *v1alpha1.KVCacheBackend) (stopping base.Component, _ error) {
 	for _, stage := range []struct {
 		component base.Component
 		prune     pruner
@@ -71,7 +85,7 @@ func (h *handler) takeApart(ctx context.Context, backend *v1alpha1.KVCacheBacken
 			return stage.component, nil
 		}
 	}
-	return "", errors.Join(h.removeRemadeLease(ctx, backend), h.Children.Prune(ctx, backend, everything), h.removeLedgerRecord(ctx, backend))
+	return "", nil
 }
 
 // dismissLeader keeps a leader that hands its index over from waiting for a successor.

@@ -126,8 +126,8 @@ type LeaderStatus struct {
 	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
 	// +optional
 	TemplateRevision int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator would now give the leader another template or supervisor. It
-	// takes those with the next edit that restarts it anyway.
+	// TemplateBehind is true if the operator would now give the leader another template. It
+	// takes that with the next edit that restarts it anyway.
 	// +optional
 	TemplateBehind bool `json:"templateBehind,omitempty"`
 }

@@ -25,12 +25,14 @@ type Record[I any] struct {
 
 // Inputs is all that one kind of Pod template depends on, beside the operator's own release.
 type Inputs[I any] interface {
+	// Revision numbers the edition of the present renderer.
+	Revision() int32
 	// Render returns the record that the present renderer gives.
 	Render(cfg Config, backend string) *Record[I]
 	// Equal reports whether Pods that were made from had need no restart for these inputs.
 	Equal(had I) bool
-	// Beside returns the template that these inputs give, with as much else as possible taken from a record.
-	Beside(cfg Config, backend string, other *Record[I]) corev1.PodTemplateSpec
+	// Beside is Render for a comparison with another record. It takes from that what is no input, such as the supervisor's image.
+	Beside(cfg Config, backend string, other *Record[I]) *Record[I]
 	// Recover reads the inputs off a template of any release. It ignores the receiver.
 	Recover(template *corev1.PodTemplateSpec) I
 }
@@ -42,7 +44,7 @@ func Choose[I Inputs[I]](cfg Config, backend string, wanted I, records ...*Recor
 		case record == nil:
 		case !record.Recovered && wanted.Equal(record.Inputs):
 			return record
-		case record.Recovered && Explains(new(wanted.Beside(cfg, backend, record)), record):
+		case record.Recovered && Explains(&wanted.Beside(cfg, backend, record).Template, record):
 			return record.MadeFrom(wanted)
 		}
 	}
@@ -62,11 +64,11 @@ func (r Record[I]) MadeFrom(inputs I) *Record[I] {
 
 // Behind reports whether the present renderer would give a record's inputs another template.
 func Behind[I Inputs[I]](cfg Config, backend string, record *Record[I]) bool {
-	now := record.Inputs.Render(cfg, backend)
+	// Recovered inputs are good for comparing, and not for rendering.
 	if record.Recovered {
-		return record.Revision < now.Revision
+		return record.Revision < record.Inputs.Revision()
 	}
-	return record.Stamp != now.Stamp
+	return record.Stamp != record.Inputs.Beside(cfg, backend, record).Stamp
 }
 
 // annotationRevision has a workload's Record.Revision, unless that is 1.

@@ -12,9 +12,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
-// revision numbers the edition of the leader's template.
-const revision = 2
-
 // Record says what leader Pods were made from.
 type Record = base.Record[Inputs]
 
@@ -48,9 +45,12 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend) Inputs {
 	return in
 }
 
+// Revision implements base.Inputs.
+func (Inputs) Revision() int32 { return 2 }
+
 // Render implements base.Inputs.
 func (in Inputs) Render(cfg base.Config, backend string) *Record {
-	record := &Record{Inputs: in, Revision: revision, Template: in.template(cfg, backend)}
+	record := &Record{Inputs: in, Revision: in.Revision(), Template: in.template(cfg, backend)}
 	s := stamp{hash: base.Hash(record.Template)}
 	if in.Leader.Mode().Supervised {
 		s.supervisor, s.secrets = cfg.SupervisorImage, strings.Join(cfg.SupervisorPullSecrets, ",")
@@ -66,11 +66,11 @@ func (in Inputs) Equal(had Inputs) bool {
 	return equality.Semantic.DeepEqual(&in, &had)
 }
 
-// Beside implements base.Inputs. It takes the record's supervisor, which is no input.
-func (in Inputs) Beside(cfg base.Config, backend string, other *Record) corev1.PodTemplateSpec {
+// Beside implements base.Inputs.
+func (in Inputs) Beside(cfg base.Config, backend string, other *Record) *Record {
 	s := parseStamp(other.Stamp)
 	cfg.SupervisorImage, cfg.SupervisorPullSecrets = s.supervisor, strings.FieldsFunc(s.secrets, func(r rune) bool { return r == ',' })
-	return in.Render(cfg, backend).Template
+	return in.Render(cfg, backend)
 }
 
 // Recover implements base.Inputs.

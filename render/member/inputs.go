@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
-
-// revision numbers the edition of the members' template.
-const revision = 3
 
 // Record says what a group's Pods were made from. Its template does not say where they may run.
 type Record = base.Record[Inputs]
@@ -65,12 +61,15 @@ func (in Inputs) Protocol() string { return base.Protocol(in.Group.Transport.Pro
 // ReadsLease reports whether the members find the leader through its Lease.
 func (in Inputs) ReadsLease() bool { return strings.HasPrefix(in.Master, leaseScheme) }
 
+// Revision implements base.Inputs.
+func (Inputs) Revision() int32 { return 3 }
+
 // Render implements base.Inputs.
 func (in Inputs) Render(_ base.Config, backend string) *Record {
 	template := in.template(backend)
 	stamp := stampOf(&template)
 	template.Annotations[annotationStamp] = stamp
-	return &Record{Inputs: in, Stamp: stamp, Revision: revision, Template: template}
+	return &Record{Inputs: in, Stamp: stamp, Revision: in.Revision(), Template: template}
 }
 
 // Equal implements base.Inputs.
@@ -80,6 +79,6 @@ func (in Inputs) Equal(had Inputs) bool {
 }
 
 // Beside implements base.Inputs.
-func (in Inputs) Beside(_ base.Config, backend string, _ *Record) corev1.PodTemplateSpec {
-	return in.template(backend)
+func (in Inputs) Beside(cfg base.Config, backend string, _ *Record) *Record {
+	return in.Render(cfg, backend)
 }

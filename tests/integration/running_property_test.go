@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -236,10 +238,11 @@ func (w *walk) disagreement() error {
 
 // requireOneMemberToADirectory follows every change of a member Pod until the test ends.
 func requireOneMemberToADirectory(t *testing.T, prefix string) {
-	changes, err := env.Kube.CoreV1().Pods(harness.StoreNamespace).Watch(t.Context(), metav1.ListOptions{LabelSelector: v1alpha1.LabelComponent + "=member"})
-	harness.Must(t, err)
+	members := cache.NewFilteredListWatchFromClient(env.Kube.CoreV1().RESTClient(), "pods", harness.StoreNamespace,
+		func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.LabelComponent + "=member" })
+	_, _, changes, _ := watchtools.NewIndexerInformerWatcher(members, &corev1.Pod{})
 	var following sync.WaitGroup
-	t.Cleanup(following.Wait)
+	t.Cleanup(func() { changes.Stop(); following.Wait() })
 	following.Go(func() {
 		users, seen := map[string]string{}, 0
 		for change := range changes.ResultChan() {
@@ -259,8 +262,8 @@ func requireOneMemberToADirectory(t *testing.T, prefix string) {
 				users[place], seen = pod.Name, seen+1
 			}
 		}
-		if seen == 0 || t.Context().Err() == nil {
-			t.Errorf("the watch saw %d members with a disk, or ended early", seen)
+		if seen == 0 {
+			t.Error("the watch saw no member with a disk")
 		}
 	})
 }

@@ -67,7 +67,9 @@ func (m team) pods() harness.Objects[*corev1.Pod] {
 
 // offered returns the variables that a new Pod would get.
 func (m team) offered() (map[string]string, error) {
-	pod, err := env.Kube.CoreV1().Pods(m.namespace).Create(m.t.Context(), injectionPod("Generic"), admissionDryRun)
+	pod := injectionPod("Generic")
+	pod.Name = "next"
+	pod, err := env.Kube.CoreV1().Pods(m.namespace).Create(m.t.Context(), pod, admissionDryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +95,7 @@ func variablesOf(pod *corev1.Pod) map[string]string {
 func requireSamePods(t *testing.T, backend string, before map[types.UID]bool) {
 	t.Helper()
 	env.AwaitQuiet(t, backend, time.Second)
-	now := storePods(t, backend)
-	for _, pod := range append(env.Pods(t, backend, "leader"), env.Pods(t, backend, "member")...) {
-		now[pod.UID] = pod.DeletionTimestamp == nil
-	}
-	if !maps.Equal(now, before) {
+	if now := storePods(t, backend); !maps.Equal(now, before) {
 		t.Fatalf("the store's Pods were %v, and are %v", before, now)
 	}
 }
@@ -386,7 +384,7 @@ func TestAMissingOrDamagedRecordRestartsNothing(t *testing.T) {
 					return errors.New(record.Name + " is damaged")
 				}
 			}
-			if len(records) != 2 || !b.Status.Leader.TemplateBehind || b.Status.Groups[0].TemplateBehind {
+			if len(records) != 2 || b.Status.Leader.TemplateBehind || b.Status.Groups[0].TemplateBehind {
 				return fmt.Errorf("there are %d, and the leader is %+v", len(records), b.Status.Leader)
 			}
 			return nil

@@ -46,7 +46,7 @@ func TestGoingBackIsRefusedBeforeAnythingChanges(t *testing.T) {
 			harness.Must(t, helm("rollback", "3"))
 
 			before := installed(t, kube)
-			for _, attempt := range [][]string{{"rollback", "1"}, {"rollback", "1"}, {"rollback", "2"}, {"upgrade", chart(releaseOf(t, 2))}} {
+			for _, attempt := range [][]string{{"rollback", "2"}, {"rollback", "2"}, {"upgrade", chart(releaseOf(t, 2))}, {"rollback", "1"}, {"rollback", "1"}} {
 				if err := helm(attempt[0], attempt[1]); err == nil || !strings.Contains(err.Error(), "Going back") {
 					t.Fatalf("helm %s: %v", attempt, err)
 				}

@@ -17,7 +17,7 @@ func Explain[I base.Inputs[I]](
 		return chosen, nil
 	}
 	trial := *recovered
-	trial.Template = wanted.Beside(cfg, backend, recovered)
+	trial.Template = wanted.Beside(cfg, backend, recovered).Template
 	template, err := preview(&trial)
 	switch {
 	case err == nil && base.Explains(template, recovered):

@@ -105,6 +105,8 @@ func (k kind) schema(defs definitions) (*schema, error) {
 			return nil, err
 		}
 	}
+	// The chart's downgrade policy reads this mark. A patch can replace the schema and leave the labels as they are.
+	root.Title = k.name + "_format3"
 	return &root, nil
 }
 

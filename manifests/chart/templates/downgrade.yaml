@@ -1,7 +1,8 @@
 {{- /*
 An earlier release would restart store Pods, and its CRDs would drop fields from every spec. Helm goes on past a refused
 object, so each of the chart's objects is guarded. The mark is in a label that earlier charts set too: when a failed
-rollback is repeated, Helm 3 resets such a label, and would leave one that those charts do not know.
+rollback is repeated, Helm 3 resets such a label, and would leave one that those charts do not know. The CRDs of format 1
+have no such label, so a CRD's mark is the title of its schema.
 */ -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -21,8 +22,11 @@ spec:
   variables:
     - name: formats
       expression: >-
-        [oldObject, object].map(o, has(o.metadata.labels) && 'app.kubernetes.io/version' in o.metadata.labels ?
-          string(o.metadata.labels['app.kubernetes.io/version']).find('_format[0-9]{1,6}$') : '').map(mark, mark == '' ? 0 : int(mark.substring(7)))
+        [oldObject, object]
+          .map(o, request.kind.kind == 'CustomResourceDefinition' ?
+            o.spec.versions[0].schema.openAPIV3Schema.?title : o.metadata.?labels[?'app.kubernetes.io/version'])
+          .map(text, string(text.orValue('')).find('_format[0-9]{1,6}$'))
+          .map(mark, mark == '' ? 0 : int(mark.substring(7)))
   validations:
     - expression: variables.formats[1] >= variables.formats[0]
       reason: Forbidden

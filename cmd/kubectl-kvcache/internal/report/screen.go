@@ -55,7 +55,7 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 		facts = append(facts, []string{"Image", printable(b.Leader.Image)})
 	}
 	if b.Leader != nil && b.Leader.TemplateBehind {
-		facts = append(facts, []string{"Template", fmt.Sprintf("the leader keeps an earlier template or supervisor (revision %d) until it restarts", b.Leader.TemplateRevision)})
+		facts = append(facts, []string{"Template", fmt.Sprintf("the leader is on the earlier revision %d until an edit restarts it", b.Leader.TemplateRevision)})
 	}
 	if b.Handover != nil {
 		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})

@@ -95,7 +95,7 @@ func TestAWorkloadOnAnEarlierTemplateRevisionIsPointedOut(t *testing.T) {
 	status.Leader.TemplateRevision, status.Leader.TemplateBehind = 1, true
 	status.Groups[0].TemplateRevision, status.Groups[0].TemplateBehind = 1, true
 	got := Screen{}.Draw(Build(objects, "dram"))
-	for _, want := range []string{"the leader keeps an earlier template or supervisor (revision 1)", "3, on the earlier template revision 1"} {
+	for _, want := range []string{"the leader is on the earlier revision 1", "3, on the earlier template revision 1"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q is not in:\n%s", want, got)
 		}

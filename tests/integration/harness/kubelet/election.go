@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -13,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
 func (p *process) identity() string { return base.HostPort(p.ip, base.RPCPort) }
@@ -101,6 +104,10 @@ func (k *Kubelet) campaign(ctx context.Context, g *group, candidates []*process)
 		winner := candidates[max(0, slices.IndexFunc(candidates, func(p *process) bool { return p.master.Serving() }))]
 		spec.HolderIdentity, spec.AcquireTime = new(winner.identity()), &now
 		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1)
+		if leaderrender.KeepsCache(winner.pod.Labels) {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationHandover,
+				fmt.Sprintf(`{"time":%q,"kept":false,"reason":"Simulated"}`, now.UTC().Format(time.RFC3339)))
+		}
 	}
 	spec.RenewTime, spec.LeaseDurationSeconds = &now, new(int32(k.options.LeaseDuration/time.Second))
 	if leases := k.client.CoordinationV1().Leases(namespace); lease.ResourceVersion == "" {

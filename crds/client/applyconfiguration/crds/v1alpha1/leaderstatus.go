@@ -31,8 +31,8 @@ type LeaderStatusApplyConfiguration struct {
 	Updated *bool `json:"updated,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the leader has.
 	TemplateRevision *int32 `json:"templateRevision,omitempty"`
-	// TemplateBehind is true if the operator would now give the leader another template or supervisor. It
-	// takes those with the next edit that restarts it anyway.
+	// TemplateBehind is true if the operator would now give the leader another template. It
+	// takes that with the next edit that restarts it anyway.
 	TemplateBehind *bool `json:"templateBehind,omitempty"`
 }
 
