@@ -6,6 +6,7 @@ package informers
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -68,6 +69,7 @@ type Caches struct {
 	// filled has, for each of all, whether it shows the cluster.
 	filled []func() bool
 
+	sharer         sharer
 	kube           kubernetes.Interface
 	storeNamespace string
 }
@@ -83,9 +85,9 @@ func New(kube kubernetes.Interface, client clientset.Interface, config base.Conf
 		o.LabelSelector = fmt.Sprintf("%s in (%s, %s)", v1alpha1.LabelComponent, base.ComponentLeaderRecord, base.ComponentMemberRecord)
 	}
 
-	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), backendIndexers(), trimBackend)
-	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), trimPool)
-	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), trimBinding)
+	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), backendIndexers(), nil)
+	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), nil)
+	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), nil)
 
 	c.Deployments = child[*appsv1.Deployment](c, store, apps.NewFilteredDeploymentInformer(kube, store, 0, cache.Indexers{}, ours))
 	c.ReplicaSets = child[*appsv1.ReplicaSet](c, store, apps.NewFilteredReplicaSetInformer(kube, store, 0, cache.Indexers{}, ours))
@@ -137,6 +139,7 @@ func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInform
 		if trim != nil {
 			trim(object)
 		}
+		c.sharer.share(reflect.ValueOf(object))
 	}
 	must(typed.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {

@@ -123,6 +123,9 @@ func TestATemplateThatTheRendererNoLongerGivesStandsAndIsBehind(t *testing.T) {
 	if base.Behind(cfg, backend.Name, group.Current) {
 		t.Error("a new record is behind")
 	}
+	if group.Current.Revision--; base.Behind(cfg, backend.Name, group.Current) {
+		t.Error("a record is behind, though the later renderer gives the same template")
+	}
 	group.Current.Stamp, group.Current.Template.Spec.Containers[0].LivenessProbe = "earlier", nil
 	if wanted := group.Wanted(cfg, backend, &backend.Groups()[0]); wanted != group.Current || !base.Behind(cfg, backend.Name, wanted) {
 		t.Errorf("the spec asks for %+v", wanted)

@@ -65,10 +65,7 @@ func (r Record[I]) MadeFrom(inputs I) *Record[I] {
 // Behind reports whether the present renderer would give a record's inputs another template.
 func Behind[I Inputs[I]](cfg Config, backend string, record *Record[I]) bool {
 	// Recovered inputs are good for comparing, and not for rendering.
-	if record.Recovered {
-		return record.Revision < record.Inputs.Revision()
-	}
-	return record.Stamp != record.Inputs.Beside(cfg, backend, record).Stamp
+	return record.Revision < record.Inputs.Revision() && (record.Recovered || record.Stamp != record.Inputs.Beside(cfg, backend, record).Stamp)
 }
 
 // annotationRevision has a workload's Record.Revision, unless that is 1.

@@ -81,6 +81,7 @@ func TestNothingDisagreesWithWhatRuns(t *testing.T) {
 	}
 	for _, w := range walks {
 		w.endStall()
+		w.held = nil
 		w.edit(resume)
 	}
 	for _, w := range walks {
@@ -240,12 +241,21 @@ func (w *walk) disagreement() error {
 func requireOneMemberToADirectory(t *testing.T, prefix string) {
 	members := cache.NewFilteredListWatchFromClient(env.Kube.CoreV1().RESTClient(), "pods", harness.StoreNamespace,
 		func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.LabelComponent + "=member" })
-	_, _, changes, _ := watchtools.NewIndexerInformerWatcher(members, &corev1.Pod{})
+	_, _, changes, stopped := watchtools.NewIndexerInformerWatcher(members, &corev1.Pod{})
 	var following sync.WaitGroup
 	t.Cleanup(func() { changes.Stop(); following.Wait() })
 	following.Go(func() {
 		users, seen := map[string]string{}, 0
-		for change := range changes.ResultChan() {
+		for {
+			var change watch.Event
+			select {
+			case change = <-changes.ResultChan():
+			case <-stopped:
+				if seen == 0 {
+					t.Error("the watch saw no member with a disk")
+				}
+				return
+			}
 			pod, _ := change.Object.(*corev1.Pod)
 			if pod == nil || !strings.HasPrefix(pod.Name, prefix) || pod.Spec.NodeName == "" || memberrender.Directory(&pod.Spec) == "" {
 				continue
@@ -261,9 +271,6 @@ func requireOneMemberToADirectory(t *testing.T, prefix string) {
 			default:
 				users[place], seen = pod.Name, seen+1
 			}
-		}
-		if seen == 0 {
-			t.Error("the watch saw no member with a disk")
 		}
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject/cmdline"
 )
 
-// flavour is one value of the engine annotation.
-type flavour struct {
+// adapter is one value of the engine annotation.
+type adapter struct {
 	name string
 	// server is the program that takes the options. Without one, the command line is left alone.
 	server *server
@@ -20,7 +20,7 @@ type flavour struct {
 	configure func(*injection)
 }
 
-var engines = []flavour{
+var engines = []adapter{
 	{"vLLM", vLLMServer, (*invocation).vLLMOptions, (*injection).configureVLLM},
 	{"SGLang", sgLangServer, (*invocation).sgLangOptions, (*injection).configureSGLang},
 	{engineLMCache, vLLMServer, (*invocation).lmCacheOptions, (*injection).configureLMCache},

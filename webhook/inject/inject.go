@@ -27,7 +27,7 @@ type injection struct {
 	injected engine.Injected
 
 	// What the Pod's annotations ask for.
-	engine        flavour
+	engine        adapter
 	role          string
 	skipArguments bool
 	modelRevision string

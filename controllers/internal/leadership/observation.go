@@ -56,6 +56,7 @@ type Observation struct {
 	Snapshot store.Snapshot
 }
 
+// Cached observes a backend through the caches alone.
 func (s *Observer) Cached(backend *v1alpha1.KVCacheBackend) Observation {
 	o := Observation{Backend: backend, Sets: s.Caches.ReplicaSets.OfBackend(backend.Name)}
 	if deployment, found := s.Caches.Deployments.Get(o.Name()); found && metav1.IsControlledBy(deployment, backend) {

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
-	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
@@ -24,7 +23,7 @@ func (o Observation) OwnsLease() bool {
 		return metav1.IsControlledBy(o.Lease, o.Backend)
 	}
 	adoptable := children.Adoptable(o.Lease, o.Backend) && o.Backend.DeletionTimestamp == nil
-	templateElects := o.Deployment != nil && rollout.Elected(leaderrender.ElectionOf(o.Deployment.Spec.Template.Labels))
+	templateElects := o.Deployment != nil && leaderrender.ElectionOf(o.Deployment.Spec.Template.Labels).Mode().Elected
 	return adoptable || templateElects || o.Find(Elected) != nil
 }
 
@@ -46,6 +45,7 @@ func (s *Observer) LacksPolicy(o Observation) bool {
 	return o.Backend.MultiTenancyEnabled() && !s.Children.ConfigMaps.Owned(o.Backend, base.PolicyName(o.Backend.Name))
 }
 
+// JustCreated reports whether a new backend is still within PolicyTimeout.
 func (s *Observer) JustCreated(o Observation) bool {
 	return o.IsNew() && s.Clock.Since(o.Backend.CreationTimestamp.Time) < PolicyTimeout
 }

@@ -29,6 +29,7 @@ type Plan struct {
 	Hold base.Hold
 }
 
+// Plan works out the next step, and writes nothing.
 func (s *Observer) Plan(o Observation) Plan {
 	p := Plan{State: o.state(), Record: s.wanted(o)}
 	p.Desired = leaderrender.Deployment(s.Config, o.Backend, p.Record)
@@ -48,7 +49,7 @@ func (s *Observer) Plan(o Observation) Plan {
 // editedByHand spots drift in an unelected leader's template, whose repair replaces the Pod as any change does.
 func (s *Observer) editedByHand(p Plan) bool {
 	live := p.State.Deployment
-	return !rollout.Elected(live.Mode) && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.Desired) && !s.Children.Deployments.Covers(p.Desired)
+	return !live.Mode.Mode().Elected && live.Replicas == 1 && live.Recreate && s.Children.Deployments.Differs(p.Desired) && !s.Children.Deployments.Covers(p.Desired)
 }
 
 // wanted returns the record that the Deployment is to have. One that was deleted under a hold comes back as it was.
@@ -120,5 +121,5 @@ func (o Observation) HasTemplate(pod *corev1.Pod) bool {
 	return set != nil && metav1.IsControlledBy(pod, set)
 }
 
-// Current is hasTemplate for a Pod that is not on its way out.
+// Current is HasTemplate for a Pod that is not on its way out.
 func (o Observation) Current(pod *corev1.Pod) bool { return o.HasTemplate(pod) && !Terminating(pod) }

@@ -65,13 +65,13 @@ func workload(want Want, state State) Plan {
 		return start(want, state)
 	case live.Mode != want.Mode:
 		return replace(Switching, state)
-	case !Elected(want.Mode) && live.Outdated:
+	case !elects(want.Mode) && live.Outdated:
 		return replace(Replacing, state)
 	case otherMode != "":
 		return single(Switching, otherMode)
-	case !Elected(want.Mode) && !state.quiet():
+	case !elects(want.Mode) && !state.quiet():
 		return single(Replacing, state.leaving())
-	case !Elected(want.Mode):
+	case !elects(want.Mode):
 		return single(Settled, "")
 	case live.Recreate && live.Replicas == 1 && !live.Observed:
 		return single(Switching, "")
@@ -81,13 +81,13 @@ func workload(want Want, state State) Plan {
 
 // start leaves zero replicas only once nothing is left that could serve beside the new Pods.
 func start(want Want, state State) Plan {
-	rival := state.occupant(func(mode v1alpha1.ElectionBackend) bool { return mode != want.Mode || !Elected(mode) })
+	rival := state.occupant(func(mode v1alpha1.ElectionBackend) bool { return mode != want.Mode || !elects(mode) })
 	switch {
 	case rival != "" && state.Deployment == nil:
 		return Plan{Step: Clearing, Postponed: true, WaitingFor: rival}
 	case rival != "", state.Deployment != nil && !state.atRest():
 		return stop(rival)
-	case !Elected(want.Mode):
+	case !elects(want.Mode):
 		return single(Starting, "")
 	}
 	return rolling(Starting, want.Replicas)
@@ -161,7 +161,7 @@ func safeToScaleIn(state State) bool {
 func rights(want Want, state State) Rights {
 	live := state.Deployment
 	switch {
-	case Elected(want.Mode), live != nil && Elected(live.Mode), state.occupant(Elected) != "":
+	case elects(want.Mode), live != nil && elects(live.Mode), state.occupant(elects) != "":
 		return Grant
 	case live != nil && !live.Observed:
 		return Keep

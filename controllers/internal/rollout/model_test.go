@@ -241,11 +241,11 @@ func (c *cluster) advancePod(index int) {
 		c.pods = slices.Delete(c.pods, index, index+1)
 	case !p.running:
 		p.running = p.template.revision != brokenRevision
-	case Elected(p.template.mode) && c.holder == 0:
+	case elects(p.template.mode) && c.holder == 0:
 		c.holder = p.id
 		c.elections++
 	default:
-		p.ready = !Elected(p.template.mode) || c.holder == p.id
+		p.ready = !elects(p.template.mode) || c.holder == p.id
 	}
 }
 

@@ -133,9 +133,9 @@ func (w *world) step() {
 	}
 	w.history = append(w.history[max(0, len(w.history)-60):], w.clone())
 	for _, p := range w.pods {
-		w.require(Elected(p.template.mode) || len(w.pods) == 1, "an unelected master is beside another")
+		w.require(elects(p.template.mode) || len(w.pods) == 1, "an unelected master is beside another")
 		w.require(p.template.mode == w.pods[0].template.mode, "Pods of two modes coexist")
-		w.require(!Elected(p.template.mode) || w.rights, "an elected Pod has no rights")
+		w.require(!elects(p.template.mode) || w.rights, "an elected Pod has no rights")
 	}
 }
 
@@ -157,10 +157,10 @@ func (w *world) settle() {
 
 func (w *world) settled() bool {
 	want := deploymentSpec{w.spec.template, w.spec.replicas, false, w.spec.replicas - 1}
-	if !Elected(w.spec.template.mode) {
+	if !elects(w.spec.template.mode) {
 		want = deploymentSpec{w.spec.template, 1, true, 0}
 	}
-	if w.deployment.deploymentSpec != want || len(w.pods) != int(want.replicas) || w.rights != Elected(want.template.mode) {
+	if w.deployment.deploymentSpec != want || len(w.pods) != int(want.replicas) || w.rights != elects(want.template.mode) {
 		return false
 	}
 	plan, _ := w.decide(w.spec, w.cluster, w.cluster, w.cluster)

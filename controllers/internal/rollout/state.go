@@ -61,8 +61,8 @@ type Pod struct {
 	Standby bool
 }
 
-// Elected reports whether masters of a mode agree through a Lease on which of them serves.
-func Elected(mode v1alpha1.ElectionBackend) bool { return mode.Mode().Elected }
+// elects reports whether masters of a mode agree through a Lease on which of them serves.
+func elects(mode v1alpha1.ElectionBackend) bool { return mode.Mode().Elected }
 
 // empty means that the ReplicaSet has no Pod and is about to make none.
 func (r ReplicaSet) empty() bool { return r.Replicas == 0 && r.Pods == 0 && r.Observed }

@@ -59,6 +59,7 @@ func TestBindingLatency(t *testing.T) {
 	l.master.OnQuota(func(string, int64) { inForce <- time.Now() })
 
 	var baseline, latency []time.Duration
+	var timed []span
 	for range rounds {
 		env.WithoutWebhooks(t, func() {
 			for range perRound {
@@ -68,9 +69,10 @@ func TestBindingLatency(t *testing.T) {
 		for range perRound {
 			name, start := nameOf("timed", len(latency)), time.Now()
 			harness.Must(t, l.create(name, l.name))
+			created := time.Now()
 			select {
 			case at := <-inForce:
-				latency = append(latency, at.Sub(start))
+				latency, timed = append(latency, at.Sub(start)), append(timed, span{start, created, at})
 			case <-time.After(harness.Timeout):
 				t.Fatalf("the quota of %s never arrived", name)
 			}
@@ -79,6 +81,31 @@ func TestBindingLatency(t *testing.T) {
 	}
 	t.Logf("medians of %d: %s from creation to the quota, %s for a bare create and PUT", len(latency), middle(latency), middle(baseline))
 	figures.Record(t, "binding_latency_ratio", middle(latency).Seconds()/middle(baseline).Seconds())
+	for stage, samples := range stagesOf(timed, env.Requests(t, timed[0].start)) {
+		figures.Record(t, "binding_stage_ratio_"+stage, middle(samples).Seconds()/middle(baseline).Seconds())
+	}
+}
+
+// span is one Binding's way from its creation to the store.
+type span struct{ start, created, inForce time.Time }
+
+// stagesOf returns how long after each start a stage had ended. The operator's stages come from the audit log.
+func stagesOf(spans []span, requests []harness.Request) map[string][]time.Duration {
+	stages := map[string][]time.Duration{}
+	for _, s := range spans {
+		stages["created"] = append(stages["created"], s.created.Sub(s.start))
+		for _, r := range requests {
+			switch {
+			case r.Received.Before(s.start) || r.Received.After(s.inForce):
+			case r.Object.Resource == "configmaps" && r.IsWrite():
+				stages["seen"] = append(stages["seen"], r.Received.Sub(s.start))
+				stages["recorded"] = append(stages["recorded"], r.Answered.Sub(s.start))
+			case r.Object.Resource == "pods":
+				stages["confirmed"] = append(stages["confirmed"], r.Answered.Sub(s.start))
+			}
+		}
+	}
+	return stages
 }
 
 // createAndPut names a pool that does not exist, so that the operator has nothing to do with the store.

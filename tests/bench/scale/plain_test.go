@@ -36,6 +36,12 @@ func childrenOf(backend *v1alpha1.KVCacheBackend) []base.Object {
 	for _, policy := range network.Policies(config, backend, running.Store{}, nil) {
 		children = append(children, policy)
 	}
+	for _, record := range []running.Stored{
+		{Leader: leaderrender.InputsOf(config, backend).Render(config, backend.Name)},
+		{Member: memberrender.InputsOf(config, backend, &backend.Groups()[0]).Render(config, backend.Name)},
+	} {
+		children = append(children, record.Revision(config, backend, 1))
+	}
 	return slices.Concat(children, leaderrender.Children(config, backend), memberrender.Children(config, backend))
 }
 
@@ -105,6 +111,8 @@ func createChild(ctx context.Context, kube kubernetes.Interface, child base.Obje
 		_, err = kube.AppsV1().Deployments(namespace).Create(ctx, child, options)
 	case *appsv1.DaemonSet:
 		_, err = kube.AppsV1().DaemonSets(namespace).Create(ctx, child, options)
+	case *appsv1.ControllerRevision:
+		_, err = kube.AppsV1().ControllerRevisions(namespace).Create(ctx, child, options)
 	default:
 		err = fmt.Errorf("the plain loop cannot create a %T", child)
 	}
