@@ -15,8 +15,8 @@ import (
 
 func trimMetadata(object metav1.Object) {
 	object.SetManagedFields(nil)
-	// An informer may shrink an object twice, and by then its maps are shared.
-	if _, has := object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; has {
+	// An informer may shrink an object twice. By then its maps are shared, and even a delete that finds nothing is a write.
+	if object.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "" {
 		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	}
 }

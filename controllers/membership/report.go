@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
@@ -55,7 +56,7 @@ func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 		if g.record != nil {
 			counts.TemplateRevision, counts.TemplateBehind = g.record.Revision, base.Behind(a.config, a.backend.Name, g.record)
 		}
-		counts.Images, counts.Versions = g.images()
+		counts.Image, counts.Version = g.images()
 		if g.live != nil {
 			counts.IgnoredRestart = ignoredRestart(a.backend, g.live)
 		}
@@ -69,29 +70,29 @@ func (a *assessment) groupStatuses() []v1alpha1.GroupStatus {
 }
 
 // images returns those that the group's members run, and the versions that they name.
-func (g *group) images() (images, versions []string) {
-	const most = 8
+func (g *group) images() (image, version string) {
+	images, versions := sets.New[string](), sets.New[string]()
 	for _, m := range g.members {
-		if record := g.running.RecordOf(m.pod); record != nil && !slices.Contains(images, record.Inputs.Image) && len(images) < most {
-			images = append(images, record.Inputs.Image)
+		if record := g.running.RecordOf(m.pod); record != nil {
+			images.Insert(record.Inputs.Image)
 		}
 	}
-	slices.Sort(images)
-	for _, image := range images {
-		if version := base.MooncakeVersion(image); version != "" && !slices.Contains(versions, version) {
-			versions = append(versions, version)
-		}
+	for image := range images {
+		versions.Insert(base.MooncakeVersion(image))
 	}
-	return images, versions
+	return commaList(images), commaList(versions)
 }
 
 func imagesText(groups []v1alpha1.GroupStatus) string {
-	var images []string
+	images := sets.New[string]()
 	for _, group := range groups {
-		images = append(images, group.Images...)
+		images.Insert(strings.Split(group.Image, ",")...)
 	}
-	slices.Sort(images)
-	return cut(strings.Join(slices.Compact(images), ","), 1024)
+	return commaList(images)
+}
+
+func commaList(words sets.Set[string]) string {
+	return cut(strings.Join(sets.List(words.Delete("")), ","), 1024)
 }
 
 func (a *assessment) memberStatuses() []v1alpha1.MemberStatus {

@@ -165,18 +165,14 @@ type GroupStatus struct {
 	// Updated counts the members that run the current template.
 	// +optional
 	Updated int32 `json:"updated"`
-	// Images are those that the members run. There are several in the middle of a rollout.
+	// Image is what the members run. In the middle of a rollout it lists several, with commas between them.
 	// +optional
-	// +listType=atomic
-	// +k8s:validation:maxItems=8
-	// +k8s:validation:items:maxLength=512
-	Images []string `json:"images,omitempty"`
-	// Versions are the releases of Mooncake that the tags of those images name.
+	// +k8s:validation:maxLength=1024
+	Image string `json:"image,omitempty"`
+	// Version is the release of Mooncake that the image's tag names. It can list several too.
 	// +optional
-	// +listType=atomic
-	// +k8s:validation:maxItems=8
-	// +k8s:validation:items:maxLength=32
-	Versions []string `json:"versions,omitempty"`
+	// +k8s:validation:maxLength=1024
+	Version string `json:"version,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
 	// +optional
 	TemplateRevision int32 `json:"templateRevision,omitempty"`

@@ -40,7 +40,8 @@ func TestLimitsKeepTheOperatorWithinTheChartsMemory(t *testing.T) {
 			{Name: v1alpha1.EndpointClient, Address: running.Status.PodIP + ":50051"}, {Name: v1alpha1.EndpointAdmin, Address: running.Status.PodIP + ":9003"},
 		}}}
 	})
-	binding := backend.NewPool(t, "1Gi").NewBinding(t, "chat", "1Gi", func(b *v1alpha1.KVCachePoolBinding) { b.Namespace = namespace })
+	inNamespace := func(b *v1alpha1.KVCachePoolBinding) { b.Namespace = namespace }
+	backend.NewPool(t, "1Gi").NewBinding(t, "unlisted", "1Gi", inNamespace)
 	backend.Wait(t, "the refusal of its answers", func(b *v1alpha1.KVCacheBackend) error {
 		if said := fmt.Sprint(b.Status.Conditions); !strings.Contains(said, "over 10000 entries") {
 			return fmt.Errorf("it says %s", said)
@@ -48,6 +49,8 @@ func TestLimitsKeepTheOperatorWithinTheChartsMemory(t *testing.T) {
 		return nil
 	})
 
+	// A store whose tenants cannot be listed takes no Pods.
+	binding := env.NewBackend(t, "limits-pods").NewPool(t, "64Mi").NewBinding(t, "chat", "64Mi", inNamespace)
 	submit := func(variables int) error {
 		pod := binding.Injected(env.ClientPod(namespace), "Generic")
 		for i := range variables {

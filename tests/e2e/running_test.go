@@ -94,6 +94,7 @@ func TestStatusSaysThatTwoUnelectedMastersMayServe(t *testing.T) {
 	t.Cleanup(func() { env.Kubectl(t, "uncordon", lost.Spec.NodeName) })
 	env.Kubectl(t, "delete", "pod", "-n", lost.Namespace, lost.Name, "--wait=false")
 	backend.WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "TwoMayServe")
+	env.Kubectl(t, "uncordon", lost.Spec.NodeName)
 	heal()
 	backend.WaitServing(t, lost)
 	backend.WaitReady(t)

@@ -330,7 +330,7 @@ func TestStatusShowsTheImageAndVersionThatEachPartRuns(t *testing.T) {
 	f.settle()
 	shown := env.Backends(t).AwaitReady(f.name).Status
 	group := shown.Groups[0]
-	got := slices.Concat([]string{shown.Leader.Image, shown.Leader.Version, shown.MemberImagesText}, group.Images, group.Versions)
+	got := []string{shown.Leader.Image, shown.Leader.Version, shown.MemberImagesText, group.Image, group.Version}
 	if want := []string{next, "0.3.13", old, old, "0.3.12.post1"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -68,7 +68,7 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 		if g.TemplateBehind {
 			updated += fmt.Sprintf(", on the earlier template revision %d until an edit restarts them", g.TemplateRevision)
 		}
-		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), printable(cmp.Or(strings.Join(g.Images, ","), "-")), updated})
+		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), printable(cmp.Or(g.Image, "-")), updated})
 	}
 	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
 	var bindings []Binding

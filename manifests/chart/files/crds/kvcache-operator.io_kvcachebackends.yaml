@@ -2611,15 +2611,11 @@ spec:
                         over, and that restarts nothing. A later one does.
                       maxLength: 64
                       type: string
-                    images:
-                      description: Images are those that the members run. There are
-                        several in the middle of a rollout.
-                      items:
-                        maxLength: 512
-                        type: string
-                      maxItems: 8
-                      type: array
-                      x-kubernetes-list-type: atomic
+                    image:
+                      description: Image is what the members run. In the middle of
+                        a rollout it lists several, with commas between them.
+                      maxLength: 1024
+                      type: string
                     mounted:
                       description: Mounted counts the members whose memory the leader
                         lists.
@@ -2644,15 +2640,11 @@ spec:
                         template.
                       format: int32
                       type: integer
-                    versions:
-                      description: Versions are the releases of Mooncake that the
-                        tags of those images name.
-                      items:
-                        maxLength: 32
-                        type: string
-                      maxItems: 8
-                      type: array
-                      x-kubernetes-list-type: atomic
+                    version:
+                      description: Version is the release of Mooncake that the image's
+                        tag names. It can list several too.
+                      maxLength: 1024
+                      type: string
                   required:
                   - name
                   type: object

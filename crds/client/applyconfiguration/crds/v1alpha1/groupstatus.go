@@ -15,10 +15,10 @@ type GroupStatusApplyConfiguration struct {
 	Mounted *int32 `json:"mounted,omitempty"`
 	// Updated counts the members that run the current template.
 	Updated *int32 `json:"updated,omitempty"`
-	// Images are those that the members run. There are several in the middle of a rollout.
-	Images []string `json:"images,omitempty"`
-	// Versions are the releases of Mooncake that the tags of those images name.
-	Versions []string `json:"versions,omitempty"`
+	// Image is what the members run. In the middle of a rollout it lists several, with commas between them.
+	Image *string `json:"image,omitempty"`
+	// Version is the release of Mooncake that the image's tag names. It can list several too.
+	Version *string `json:"version,omitempty"`
 	// TemplateRevision numbers the edition of the operator's Pod template that the group has.
 	TemplateRevision *int32 `json:"templateRevision,omitempty"`
 	// TemplateBehind is true if the operator would now give the group another template. It takes that with the next
@@ -67,23 +67,19 @@ func (b *GroupStatusApplyConfiguration) WithUpdated(value int32) *GroupStatusApp
 	return b
 }
 
-// WithImages adds the given value to the Images field in the declarative configuration
-// and returns the receiver, so that objects can be build by chaining "With" function invocations.
-// If called multiple times, values provided by each call will be appended to the Images field.
-func (b *GroupStatusApplyConfiguration) WithImages(values ...string) *GroupStatusApplyConfiguration {
-	for i := range values {
-		b.Images = append(b.Images, values[i])
-	}
+// WithImage sets the Image field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Image field is set to the value of the last call.
+func (b *GroupStatusApplyConfiguration) WithImage(value string) *GroupStatusApplyConfiguration {
+	b.Image = &value
 	return b
 }
 
-// WithVersions adds the given value to the Versions field in the declarative configuration
-// and returns the receiver, so that objects can be build by chaining "With" function invocations.
-// If called multiple times, values provided by each call will be appended to the Versions field.
-func (b *GroupStatusApplyConfiguration) WithVersions(values ...string) *GroupStatusApplyConfiguration {
-	for i := range values {
-		b.Versions = append(b.Versions, values[i])
-	}
+// WithVersion sets the Version field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Version field is set to the value of the last call.
+func (b *GroupStatusApplyConfiguration) WithVersion(value string) *GroupStatusApplyConfiguration {
+	b.Version = &value
 	return b
 }
 
