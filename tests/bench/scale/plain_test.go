@@ -31,6 +31,7 @@ import (
 )
 
 func childrenOf(backend *v1alpha1.KVCacheBackend) []base.Object {
+	backend = backend.Defaulted()
 	config := base.DefaultConfig()
 	children := []base.Object{leaderrender.Policy(config, backend, nil)}
 	for _, policy := range network.Policies(config, backend, running.Store{}, nil) {
