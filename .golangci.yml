@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, bench, chaos, engines, upgrade]
+  build-tags: [e2e, bench, chaos, engines, upgrade, transfers]
   timeout: 20m
   allow-serial-runners: true
 

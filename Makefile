@@ -3,7 +3,8 @@ SHELL := bash
 .DEFAULT_GOAL := help
 
 MODULE := github.com/kvcache-operator/kvcache-operator
-TAGS := e2e,bench,chaos,engines,upgrade
+TAGS := e2e,bench,chaos,engines,upgrade,transfers
+GUARD := webhook/inject/guard/python
 
 export KVCACHE_CACHE ?= $(CURDIR)/.cache
 export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -13,12 +14,12 @@ TOOLS := $(KVCACHE_CACHE)/bin
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-# RUN narrows test, upgrade, e2e, engines and bench to the tests whose names match it.
+# RUN narrows test, upgrade, transfers, e2e, engines and bench to the tests whose names match it.
 export RUN ?=
 RACE ?= -race
 FUZZTIME ?= 20s
 
-.PHONY: help build generate generate-check lint test upgrade e2e engines demo demo-down bench chaos fuzz images dist
+.PHONY: help build generate generate-check lint test upgrade transfers e2e engines demo demo-down bench chaos fuzz images dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +41,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlin
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
 	$(TOOLS)/ruff check --quiet --no-cache .
 	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/*.py
+	$(TOOLS)/mypy --strict --cache-dir /dev/null --python-version 3.10 $(GUARD)/sitecustomize.py $(GUARD)/kvcache_guard
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	tests/apidiff.sh
@@ -52,6 +54,9 @@ test: ## Run the unit and integration tests; needs neither root nor Docker
 upgrade: ## Upgrade from each release on a real control plane, and try to go back; needs git's history
 	@tests/tools.sh control-plane helm helm3 >/dev/null
 	go test -tags upgrade -count=1 -parallel 8 -timeout 20m -run "$$RUN" ./tests/upgrade
+
+transfers: ## Show on the real Mooncake that a late transfer damages nothing; needs root
+	tests/transfers/run.sh
 
 e2e: ## Run the end-to-end suite against the installed chart and the real Mooncake
 	tests/e2e/run.sh e2e
@@ -71,6 +76,7 @@ bench: ## Measure the figures of docs/reference/performance.md into out/bench.js
 	tests/e2e/run.sh bench
 
 chaos: ## Inject seeded faults into a real store under load
+	tests/transfers/run.sh chaos
 	tests/e2e/run.sh chaos
 
 fuzz: ## Run each fuzz target for FUZZTIME

@@ -18,6 +18,7 @@ need go "install Go 1.26"
 need flock "install util-linux"
 case ${1:-} in
 test)
+	need python3 "the guard's tests need Python 3.10 or later"
 	have micromamba || need curl "install curl, or micromamba"
 	[[ -z ${RACE--race} ]] || need "${CC:-gcc}" "install a C compiler for the race detector, or run make test RACE="
 	;;

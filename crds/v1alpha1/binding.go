@@ -47,10 +47,9 @@ type BindingSpec struct {
 	// +optional
 	// +default={}
 	Domain Domain `json:"domain,omitzero"`
-	// KeyScope says which of the domain's engines share keys. Model keeps apart those whose command
-	// lines name other weights or another cache layout. Domain leaves the keys to the engines, which
-	// can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning.
-	// A change applies to Pods created afterwards.
+	// KeyScope says which of the domain's engines share keys. Model, the default, keeps apart those that
+	// have loaded other weights or use another cache layout. Domain leaves the keys to the engines, which
+	// can then read blocks of other weights. A change applies to Pods created afterwards.
 	// +optional
 	KeyScope KeyScope `json:"keyScope,omitempty"`
 }
@@ -62,7 +61,7 @@ type KeyScope string
 const (
 	// KeyScopeDomain leaves the keys to the engines.
 	KeyScopeDomain KeyScope = "Domain"
-	// KeyScopeModel prefixes an engine's keys with a digest of its model and cache layout.
+	// KeyScopeModel prefixes an engine's keys with a digest of its weights and cache layout.
 	KeyScopeModel KeyScope = "Model"
 )
 

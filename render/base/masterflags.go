@@ -1,6 +1,11 @@
 package base
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+)
 
 // LeaderFlag describes a flag of Mooncake's master that extraArgs may set.
 type LeaderFlag struct {
@@ -72,4 +77,22 @@ var knownLeaderFlags = map[LeaderFlag][]string{
 		"dynamic_replication_max_memory_replicas", "dynamic_replication_mode", "max_kv_soft_pin_ttl",
 		"metrics_host",
 	},
+}
+
+// The leader drops a member that has been silent for -client_ttl seconds. The guard can outwait at most the second figure.
+const (
+	DefaultClientTTLSeconds = 10
+	MaxClientTTLSeconds     = 30
+)
+
+// ClientTTLSeconds returns how long a leader keeps a member that has gone silent.
+func ClientTTLSeconds(leader *v1alpha1.Leader) int {
+	ttl := DefaultClientTTLSeconds
+	for _, arg := range leader.ExtraArgs {
+		flag, _ := ParseFlag(arg) // An entry that is no flag has no name.
+		if seconds, err := strconv.Atoi(flag.Value); err == nil && flag.Name == "client_ttl" {
+			ttl = max(seconds, 0)
+		}
+	}
+	return ttl
 }

@@ -25,6 +25,7 @@ type Injected struct {
 	IPv6          *bool  `json:"ipv6,omitempty"`
 	DiskTier      *bool  `json:"diskTier,omitempty"`
 	ScopedByModel *bool  `json:"scopedByModel,omitempty"`
+	Guarded       bool   `json:"guarded,omitempty"`
 }
 
 func (in Injected) String() string {
@@ -81,7 +82,8 @@ func (in Injected) Stale(target Target) (settings []string, cutOff bool) {
 		{settingTenant, target.Tenant != "" && cmp.Or(in.Tenant, v1alpha1.DefaultDomainName) != target.Tenant, true},
 		{"IP family", differs(in.IPv6, target.IPv6), true},
 		{"disk tier", target.DiskTier && differs(in.DiskTier, true), false},
-		{"keyScope", differs(in.ScopedByModel, target.KeyScope == v1alpha1.KeyScopeModel), false},
+		{"keyScope", differs(in.ScopedByModel, target.Scope() == v1alpha1.KeyScopeModel), false},
+		{"guard", !in.Guarded, false},
 	} {
 		if setting.stale {
 			settings, cutOff = append(settings, setting.name), cutOff || setting.cutsOff

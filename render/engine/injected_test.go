@@ -11,7 +11,7 @@ import (
 )
 
 func TestEachSettingThatHasGoneStaleIsNamed(t *testing.T) {
-	given := Injected{Address: "a:1", Protocol: "tcp", IPv6: new(false), DiskTier: new(false), ScopedByModel: new(false)}
+	given := Injected{Address: "a:1", Protocol: "tcp", IPv6: new(false), DiskTier: new(false), ScopedByModel: new(false), Guarded: true}
 	for want, change := range map[string]func(*Target){
 		"[] false":          func(t *Target) { t.Tenant = v1alpha1.DefaultDomainName },
 		"[address] true":    func(t *Target) { t.Address = "b:1" },
@@ -20,9 +20,9 @@ func TestEachSettingThatHasGoneStaleIsNamed(t *testing.T) {
 		"[tenant] true":     func(t *Target) { t.Tenant = "chat" },
 		"[IP family] true":  func(t *Target) { t.IPv6 = true },
 		"[disk tier] false": func(t *Target) { t.DiskTier = true },
-		"[keyScope] false":  func(t *Target) { t.KeyScope = v1alpha1.KeyScopeModel },
+		"[keyScope] false":  func(t *Target) { t.KeyScope = "" },
 	} {
-		target := Target{Address: "a:1", Protocol: "tcp"}
+		target := Target{Address: "a:1", Protocol: "tcp", KeyScope: v1alpha1.KeyScopeDomain}
 		change(&target)
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationInjected: given.String()}}}
 		if got := fmt.Sprint(InjectedInto(pod).Stale(target)); got != want {
@@ -31,5 +31,11 @@ func TestEachSettingThatHasGoneStaleIsNamed(t *testing.T) {
 		if settings, _ := InjectedInto(&corev1.Pod{}).Stale(target); settings != nil {
 			t.Errorf("a Pod that was never injected is stale in %v", settings)
 		}
+	}
+}
+
+func TestAPodWithoutTheGuardIsStaleAndWorks(t *testing.T) {
+	if got := fmt.Sprint(Injected{Address: "a:1", Protocol: "tcp"}.Stale(Target{Address: "a:1", Protocol: "tcp"})); got != "[guard] false" {
+		t.Errorf("got %s", got)
 	}
 }

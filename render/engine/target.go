@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -29,7 +30,20 @@ type Target struct {
 	// IPv6 is true if members are reached over IPv6.
 	IPv6 bool
 
+	// MemberTTLSeconds is how long the leader lists a silent member, or zero if that is Mooncake's default.
+	MemberTTLSeconds int
+
 	ledger bool
+}
+
+// Scope returns KeyScope, or its default.
+func (t Target) Scope() v1alpha1.KeyScope { return cmp.Or(t.KeyScope, v1alpha1.KeyScopeModel) }
+
+// StallSeconds is how long a transfer must wait for a silent member. Bytes that wait in a paused member land when
+// it resumes, so their place may not be freed before the leader has dropped that member.
+func (t Target) StallSeconds() int {
+	const margin = 5
+	return min(max(t.MemberTTLSeconds, base.DefaultClientTTLSeconds), base.MaxClientTTLSeconds) + margin
 }
 
 // TargetOf describes a backend's cache as it runs. The store's health plays no part, so a failover does not change it.
@@ -38,6 +52,11 @@ func TargetOf(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.S
 	target := Target{
 		Address: cfg.ClientEndpoint(backend), DiskTier: store.HasDisks(backend), IPv6: store.IPv6(backend),
 		Protocol: base.Protocol(backend.TransportOf(nil).Protocol), MixedProtocols: len(protocols) > 1, ledger: store.HasLedger(backend),
+	}
+	for _, leader := range store.Leaders(backend) {
+		if ttl := base.ClientTTLSeconds(leader); ttl > base.DefaultClientTTLSeconds {
+			target.MemberTTLSeconds = max(target.MemberTTLSeconds, ttl)
+		}
 	}
 	// In the middle of a change, the new transport is the one that will last.
 	if wanted := base.Protocols(backend); len(wanted) == 1 {

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // The parts of a member Pod that belong to its disk tier.
@@ -33,8 +32,7 @@ const (
 	// memberDiskPath is fixed, so that the user's path reaches no command and no variable.
 	memberDiskPath = "/var/lib/kvcache-disk"
 
-	defaultClientTTLSeconds = 10
-	// expirySeconds comes on top of that, since the leader looks for expired clients once a second.
+	// expirySeconds comes on top of the leader's -client_ttl, since the leader looks for expired clients once a second.
 	expirySeconds      = 2
 	maxDiskBufferBytes = 1280 << 20
 	maxBucketBytes     = 256 << 20
@@ -146,18 +144,6 @@ func (in Inputs) addDiskTier(pod *corev1.PodSpec) {
 		VolumeMounts:             []corev1.VolumeMount{mount},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}}
-}
-
-// clientTTLSeconds returns how long the leader keeps a member that has gone silent.
-func clientTTLSeconds(leader *v1alpha1.Leader) int {
-	ttl := defaultClientTTLSeconds
-	for _, arg := range leader.ExtraArgs {
-		flag, _ := base.ParseFlag(arg) // An entry that is no flag has no name.
-		if seconds, err := strconv.Atoi(flag.Value); err == nil && flag.Name == "client_ttl" {
-			ttl = max(seconds, 0)
-		}
-	}
-	return ttl
 }
 
 // pythonCommand runs a script with the one interpreter that every store image has.

@@ -1,7 +1,6 @@
 package member
 
 import (
-	_ "embed"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,9 +8,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
-
-//go:embed remountable.py
-var memberRemountableScript string
 
 // Remountable reports whether a group's segments can do without a protocol, which a leader that was
 // handed an index requires for a remount. The store picks a fabric's memory, or huge pages, by another path.
@@ -22,14 +18,4 @@ func Remountable(backend *v1alpha1.KVCacheBackend, group *v1alpha1.MemberGroup) 
 // UsesHugePages reports whether a group asks the store for them.
 func UsesHugePages(group *v1alpha1.MemberGroup) bool {
 	return slices.ContainsFunc(group.ExtraEnv, func(env corev1.EnvVar) bool { return env.Name == "MC_STORE_USE_HUGEPAGE" })
-}
-
-// serviceModule is the store's member. Its console script, mc_store_rest_server, is broken before 0.3.12.
-const serviceModule = "mooncake.mooncake_store_service"
-
-func (in Inputs) command() []string {
-	if in.Remountable {
-		return []string{"python3", "-c", memberRemountableScript}
-	}
-	return []string{"python3", "-m", serviceModule}
 }

@@ -49,7 +49,7 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend, spec *v1alpha1.
 		in.Master = leaseScheme + cfg.StoreNamespace + "/" + base.LeaderName(backend.Name)
 	}
 	if disk := group.Disk(); disk != nil {
-		disk.CleanAfterDelete, in.ClientTTLSeconds = false, clientTTLSeconds(backend.Leader())
+		disk.CleanAfterDelete, in.ClientTTLSeconds = false, base.ClientTTLSeconds(backend.Leader())
 		in.LingerSeconds = int64(ptr.Deref(backend.Managed().ScaleIn, v1alpha1.ScaleIn{}).GracePeriodSeconds)
 	}
 	return in
@@ -62,7 +62,7 @@ func (in Inputs) Protocol() string { return base.Protocol(in.Group.Transport.Pro
 func (in Inputs) ReadsLease() bool { return strings.HasPrefix(in.Master, leaseScheme) }
 
 // Revision implements base.Inputs.
-func (Inputs) Revision() int32 { return 3 }
+func (Inputs) Revision() int32 { return 4 }
 
 // Render implements base.Inputs.
 func (in Inputs) Render(_ base.Config, backend string) *Record {

@@ -112,3 +112,15 @@ func (s Store) IPv6(backend *v1alpha1.KVCacheBackend) bool {
 func UsesDisk(pod *corev1.Pod) bool {
 	return memberrender.Directory(&pod.Spec) != "" || leaderrender.Inputs{}.Recover(&corev1.PodTemplateSpec{Spec: pod.Spec}).DiskWrites != ""
 }
+
+// Leaders returns the settings that the spec asks for, and those of each leader that runs.
+func (s Store) Leaders(backend *v1alpha1.KVCacheBackend) []*v1alpha1.Leader {
+	var all []*v1alpha1.Leader
+	if wanted := backend.Leader(); wanted != nil {
+		all = append(all, wanted)
+	}
+	for _, record := range s.Leader.Records {
+		all = append(all, &record.Inputs.Leader)
+	}
+	return all
+}

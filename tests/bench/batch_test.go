@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -36,15 +35,19 @@ func roundTrip(t *testing.T, batch harness.Batch) func() time.Duration {
 	}
 }
 
-// recordRatio takes turns between two measurements, after a round to warm both up, and compares their medians.
-func recordRatio(t *testing.T, baselineName string, rounds int, injected, baseline func() time.Duration) {
-	var times [2][]time.Duration
+// takeTurns alternates two measurements, after a round to warm both up, and returns their medians in seconds.
+func takeTurns(rounds int, first, second func() time.Duration) (float64, float64) {
+	var times [2][]float64
 	for range rounds + 1 {
-		times[0], times[1] = append(times[0], injected()), append(times[1], baseline())
+		times[0], times[1] = append(times[0], first().Seconds()), append(times[1], second().Seconds())
 	}
-	middle := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all[1:]))[rounds/2].Seconds() }
-	figures.Record(t, "batch_seconds_"+baselineName, middle(times[1]))
-	figures.Record(t, "batch_ratio_"+baselineName, middle(times[0])/middle(times[1]))
+	return median(times[0][1:]), median(times[1][1:])
+}
+
+func recordRatio(t *testing.T, baselineName string, rounds int, injected, baseline func() time.Duration) {
+	with, without := takeTurns(rounds, injected, baseline)
+	figures.Record(t, "batch_seconds_"+baselineName, without)
+	figures.Record(t, "batch_ratio_"+baselineName, with/without)
 }
 
 func TestBatchAgainstMooncakesDefaults(t *testing.T) {

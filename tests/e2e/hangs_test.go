@@ -106,7 +106,12 @@ func TestALeaderKilledForMemoryIsNamedAndKeepsItsLog(t *testing.T) {
 	membersAwaitEvent(t, backend, "CacheLost", "OOMKilled: the leader in Pod "+leader.Name)
 	membersAwaitEvent(t, backend, "CacheLost", "1 KiB for each key")
 	backend.WaitStandbys(t, 1)
-	requireMentions(t, "its log", env.Kubectl(t, "logs", "--previous", "-n", leader.Namespace, leader.Name, "-c", "leader"), "rpc_port=50051")
+	var logged string
+	harness.Eventually(t, "the kubelet to report the restart", func() (err error) {
+		logged, err = harness.Run("kubectl", "logs", "--previous", "-n", leader.Namespace, leader.Name, "-c", "leader")
+		return err
+	})
+	requireMentions(t, "its log", logged, "rpc_port=50051")
 	if series := fmt.Sprintf(`kvcache_operator_cache_losses_total{backend=%q,cause="OOMKilled"}`, backend.Name); !strings.Contains(env.OperatorMetrics(t), series) {
 		t.Errorf("there is no %s", series)
 	}

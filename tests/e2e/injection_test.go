@@ -28,11 +28,15 @@ func TestInjectionConnectsEnginesUnderTheirTenantAcrossAFailover(t *testing.T) {
 	backend := env.NewBackend(t, "inject", harness.Election(v1alpha1.ElectionSupervisor, 2))
 	pool := backend.NewPool(t, "32Mi")
 	generic := injectionEngine{name: "Generic", binding: pool.NewBinding(t, "generic", "16Mi")}
-	vllm := injectionEngine{name: "vLLM", binding: pool.NewBinding(t, "vllm", "16Mi")}
+	vllm := injectionEngine{name: "vLLM", binding: pool.NewBinding(t, "vllm", "16Mi", func(b *v1alpha1.KVCachePoolBinding) {
+		// This client is no vLLM, so under Model it would share nothing, even with its witness.
+		b.Spec.KeyScope = v1alpha1.KeyScopeDomain
+	})}
 	backend.WaitReady(t)
 	for _, engine := range []*injectionEngine{&generic, &vllm} {
 		engine.binding.WaitReady(t)
 		engine.Client = env.StartClient(t, engine.binding.Injected(env.ClientPod(engine.binding.Namespace), engine.name))
+		harness.RequireRestricted(t, engine.Pod)
 		engine.witness = engine.binding.NewClient(t)
 	}
 	if !slices.ContainsFunc(vllm.Pod.Spec.Containers[0].Env, func(v corev1.EnvVar) bool { return v.Name == "MOONCAKE_CONFIG_PATH" }) {

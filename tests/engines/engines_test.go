@@ -40,24 +40,12 @@ func TestMain(m *testing.M) {
 func TestVLLM(t *testing.T)   { testEngine(t, &vLLM) }
 func TestSGLang(t *testing.T) { testEngine(t, &sgLang) }
 
-// LMCache's keys take no prefix, and a failed load fails its request, so it has only these cases.
-func TestLMCache(t *testing.T) {
-	s := newService(t, &lmCache)
-	t.Run("SecondReplicaHits", s.secondReplicaHits)
-	t.Run("OtherDomainMisses", s.otherDomainMisses)
-}
+// A failed load fails LMCache's request, so it meets no faults.
+func TestLMCache(t *testing.T) { newService(t, &lmCache).testSharing(t) }
 
 func testEngine(t *testing.T, engine *server) {
 	s := newService(t, engine)
-	t.Run("SecondReplicaHits", s.secondReplicaHits)
-	t.Run("OtherDomainMisses", s.otherDomainMisses)
-	for name, spec := range map[string]replicaSpec{
-		"OtherWeightsMiss":    {model: baseModel, folder: "/models/b/weights"},
-		"OtherDataTypeMisses": {model: instructModel, folder: usualReplica.folder, options: "--dtype float16"},
-		"OtherRevisionMisses": {model: baseModel, folder: usualReplica.folder, revision: "retrained on Monday"},
-	} {
-		t.Run(name, func(t *testing.T) { s.strangerMisses(t, s.binding, spec) })
-	}
+	s.testSharing(t)
 	t.Run("MemberKilled", func(t *testing.T) { s.survives(t, s.signalMember("KILL")) })
 	t.Run("MemberFrozen", func(t *testing.T) { s.survives(t, s.signalMember("STOP")) })
 	t.Run("LeaderChanged", func(t *testing.T) { s.survives(t, s.deleteLeader) })
@@ -69,28 +57,27 @@ type service struct {
 	backend        *harness.Backend
 	binding        *harness.Binding
 	writer, reader *replica
-	prompts        int
+	prompts        *int
 }
 
 func newService(t *testing.T, engine *server) *service {
 	if routes := env.NodeExec(t, env.StableNode, "ip", "route", "show", "default"); routes != "" {
 		t.Fatalf("the engines' node has a route out: %s", routes)
 	}
-	s := &service{server: engine}
+	s := &service{server: engine, prompts: new(0)}
 	s.backend = env.NewBackend(t, engine.venv, harness.Election(v1alpha1.ElectionSupervisor, 2), harness.Capacity("1Gi"))
 	s.binding = s.bind(t, "chat")
-	scripted := usualReplica
-	scripted.script = true
+	scripted := but(func(r *replicaSpec) { r.script = "set -e\necho serving\nexec COMMAND # the last option\n" })
 	s.writer, s.reader = engine.create(t, s.binding, usualReplica), engine.create(t, s.binding, scripted)
 	s.writer.waitServing(t)
 	s.reader.waitServing(t)
 	return s
 }
 
-// bind states no data type, so that nothing but the key scope keeps two types apart.
+// bind states no key scope and no data type, so that nothing but the defaults keeps two types apart.
 func (s *service) bind(t *testing.T, domain string) *harness.Binding {
 	binding := s.backend.NewPool(t, "400Mi").NewBinding(t, domain, "400Mi", func(b *v1alpha1.KVCachePoolBinding) {
-		b.Spec.KeyScope, b.Spec.Domain.BlockSize, b.Spec.Domain.DType = v1alpha1.KeyScopeModel, blockSize, ""
+		b.Spec.KeyScope, b.Spec.Domain.BlockSize, b.Spec.Domain.DType = "", blockSize, ""
 	})
 	// The engines are mounted from the host.
 	env.Kubectl(t, "label", "namespace", binding.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=privileged")
@@ -111,9 +98,9 @@ type stored struct {
 // first block alone, so a reader that gets wrong bytes cannot give it. SGLang looks up no fewer than 256 tokens.
 func (s *service) compute(t *testing.T) stored {
 	t.Helper()
-	s.prompts++
-	colour := []string{"purple", "orange", "yellow", "green", "silver"}[s.prompts%5]
-	prompt := fmt.Sprintf("Log %d. The captain's boat is painted %s. ", s.prompts, colour) +
+	*s.prompts++
+	colour := []string{"purple", "orange", "yellow", "green", "silver"}[*s.prompts%5]
+	prompt := fmt.Sprintf("Log %d. The captain's boat is painted %s. ", *s.prompts, colour) +
 		strings.Repeat("Gulls circle over the harbour while the tide turns and the market opens for the day. ", 15) +
 		"As the log says at the start, the captain's boat is painted"
 	local := s.writer.complete(t, prompt)
@@ -189,12 +176,9 @@ func (s *service) secondReplicaHits(t *testing.T) {
 	})
 }
 
-func (s *service) otherDomainMisses(t *testing.T) {
-	s.strangerMisses(t, s.bind(t, "other"), usualReplica)
-}
 
 // strangerMisses has a third replica miss a prefix, which the reader then shows to have been there.
-func (s *service) strangerMisses(t *testing.T, binding *harness.Binding, spec replicaSpec) {
+func (s *service) strangerMisses(t *testing.T, binding *harness.Binding, spec replicaSpec) *replica {
 	stranger := s.server.create(t, binding, spec).waitServing(t)
 	p, before := s.store(t), binding.Charged(t)
 	if answer := stranger.complete(t, p.prompt); answer.cachedTokens != 0 {
@@ -208,6 +192,7 @@ func (s *service) strangerMisses(t *testing.T, binding *harness.Binding, spec re
 		return nil
 	})
 	s.requireHit(t, p)
+	return stranger
 }
 
 func (s *service) signalMember(signal string) func(*testing.T) {
@@ -240,7 +225,7 @@ func (s *service) survives(t *testing.T, fault func(*testing.T)) {
 	}
 	harness.Eventually(t, "sharing to resume", func() error {
 		if p := s.compute(t); s.read(t, p) != p.tokens {
-			return fmt.Errorf("prompt %d was not shared", s.prompts)
+			return fmt.Errorf("prompt %d was not shared", *s.prompts)
 		}
 		return nil
 	})

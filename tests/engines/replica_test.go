@@ -3,6 +3,7 @@
 package engines
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,21 +37,36 @@ const (
 type replica struct {
 	server *server
 	pod    corev1.Pod
+	served bool
 }
 
 type replicaSpec struct {
-	// model is mounted at folder.
-	model, folder string
-	options       string
-	revision      string
-	// script starts the engine from sh -c, and not directly.
-	script bool
+	// source is the host's folder that is mounted at folder. Left out, it holds instructModel.
+	source, folder string
+	// model is what the engine is told to load, if that is not folder.
+	model   string
+	options string
+	env     map[string]string
+	// annotations are further ones, without the operator's prefix.
+	annotations map[string]string
+	// script, if set, starts the engine from sh -c. COMMAND stands for the engine's command line.
+	script string
 }
 
-var usualReplica = replicaSpec{model: instructModel, folder: "/models/a/weights"}
+var usualReplica = replicaSpec{folder: "/models/a/weights"}
 
-func merged(base, over map[string]string) map[string]string {
-	all := maps.Clone(base)
+// but returns the usual replica with a change.
+func but(change func(*replicaSpec)) replicaSpec {
+	spec := usualReplica
+	change(&spec)
+	return spec
+}
+
+func installedModel(name string) string { return filepath.Join(os.Getenv("E2E_ENGINES"), "models", name) }
+
+func merged[V any](base, over map[string]V) map[string]V {
+	all := map[string]V{}
+	maps.Copy(all, base)
 	maps.Copy(all, over)
 	return all
 }
@@ -61,18 +77,18 @@ func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec
 	installed, kernels := os.Getenv("E2E_ENGINES"), filepath.Join(env.Root, "tests/engines/runtime/kernels")
 	pod := binding.Injected(env.ClientPod(binding.Namespace), s.annotation)
 	pod.Name, pod.Spec.RestartPolicy = harness.UniqueName(s.venv), corev1.RestartPolicyNever
-	if spec.revision != "" {
-		pod.Annotations[v1alpha1.AnnotationModelRevision] = spec.revision
+	for name, value := range spec.annotations {
+		pod.Annotations[v1alpha1.GroupName+"/"+name] = value
 	}
 
 	container := &pod.Spec.Containers[0]
 	container.Name, container.Image = "engine", os.Getenv("E2E_ENGINE_IMAGE")
-	container.Command = strings.Fields(strings.Replace(s.command, "MODEL", spec.folder, 1) + " " + spec.options)
-	if spec.script {
-		lines := strings.ReplaceAll(strings.Replace(s.command, "MODEL", `"$WEIGHTS"`, 1), " --", " \\\n  --")
-		container.Command = []string{"sh", "-c", "set -e\nWEIGHTS=" + spec.folder + "\necho \"serving $WEIGHTS\"\nexec " + lines + " # the last option\n"}
+	command := strings.Replace(s.command, "MODEL", cmp.Or(spec.model, spec.folder), 1) + " " + spec.options
+	container.Command = strings.Fields(command)
+	if spec.script != "" {
+		container.Command = []string{"sh", "-c", strings.Replace(spec.script, "COMMAND", strings.ReplaceAll(command, " --", " \\\n  --"), 1), "--"}
 	}
-	variables := merged(merged(commonEnv, s.env), map[string]string{"PATH": filepath.Join(installed, s.venv, "bin") + ":/usr/bin:/bin", "PYTHONPATH": "/kernels"})
+	variables := merged(merged(merged(commonEnv, s.env), spec.env), map[string]string{"PATH": filepath.Join(installed, s.venv, "bin") + ":/usr/bin:/bin", "PYTHONPATH": "/kernels"})
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: variables[name]})
 	}
@@ -85,12 +101,14 @@ func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec
 	}
 	mount("engines", installed, installed)
 	mount("kernels", kernels, "/kernels")
-	mount("weights", filepath.Join(installed, "models", spec.model), spec.folder)
+	mount("weights", cmp.Or(spec.source, installedModel(instructModel)), spec.folder)
 	return &replica{server: s, pod: env.CreatePod(t, pod)}
 }
 
 // pythonErrors finds causes, which the end of an engine's log rarely holds.
 var pythonErrors = regexp.MustCompile(`\w*(Error|Exception): .*`)
+
+var guardLines = regexp.MustCompile(`kvcache-guard: .*`)
 
 func (r *replica) errors() string {
 	return strings.Join(pythonErrors.FindAllString(env.Logs(r.pod), 10), "\n")
@@ -111,6 +129,10 @@ func (r *replica) waitServing(t *testing.T) *replica {
 		}
 		return err
 	})
+	if !r.served {
+		t.Log(strings.Join(guardLines.FindAllString(env.Kubectl(t, "logs", "-n", r.pod.Namespace, r.pod.Name), -1), "\n"))
+	}
+	r.served = true
 	return r
 }
 

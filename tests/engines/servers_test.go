@@ -16,6 +16,10 @@ type server struct {
 	env     map[string]string
 	// chunk is the number of tokens that the engine stores together.
 	chunk int
+	// friends share with the usual replica, and strangers must not.
+	friends, strangers map[string]replicaSpec
+	// respelled are options that change nothing, and twoRanks those that split the model.
+	respelled, twoRanks string
 
 	route   string
 	request func(prompt string) any
@@ -34,7 +38,27 @@ type completion struct {
 
 const newTokens = 4
 
+// byHand is a replica under Skip, which gives itself what injection would have.
+func byHand(options string) replicaSpec {
+	return but(func(r *replicaSpec) { r.annotations, r.options = map[string]string{"arguments": "Skip"}, options })
+}
+
 var vLLM = server{
+	friends: map[string]replicaSpec{
+		"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}`),
+		"KServesEvalForm":              but(func(r *replicaSpec) { r.script = `eval "exec COMMAND $@"` }),
+		// This ray is a stand-in. Like Ray Serve, it starts vLLM with settings that admission cannot see.
+		"AnEngineThatRayStarts": but(func(r *replicaSpec) {
+			r.options, r.script = "--block-size 64", "ray() { sh -c 'exec COMMAND'; }; ray start --head --block"
+		}),
+		"AConnectorInAVariable": but(func(r *replicaSpec) {
+			r.script = `if true; then OWN='--kv-transfer-config {"kv_connector":"ExampleConnector","kv_role":"kv_consumer"}'; fi; exec COMMAND $OWN`
+		}),
+	},
+	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.env = map[string]string{"VLLM_KV_CACHE_LAYOUT": "NHD"} })},
+	respelled: "--dtype bfloat16 --kv-cache-dtype bfloat16 --served-model-name alias chat --max-model-len 900",
+	twoRanks:  "--pipeline-parallel-size 2",
+
 	annotation: "vLLM", venv: "vllm", chunk: blockSize,
 	command: `vllm serve MODEL --served-model-name chat --port 8000 --max-model-len 1024 --max-num-seqs 2 --enforce-eager ` +
 		`--kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1 --enable-prompt-tokens-details --generation-config vllm ` +
@@ -66,6 +90,9 @@ var vLLM = server{
 }
 
 var lmCache = server{
+	friends:   map[string]replicaSpec{"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)},
+	respelled: vLLM.respelled,
+
 	annotation: "LMCache", venv: "lmcache", chunk: 256,
 	command: vLLM.command, route: vLLM.route, request: vLLM.request, parse: vLLM.parse,
 	metricsRoute: vLLM.metricsRoute, hitSeries: vLLM.hitSeries, promptSeries: vLLM.promptSeries,
@@ -73,6 +100,11 @@ var lmCache = server{
 }
 
 var sgLang = server{
+	friends:   map[string]replicaSpec{"UnderSkip": byHand("--enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64")},
+	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.options = "--hicache-io-backend direct" })},
+	respelled: "--dtype bfloat16 --context-length 900",
+	twoRanks:  "--pp-size 2",
+
 	annotation: "SGLang", venv: "sglang", chunk: blockSize,
 	command: `python -m sglang.launch_server --model-path MODEL --served-model-name chat --host 0.0.0.0 --port 8000 ` +
 		`--context-length 1024 --max-total-tokens 4096 --max-running-requests 2 --device cpu --attention-backend torch_native ` +

@@ -10,10 +10,9 @@ import (
 )
 
 func (c *invocation) ascendOptions() {
-	c.warnUnscoped(engineAscend+"'s keys take no prefix", "give these weights a folder name that no others have")
-	c.useConnector(ascendConnector, func(connector jsonObject, _ bool) {
+	c.useConnector(func(extra jsonObject) {
 		// The connector's default is Mooncake.
-		if backend := connector.object(keyExtra).text("backend"); backend != "" && backend != "mooncake" {
+		if backend := extra.text("backend"); backend != "" && backend != "mooncake" {
 			option, _ := c.last(transferOption)
 			c.refuseOption(option, "the Binding needs the backend mooncake; remove that member")
 		}
@@ -32,7 +31,7 @@ func (in *injection) configureAscend() {
 			"it names no tenant, so it would use the keys of domain %s instead of %s; use a Binding of the domain %[1]s", v1alpha1.DefaultDomainName, tenant)))
 	}
 	const overrides = "vLLM-Ascend would use it instead of the injected file's value"
-	in.forbidEnv("MOONCAKE_MASTER", overrides)
+	in.forbidEnv(envMaster, overrides)
 	in.forbidEnv("MOONCAKE_GLOBAL_SEGMENT_SIZE", overrides)
 	in.provideConfigFile()
 }

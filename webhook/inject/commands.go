@@ -2,31 +2,39 @@ package inject
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/webhook/inject/cmdline"
 )
 
 const skipRemedy = "annotate the Pod with " + v1alpha1.AnnotationArguments + ": Skip and give the engine its options yourself"
 
 // editCommandLine puts the engine's options on each command that starts it.
 func (in *injection) editCommandLine() {
+	var invocations []*invocation
 	if in.engine.server == nil {
 		in.checkGeneric()
-		return
+	} else {
+		in.checkVersion()
+		invocations = in.editInvocations()
 	}
+	in.keepGuardOnPath(invocations)
+	if err := in.line.Write(); err != nil {
+		in.refuse(field.Invalid(in.path.Child("args"), field.OmitValueType{}, fmt.Sprintf("%v; %s", err, skipRemedy)))
+	}
+}
+
+func (in *injection) editInvocations() []*invocation {
 	invocations := in.find(in.engine.server)
 	if other := in.otherServer(); other != nil && len(invocations) == 0 {
 		in.refuse(field.Invalid(AnnotationPath(v1alpha1.AnnotationEngine), in.engine.name,
 			fmt.Sprintf("the container starts %s; set the annotation to that", other.name)))
-		return
+		return nil
 	}
 	if in.skipArguments {
 		in.checkSkipped(invocations)
-		return
+		return invocations
 	}
 	if len(invocations) == 0 {
 		invocations = in.assumeEngine()
@@ -34,9 +42,7 @@ func (in *injection) editCommandLine() {
 	for _, invocation := range invocations {
 		in.engine.addOptions(invocation)
 	}
-	if err := in.line.Write(); err != nil {
-		in.refuse(field.Invalid(in.path.Child("args"), field.OmitValueType{}, fmt.Sprintf("%v; %s", err, skipRemedy)))
-	}
+	return invocations
 }
 
 // find returns the commands that are seen to start a server.
@@ -76,7 +82,10 @@ func (in *injection) otherServer() *server {
 func (in *injection) assumeEngine() []*invocation {
 	outer, script, name := in.line.Outer, in.line.Script, in.engine.server.name
 	arguments := outer.Words
-	switch {
+	switch joinsRay, _ := in.joinsRay(); {
+	case joinsRay:
+		in.leaveConnectorToGuard()
+		return nil
 	case len(outer.Words) == 0:
 		in.refuse(field.Required(in.path.Child("args"),
 			"added arguments would replace the image's default ones; give the engine's command line in command or args, or "+skipRemedy))
@@ -91,8 +100,6 @@ func (in *injection) assumeEngine() []*invocation {
 		in.refuse(field.Invalid(in.entryPath(script.Entry), field.OmitValueType{}, fmt.Sprintf(
 			`no command of the script starts %s; start it there, as in "%s", or %s`, name, in.engine.server.commands[0], skipRemedy)))
 		return nil
-	case startsRay(outer.Words):
-		return nil
 	case len(in.container.Command) > 0 || isScriptFile(outer.Words[0]):
 		in.warn(in.entryPath(0), `%.40q is not seen to start %s, and may drop the added arguments; have it pass them on, as with "$@", or %s`,
 			outer.Words[0], name, skipRemedy)
@@ -101,20 +108,15 @@ func (in *injection) assumeEngine() []*invocation {
 		if arguments[0].Text == "serve" {
 			arguments = arguments[1:]
 		}
-		return []*invocation{in.newInvocation(outer, arguments)}
 	}
-	wrapper := in.newInvocation(outer, arguments)
-	wrapper.wrapped = true
-	return []*invocation{wrapper}
+	return []*invocation{in.newInvocation(outer, arguments)}
 }
 
 // checkSkipped names what the Pod and its Binding ask for that a command line left alone may not give.
 func (in *injection) checkSkipped(invocations []*invocation) {
-	scriptStartsRay := in.line.Script != nil &&
-		slices.ContainsFunc(in.line.Script.Commands, func(c *cmdline.Command) bool { return startsRay(c.Words) })
-	isRayWorker := len(invocations) == 0 && (startsRay(in.line.Outer.Words) || scriptStartsRay)
-	if !isRayWorker || in.modelRevision != "" {
-		in.warnUnscoped("arguments is Skip", "give the engine a key prefix yourself, or these weights a Binding of their own")
+	if _, head := in.joinsRay(); head && len(invocations) == 0 && in.engine.connector != "" {
+		in.warn(AnnotationPath(v1alpha1.AnnotationArguments), "under Skip, Ray Serve's engines use no cache unless their engine_kwargs name %s; "+
+			"remove the annotation and it will be added", in.engine.connector)
 	}
 	for _, invocation := range invocations {
 		for _, need := range invocation.shape() {
@@ -131,7 +133,7 @@ func (in *injection) checkGeneric() {
 		in.warn(AnnotationPath(v1alpha1.AnnotationEngine), "the container starts %s, which gets no options under Generic; set the annotation to %[1]s", other.name)
 	}
 	if in.modelRevision != "" {
-		in.warnUnscoped("a Generic client names its own keys", "put the revision in those names")
+		in.warn(AnnotationPath(v1alpha1.AnnotationModelRevision), "has no effect, since a Generic client names its own keys; put the revision in those names")
 	}
 }
 

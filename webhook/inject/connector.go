@@ -17,7 +17,6 @@ const (
 	keyExtra      = "kv_connector_extra_config"
 	keyPolicy     = "kv_load_failure_policy"
 	keyConnectors = "connectors"
-	keyPrefix     = "cache_prefix"
 )
 
 const (
@@ -95,14 +94,18 @@ func (t *transferConfig) String() string {
 	return t.top.String()
 }
 
-// requireConnector gives vLLM the named connector, beside any that the Pod has. finish may edit it, and
-// is told whether it was there already.
-func (c *invocation) requireConnector(name string, finish func(connector jsonObject, given bool)) {
+// requireConnector gives vLLM the engine's connector, beside any that the Pod has.
+func (c *invocation) requireConnector(check func(extra jsonObject)) {
+	name := c.engine.connector
 	for _, option := range c.options {
 		if strings.HasPrefix(option.Name, transferOption+".") {
 			c.refuseOption(option, "vLLM would use it instead of the injected connector; give "+transferOption+" as one JSON value")
 			return
 		}
+	}
+	if c.connectorOutOfSight() {
+		c.leaveConnectorToGuard()
+		return
 	}
 	option, found := c.last(transferOption)
 	config, readable := parseTransferConfig(option.Value().Text)
@@ -122,19 +125,18 @@ func (c *invocation) requireConnector(name string, finish func(connector jsonObj
 		c.refuseOption(option, fmt.Sprintf("this is the connector of %s; set the engine annotation to that", engineAscend))
 		return
 	}
+	c.checkDynamo(config)
 
 	connector := config.find(name)
-	given := connector != nil
-	if !given {
-		connector = jsonObject{}
-		connector.setText(keyConnector, name)
-		connector.setText(keyRole, c.connectorRole())
-		config.add(connector)
+	if connector == nil {
+		config.add(c.newConnector())
 	} else if c.role != "" && connector.text(keyRole) != c.connectorRole() {
 		c.refuseOption(option, fmt.Sprintf("the role %s needs %s %s; make them agree, or remove the annotation", c.role, keyRole, c.connectorRole()))
 	}
-	finish(connector, given)
-	c.recomputeFailedLoads(config, name)
+	if check != nil {
+		check(connector.object(keyExtra))
+	}
+	c.recomputeFailedLoads(config)
 
 	if after := config.String(); !found {
 		c.command.Append(transferOption, after)
@@ -143,8 +145,15 @@ func (c *invocation) requireConnector(name string, finish func(connector jsonObj
 	}
 }
 
-func (c *invocation) connectorRole() string {
-	switch c.role {
+func (in *injection) newConnector() jsonObject {
+	connector := jsonObject{}
+	connector.setText(keyConnector, in.engine.connector)
+	connector.setText(keyRole, in.connectorRole())
+	return connector
+}
+
+func (in *injection) connectorRole() string {
+	switch in.role {
 	case rolePrefill:
 		return "kv_producer"
 	case roleDecode:
@@ -154,7 +163,7 @@ func (c *invocation) connectorRole() string {
 }
 
 // recomputeFailedLoads replaces vLLM's default, which answers 500 if a block is lost between lookup and load.
-func (c *invocation) recomputeFailedLoads(config *transferConfig, injected string) {
+func (in *injection) recomputeFailedLoads(config *transferConfig) {
 	if _, own := config.top[keyPolicy]; own {
 		return
 	}
@@ -162,7 +171,7 @@ func (c *invocation) recomputeFailedLoads(config *transferConfig, injected strin
 	switch {
 	case blocking == nil:
 		config.top.setText(keyPolicy, "recompute")
-	case connectorName(blocking) != injected:
-		c.warn(c.path, "a lost block will fail its request, since vLLM may not recompute safely beside %s; set %s yourself to choose", connectorName(blocking), keyPolicy)
+	case connectorName(blocking) != in.engine.connector:
+		in.warn(in.path, "a lost block will fail its request, since vLLM may not recompute safely beside %s; set %s yourself to choose", connectorName(blocking), keyPolicy)
 	}
 }

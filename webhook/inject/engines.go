@@ -14,6 +14,8 @@ type adapter struct {
 	name string
 	// server is the program that takes the options. Without one, the command line is left alone.
 	server *server
+	// connector is the store's, for an engine built on vLLM.
+	connector string
 	// addOptions edits one command that starts the server.
 	addOptions func(*invocation)
 	// configure gives the container its files and variables.
@@ -21,11 +23,11 @@ type adapter struct {
 }
 
 var engines = []adapter{
-	{"vLLM", vLLMServer, (*invocation).vLLMOptions, (*injection).configureVLLM},
-	{"SGLang", sgLangServer, (*invocation).sgLangOptions, (*injection).configureSGLang},
-	{engineLMCache, vLLMServer, (*invocation).lmCacheOptions, (*injection).configureLMCache},
-	{engineAscend, vLLMServer, (*invocation).ascendOptions, (*injection).configureAscend},
-	{"Generic", nil, nil, (*injection).configureGeneric},
+	{"vLLM", vLLMServer, storeConnector, (*invocation).vLLMOptions, (*injection).configureVLLM},
+	{"SGLang", sgLangServer, "", (*invocation).sgLangOptions, (*injection).configureSGLang},
+	{engineLMCache, vLLMServer, lmCacheConnector, (*invocation).lmCacheOptions, (*injection).configureLMCache},
+	{engineAscend, vLLMServer, ascendConnector, (*invocation).ascendOptions, (*injection).configureAscend},
+	{"Generic", nil, "", nil, (*injection).configureGeneric},
 }
 
 const (
@@ -33,17 +35,13 @@ const (
 	engineAscend  = "vLLM-Ascend"
 )
 
-// server says how to recognise an inference server's command, and how it names its model and layout.
+// server says how to recognise an inference server's command.
 type server struct {
 	name string
 	// commands are a program with its subcommand, or -m with a Python module.
 	commands []string
-	// modelOption names the weights, unless the first argument does.
-	modelOption string
 	// blockSizeOption sets the number of tokens in a cache block.
 	blockSizeOption string
-	// keyOptions are the others on which the bytes of a block depend.
-	keyOptions []keyOption
 }
 
 var servers = []*server{vLLMServer, sgLangServer}
@@ -70,12 +68,6 @@ func (s *server) match(words []cmdline.Word, anywhere bool) (arguments []cmdline
 		}
 	}
 	return nil, false
-}
-
-// startsRay is true of a command that joins a Ray cluster, whose workers take no options of the engine.
-func startsRay(words []cmdline.Word) bool {
-	_, found := (&server{commands: []string{"ray start"}}).match(words, false)
-	return found
 }
 
 // isScriptFile is true of a program that has to pass its arguments on for them to reach an engine.

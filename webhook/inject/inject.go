@@ -2,6 +2,7 @@
 package inject
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,6 +33,12 @@ type injection struct {
 	skipArguments bool
 	modelRevision string
 
+	// files and env are what the container gains.
+	files []corev1.DownwardAPIVolumeFile
+	env   []corev1.EnvVar
+	// lateConnector is left to the guard, since the engine's options are out of reach.
+	lateConnector json.RawMessage
+
 	faults   field.ErrorList
 	warnings []string
 }
@@ -40,7 +47,7 @@ type injection struct {
 // If there are faults, the Pod is half changed and must be discarded.
 func Pod(pod *corev1.Pod, target engine.Target) (warnings []string, faults field.ErrorList) {
 	in := &injection{pod: pod, target: target, injected: engine.Injected{
-		Address: target.Address, Protocol: target.Protocol, Tenant: target.Tenant, IPv6: &target.IPv6,
+		Address: target.Address, Protocol: target.Protocol, Tenant: target.Tenant, IPv6: &target.IPv6, Guarded: true,
 	}}
 	in.readAnnotations()
 	if len(in.faults) > 0 {
@@ -49,16 +56,20 @@ func Pod(pod *corev1.Pod, target engine.Target) (warnings []string, faults field
 	// A later call must find the same container, even if another webhook has added a sidecar since.
 	pod.Annotations[v1alpha1.AnnotationContainer] = in.container.Name
 
+	in.removeLauncher()
 	in.line = cmdline.Read(in.container)
 	in.editCommandLine()
 	in.engine.configure(in)
-	for _, variable := range clientEnv(target.Protocol) {
+	for _, variable := range clientEnv(target) {
 		in.offerEnv(variable)
 	}
 	if target.IPv6 {
 		in.offerEnv(base.IPv6Env())
 	}
 	in.reachStore()
+	in.addGuard()
+	in.mountFiles()
+	in.writeEnv()
 	pod.Annotations[engine.AnnotationInjected] = in.injected.String()
 	return in.warnings, in.faults
 }
@@ -94,3 +105,5 @@ func (in *injection) warn(path *field.Path, format string, args ...any) {
 		in.warnings = append(in.warnings, warning)
 	}
 }
+
+func (in *injection) scopesByModel() bool { return in.target.Scope() == v1alpha1.KeyScopeModel }

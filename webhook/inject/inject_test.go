@@ -1,6 +1,7 @@
 package inject_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,18 +14,23 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
+	"github.com/kvcache-operator/kvcache-operator/webhook/inject/guard"
 )
 
 var injectTarget = engine.Target{Address: "dram-leader.kvcache-store.svc:50051", Protocol: "tcp", Tenant: "qwen", BlockSize: 64, DType: "bfloat16", KeyScope: v1alpha1.KeyScopeDomain}
 
 var tcpClientEnv = append(base.RPCTimeoutEnv(), []corev1.EnvVar{
 	{Name: "MC_TCP_ENABLE_CONNECTION_POOL", Value: "1"},
-	{Name: "MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER", Value: "65535"},
+	{Name: "MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER", Value: "1"},
 	{Name: "MC_TCP_MAX_PENDING_ADMISSIONS_PER_PEER", Value: "65535"},
-	{Name: "MC_TCP_ADMISSION_TIMEOUT_MS", Value: "60000"},
-	{Name: "MC_TCP_PROGRESS_TIMEOUT_SEC", Value: "10"},
-	{Name: "MC_TCP_STATUS_TIMEOUT_SEC", Value: "10"},
+	{Name: "MC_TCP_ADMISSION_TIMEOUT_MS", Value: "20000"},
+	{Name: "MC_TCP_PROGRESS_TIMEOUT_SEC", Value: "15"},
+	{Name: "MC_TCP_STATUS_TIMEOUT_SEC", Value: "15"},
 }...)
+
+func guardEnv(settings string) []corev1.EnvVar {
+	return append(slices.Clone(tcpClientEnv), corev1.EnvVar{Name: "PYTHONPATH", Value: guardDir}, corev1.EnvVar{Name: "KVCACHE_GUARD", Value: settings})
+}
 
 func enginePod(engine string, args ...string) *corev1.Pod {
 	return &corev1.Pod{
@@ -67,37 +73,48 @@ func TestInjectionGivesVLLMItsConnectorAndFile(t *testing.T) {
 		},
 		Env: append([]corev1.EnvVar{
 			{Name: "MOONCAKE_CONFIG_PATH", Value: "/etc/kvcache-operator/mooncake.json"}, {Name: "PYTHONHASHSEED", Value: "0"},
-		}, tcpClientEnv...),
+		}, guardEnv(`{"keys":"Domain","stallSeconds":15,"hidesPath":true}`)...),
 		VolumeMounts: []corev1.VolumeMount{{Name: pod.Spec.Volumes[0].Name, MountPath: "/etc/kvcache-operator", ReadOnly: true}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("container (-want +got):\n%s", diff)
 	}
-	const file = `{"master_server_address":"dram-leader.kvcache-store.svc:50051","metadata_server":"P2PHANDSHAKE","mode":"standalone-store",` +
+	const file = `{"master_server_address":"` + guard.Lock + `dram-leader.kvcache-store.svc:50051","metadata_server":"P2PHANDSHAKE","mode":"standalone-store",` +
 		`"global_segment_size":0,"local_buffer_size":134217728,"protocol":"tcp","device_name":"","tenant_id":"qwen"}`
 	if got := pod.Annotations[engine.AnnotationConfig]; got != file {
 		t.Errorf("the file is %s", got)
 	}
 }
 
-func TestInjectionGivesSGLangAndGenericTheSameVariables(t *testing.T) {
-	want := append([]corev1.EnvVar{
-		{Name: "MOONCAKE_MASTER", Value: injectTarget.Address},
-		{Name: "MOONCAKE_TE_META_DATA_SERVER", Value: "P2PHANDSHAKE"},
-		{Name: "MOONCAKE_GLOBAL_SEGMENT_SIZE", Value: "0"},
-		base.FieldEnv("MOONCAKE_LOCAL_HOSTNAME", "status.podIP"),
-		{Name: "MOONCAKE_PROTOCOL", Value: "tcp"},
-		{Name: "MOONCAKE_DEVICE"},
-		{Name: "MOONCAKE_TENANT_ID", Value: "qwen"},
-	}, tcpClientEnv...)
-	for engine, args := range map[string]string{
-		"sglang":  "serve --enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64 --kv-cache-dtype bfloat16",
-		"generic": "serve",
+func TestInjectionGivesSGLangAndGenericTheirVariables(t *testing.T) {
+	for engine, c := range map[string]struct{ args, address, keys string }{
+		"sglang":  {"serve --enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64 --kv-cache-dtype bfloat16", guard.Lock + injectTarget.Address, "Domain"},
+		"generic": {"serve", injectTarget.Address, "Own"},
 	} {
+		want := append([]corev1.EnvVar{
+			{Name: "MOONCAKE_MASTER", Value: c.address},
+			{Name: "MOONCAKE_TE_META_DATA_SERVER", Value: "P2PHANDSHAKE"},
+			{Name: "MOONCAKE_GLOBAL_SEGMENT_SIZE", Value: "0"},
+			base.FieldEnv("MOONCAKE_LOCAL_HOSTNAME", "status.podIP"),
+			{Name: "MOONCAKE_PROTOCOL", Value: "tcp"},
+			{Name: "MOONCAKE_DEVICE"},
+			{Name: "MOONCAKE_TENANT_ID", Value: "qwen"},
+		}, guardEnv(`{"keys":"`+c.keys+`","stallSeconds":15,"hidesPath":true}`)...)
 		got := mustInject(t, enginePod(engine, "serve"), injectTarget)
-		if diff := cmp.Diff(corev1.Container{Name: "engine", Args: strings.Fields(args), Env: want}, got); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", engine, diff)
+		if diff := cmp.Diff(want, got.Env); diff != "" || strings.Join(got.Args, " ") != c.args {
+			t.Errorf("%s has %q and (-want +got):\n%s", engine, got.Args, diff)
 		}
+		own := engineWithEnv(enginePod(engine, "serve"), corev1.EnvVar{Name: "MOONCAKE_MASTER", Value: injectTarget.Address})
+		if got := kubeletEnv(mustInject(t, own, injectTarget).Env)["MOONCAKE_MASTER"]; got != c.address {
+			t.Errorf("%s, given the right address, has %s", engine, got)
+		}
+	}
+}
+
+func TestAPodsVariablesCanReferToTheInjectedOnes(t *testing.T) {
+	pod := engineWithEnv(enginePod("Generic"), corev1.EnvVar{Name: "URL", Value: "store://$(MOONCAKE_MASTER)/"})
+	if got := kubeletEnv(mustInject(t, pod, injectTarget).Env)["URL"]; got != "store://"+injectTarget.Address+"/" {
+		t.Errorf("it is %s", got)
 	}
 }
 
@@ -116,10 +133,10 @@ func TestInjectionFollowsTheRole(t *testing.T) {
 func TestInjectionLeavesOutATenantAndShapeThatAreNotThere(t *testing.T) {
 	for _, name := range []string{"vLLM", "SGLang"} {
 		pod := enginePod(name, "serve")
-		mustInject(t, pod, engine.Target{Address: "store:50051", Protocol: "tcp"})
+		mustInject(t, pod, engine.Target{Address: "store:50051", Protocol: "tcp", KeyScope: v1alpha1.KeyScopeDomain})
 		for _, word := range []string{"tenant", "-size", "dtype"} {
-			if strings.Contains(strings.ToLower(pod.String()), word) {
-				t.Errorf("%s got a %s: %s", name, word, pod)
+			if strings.Contains(strings.ToLower(pod.Spec.String()+pod.Annotations[engine.AnnotationConfig]), word) {
+				t.Errorf("%s got a %s: %s", name, word, &pod.Spec)
 			}
 		}
 	}
@@ -144,7 +161,7 @@ func TestInjectionKeepsSettingsThatAgreeOrAreThePodsToChoose(t *testing.T) {
 	timeout := corev1.EnvVar{Name: "MC_RPC_TIMEOUT_MS", Value: "9000"}
 	pod := engineWithEnv(engineWithEnv(enginePod("vLLM", args...), timeout), corev1.EnvVar{Name: "MOONCAKE_DEVICE", Value: "mlx5_1"})
 	got := mustInject(t, pod, injectTarget)
-	if !cmp.Equal(got.Args, args) || strings.Count(got.String(), timeout.Name) != 1 || got.Env[0] != timeout {
+	if !cmp.Equal(got.Args, args) || strings.Count(got.String(), timeout.Name) != 1 || !slices.Contains(got.Env, timeout) {
 		t.Errorf("got %s", &got)
 	}
 	if file := pod.Annotations[engine.AnnotationConfig]; !strings.Contains(file, `"device_name":"mlx5_1"`) {
@@ -182,7 +199,20 @@ func TestInjectionRefusesWithTheFieldAndTheRemedy(t *testing.T) {
 		{enginePod("vLLM"), "would replace the image's default"},
 		{engineAnnotated(enginePod("vLLM", "qwen"), v1alpha1.AnnotationArguments, "none"), `/arguments]: Unsupported value: "none"`},
 		{enginePod("vLLM", "/bin/sh", "-c", "/opt/start.sh"), "args[2]: Invalid value: no command of the script starts vLLM"},
-		{enginePod("vLLM", "sh", "-c", "ray start --block"), "arguments: Skip"},
+		{enginePod("vLLM", "sh", "-c", `eval "vllm serve m $@ | tee log"`, "sh"), "arguments: Skip"},
+		{enginePod("vLLM", "sh", "-c", `sh -c "vllm serve m $@"`, "sh"), "arguments: Skip"},
+		{enginePod("vLLM", "python3", "-uI", "-m", "vllm.entrypoints.openai.api_server"), "Python does not load the guard"},
+		{enginePod("SGLang", "sh", "-c", "python -E -m sglang.launch_server"), "Python does not load the guard"},
+		{enginePod("vLLM", "m", "--dtype", "half"), `"--dtype half": the Binding's domain.dtype is bfloat16`},
+		{enginePod("SGLang", "--dtype=float32"), "domain.dtype is bfloat16"},
+		{enginePod("SGLang", "--enable-lmcache"), "beside the hierarchical cache"},
+		{enginePod("vLLM", "m", "--enable-sleep-mode"), "only on an RDMA backend"},
+		{env("vLLM", "PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:64,expandable_segments:True"), "--enable-cumem-allocator"},
+		{enginePod("LMCache", "sh", "-c", "export PYTORCH_CUDA_ALLOC_CONF='expandable_segments:True'\nvllm serve m"), "PYTORCH_CUDA_ALLOC_CONF"},
+		{enginePod("vLLM", "python3", "-m", "dynamo.vllm", "--is-prefill-worker"), "NixlConnector"},
+		{enginePod("vLLM", "python3", "-m", "dynamo.vllm", "--disaggregation-mode=decode"), "NixlConnector"},
+		{enginePod("vLLM", "python3", "-m", "dynamo.vllm", "--connector", "nixl"), "Dynamo refuses it"},
+		{enginePod("vLLM", "python3", "-m", "dynamo.vllm", "--kv-transfer-config", `{"kv_connector":"PdConnector"}`), "arguments: Skip"},
 		{enginePod("vLLM", "sh", "-c", "echo vllm serve qwen # \"$@\"", "sh"), "no command of the script starts vLLM"},
 		{enginePod("vLLM", "sh", "-c", `/opt/start.sh "$@"`), "no command of the script starts vLLM"},
 		{enginePod("vLLM", "sh", "-c", "if true; then vllm serve"), "the script cannot be parsed: 1:1"},

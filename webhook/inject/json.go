@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
+
+	"github.com/kvcache-operator/kvcache-operator/webhook/inject/guard"
 )
 
 // jsonObject is a JSON object that an engine reads. It keeps the user's members, whatever they are.
@@ -45,7 +47,7 @@ func (o jsonObject) setObject(key string, value jsonObject) {
 // String has the members in the order of their keys.
 func (o jsonObject) String() string { return engineJSON(o) }
 
-func engineJSON[T vLLMStoreConfig | lmCacheStoreConfig | jsonObject | []jsonObject | string](value T) string {
+func engineJSON[T vLLMStoreConfig | lmCacheStoreConfig | guard.Settings | jsonObject | []jsonObject | string](value T) string {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

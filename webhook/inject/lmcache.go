@@ -15,7 +15,7 @@ import (
 const envLMCacheExtra = "LMCACHE_EXTRA_CONFIG"
 
 // lmCacheStoreConfig is the part of LMCache's extra_config that it hands to Mooncake, less the prefix.
-// Those keys win over their older Spellings without it.
+// Those keys win over their older spellings without it.
 type lmCacheStoreConfig struct {
 	Master      string `json:"mooncake_master_server_addr"`
 	Hostname    string `json:"mooncake_local_hostname"`
@@ -28,10 +28,11 @@ type lmCacheStoreConfig struct {
 }
 
 func (c *invocation) lmCacheOptions() {
-	c.warnUnscoped("LMCache's keys take no prefix, and name only the model's path and data type", "give these weights a path that no others have")
-	c.useConnector(lmCacheConnector, func(connector jsonObject, _ bool) {
+	if option, found := c.last("--enable-lora"); found {
+		c.warn(c.entryPath(option.Word.Entry), "LMCache's keys name no LoRA adapter, so this engine will cache nothing; set the engine annotation to vLLM")
+	}
+	c.useConnector(func(extra jsonObject) {
 		// These win over the environment.
-		extra := connector.object(keyExtra)
 		for _, key := range []string{"lmcache.remote_url", "lmcache.extra_config"} {
 			if _, given := extra[key]; given {
 				option, _ := c.last(transferOption)
@@ -53,7 +54,7 @@ func (in *injection) configureLMCache() {
 // requireLMCacheExtra adds the store's settings to the container's own.
 func (in *injection) requireLMCacheExtra() {
 	wanted := parseObject([]byte(engineJSON(lmCacheStoreConfig{
-		Master: in.target.Address, Hostname: cmdline.Reference(envHostname), Metadata: peerToPeer, BufferSize: engineBufferBytes,
+		Master: in.lockedAddress(), Hostname: cmdline.Reference(envHostname), Metadata: peerToPeer, BufferSize: engineBufferBytes,
 		Protocol: in.target.Protocol, Device: in.knownDevice(), Tenant: in.target.Tenant,
 	})))
 	isExtra := func(v corev1.EnvVar) bool { return v.Name == envLMCacheExtra }

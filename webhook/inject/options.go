@@ -18,8 +18,6 @@ type invocation struct {
 	// leading and options are the engine's arguments, as they were before any edit.
 	leading []cmdline.Word
 	options []cmdline.Option
-	// wrapped is true if the arguments go to another program, which may add some of its own.
-	wrapped bool
 }
 
 func (in *injection) newInvocation(command *cmdline.Command, arguments []cmdline.Word) *invocation {
@@ -104,6 +102,7 @@ func (c *invocation) shape() []requiredOption {
 }
 
 func (c *invocation) requireShape() {
+	c.checkDType()
 	for _, need := range c.shape() {
 		c.require(need)
 	}
@@ -114,7 +113,7 @@ func engineDType(dtype string) string {
 	switch dtype = strings.ToLower(dtype); dtype {
 	case "bf16":
 		return "bfloat16"
-	case "fp16":
+	case "fp16", "half":
 		return "float16"
 	}
 	return dtype

@@ -2,7 +2,6 @@ package inject_test
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
+	"github.com/kvcache-operator/kvcache-operator/webhook/inject/guard"
 )
 
 const ownStore = `{"kv_connector":"MooncakeStoreConnector","kv_role":"kv_both"}`
@@ -76,95 +76,11 @@ func TestAPodsOwnConnectorIsKeptBesideTheStore(t *testing.T) {
 	}
 }
 
-var keyPrefix = regexp.MustCompile(`kvcache-[0-9a-f]{16}`)
-
-func prefixOf(t *testing.T, pod *corev1.Pod, target engine.Target) string {
-	t.Helper()
-	return keyPrefix.FindString(strings.Join(mustInject(t, pod, target).Args, " "))
-}
-
-func TestKeysFollowTheWeightsAndTheirLayoutAndNothingElse(t *testing.T) {
-	for engine, groups := range map[string][][]string{
-		"vLLM": {
-			{
-				"vllm serve /a/w", "/a/w", "serve /a/w/ --port 9", "--model=/a/w --max-num-seqs 8", "vllm serve /a/w -tp 1 --dtype auto",
-				"python3 -m vllm.entrypoints.openai.api_server --model /a/w --data-parallel-size 2",
-			},
-			{"/b/w"}, {"/a/w --served-model-name tuned"}, {"/a/w --revision v2"}, {"/a/w --kv-cache-dtype fp8"}, {"/a/w --block-size 32"},
-			{"/a/w --dtype float16", "/a/w --dtype=half", "/a/w --dtype bfloat16 --dtype float16"},
-			{"/a/w -q awq", "/a/w --quantization awq"},
-			{"/a/w -tp 2", "/a/w --tensor_parallel_size=2", "/a/w --tensor-parallel 2"}, {"/a/w -pp 2"},
-			{`/a/w --hf-overrides {"a":1,"b":2}`, `/a/w --hf-overrides {"b":2,"a":1}`}, {"/a/w --hf-overrides.a 2"},
-			{"vllm serve --port 9 /a/w"}, {"vllm serve --port 9 /b/w"}, {"bash start.sh small"}, {"bash start.sh large"},
-		},
-		"SGLang": {
-			{"--model-path /a/w", "sglang serve --model /a/w --port 9", "--model-path /a/w --page-size 64 --disaggregation-mode prefill"},
-			{"--model-path /b/w"}, {"--model-path /a/w --dtype float16"}, {"--model-path /a/w --page-size 32"},
-			{"--model-path /a/w --tp 2", "--model-path /a/w --tp-size 2", "--model-path /a/w --tensor-parallel-size 2"},
-		},
-	} {
-		seen := map[string]string{"": "no prefix"}
-		for _, group := range groups {
-			first := prefixOf(t, enginePod(engine, strings.Fields(group[0])...), modelTarget)
-			if other, taken := seen[first]; taken {
-				t.Errorf("%q has the keys of %q", group[0], other)
-			}
-			seen[first] = group[0]
-			for _, line := range group[1:] {
-				if prefixOf(t, enginePod(engine, strings.Fields(line)...), modelTarget) != first {
-					t.Errorf("%q shares nothing with %q", line, group[0])
-				}
-			}
+func TestSGLangGetsAPageSizeOnlyWhereItsKeysNameIt(t *testing.T) {
+	for scope, want := range map[v1alpha1.KeyScope]string{"": "64", v1alpha1.KeyScopeModel: "64", v1alpha1.KeyScopeDomain: ""} {
+		if args := mustInject(t, enginePod("SGLang", "--model", "m"), engine.Target{KeyScope: scope}).Args; valueOf(args, "--page-size") != want {
+			t.Errorf("under %q it has %q", scope, args)
 		}
-	}
-}
-
-// Another prefix for the same Pod would part the replicas of a service at an operator upgrade.
-func TestKeyPrefixesStayAsReleased(t *testing.T) {
-	for want, pod := range map[string]*corev1.Pod{
-		"kvcache-bf1a138780c1405c": enginePod("vLLM", "org/model", "-tp", "2"),
-		"kvcache-141a38f048c44c8e": engineAnnotated(enginePod("SGLang", "--model-path", "org/model"), v1alpha1.AnnotationModelRevision, "v2"),
-	} {
-		if got := prefixOf(t, pod, modelTarget); got != want {
-			t.Errorf("%s has the prefix %s, want %s", pod.Spec.Containers[0].Args, got, want)
-		}
-	}
-}
-
-func TestAModelRevisionSeparatesKeysUnderEitherScope(t *testing.T) {
-	for _, name := range []string{"vLLM", "SGLang"} {
-		for _, target := range []engine.Target{injectTarget, modelTarget} {
-			seen := map[string]bool{}
-			for _, revision := range []string{"", "v1", `"; $(reboot) '`} {
-				seen[prefixOf(t, engineAnnotated(enginePod(name, "--model", "m"), v1alpha1.AnnotationModelRevision, revision), target)] = true
-			}
-			if len(seen) != 3 || seen[""] != (target.KeyScope == v1alpha1.KeyScopeDomain) {
-				t.Errorf("%s under %s has the prefixes %v", name, target.KeyScope, seen)
-			}
-		}
-	}
-}
-
-func TestAnEditedCopyOfAnInjectedPodGetsItsOwnKeys(t *testing.T) {
-	for _, engine := range []string{"vLLM", "SGLang"} {
-		pod := enginePod(engine, "--model", "old")
-		mustInject(t, pod, modelTarget)
-		pod.Spec.Containers[0].Args[1] = "new"
-		if got, want := prefixOf(t, pod, modelTarget), prefixOf(t, enginePod(engine, "--model", "new"), modelTarget); got != want {
-			t.Errorf("%s has the prefix %s, want %s", engine, got, want)
-		}
-	}
-}
-
-func TestSGLangGetsAPageSizeOnlyWhereItsKeysMayChange(t *testing.T) {
-	const config = "--hicache-storage-backend-extra-config"
-	args := mustInject(t, enginePod("SGLang", "--model", "m", config, `{"prefetch_threshold":64}`), modelTarget).Args
-	if valueOf(args, "--page-size") != "64" {
-		t.Errorf("under Model it has %q", args)
-	}
-	requireJSON(t, keyPrefix.ReplaceAllString(valueOf(args, config), "P"), `{"prefetch_threshold":64,"extra_backend_tag":"P"}`)
-	if args := mustInject(t, enginePod("SGLang", "--model", "m"), engine.Target{}).Args; slices.Contains(args, "--page-size") {
-		t.Errorf("with no scope it has %q", args)
 	}
 }
 
@@ -216,7 +132,7 @@ func TestLMCacheKeepsItsOwnSettingsBesideTheStores(t *testing.T) {
 	got := mustInject(t, pod, injectTarget)
 	requireJSON(t, valueOf(got.Args, "--kv-transfer-config"), `{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)
 	env := kubeletEnv(got.Env)
-	requireJSON(t, env["LMCACHE_EXTRA_CONFIG"], `{"save_chunk_meta":false,"mooncake_master_server_addr":"dram-leader.kvcache-store.svc:50051",
+	requireJSON(t, env["LMCACHE_EXTRA_CONFIG"], `{"save_chunk_meta":false,"mooncake_master_server_addr":"`+guard.Lock+`dram-leader.kvcache-store.svc:50051",
 		"mooncake_local_hostname":"<MOONCAKE_LOCAL_HOSTNAME>","mooncake_metadata_server":"P2PHANDSHAKE","mooncake_global_segment_size":0,
 		"mooncake_local_buffer_size":134217728,"mooncake_protocol":"tcp","mooncake_tenant_id":"qwen"}`)
 	if env["LMCACHE_REMOTE_URL"] != "mooncakestore://"+injectTarget.Address+"/" || env["PYTHONHASHSEED"] != "0" || env["MOONCAKE_CONFIG_PATH"] != "" {
@@ -239,6 +155,11 @@ func TestAscendNeedsItsTransportAndTheDefaultDomain(t *testing.T) {
 func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
 	revised := func(pod *corev1.Pod) *corev1.Pod { return engineAnnotated(pod, v1alpha1.AnnotationModelRevision, "v2") }
 	skipped := func(pod *corev1.Pod) *corev1.Pod { return engineAnnotated(pod, v1alpha1.AnnotationArguments, "Skip") }
+	with := func(pod *corev1.Pod, more corev1.Container) *corev1.Pod {
+		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].EnvFrom = more.Image, more.EnvFrom
+		return pod
+	}
+	rdmaTarget := targetWith(func(t *engine.Target) { t.Protocol = "rdma" })
 	nodeDNS := enginePod("Generic")
 	nodeDNS.Spec.DNSPolicy = corev1.DNSDefault
 	for _, c := range []struct {
@@ -250,17 +171,28 @@ func TestADoubtIsAWarningAndNothingElseIs(t *testing.T) {
 		{enginePod("vLLM", "sh", "-c", "M=/w\nvllm serve $M --port $PORT"), modelTarget, ""},
 		{revised(enginePod("vLLM", "$(MODEL)")), modelTarget, ""},
 		{skipped(enginePod("vLLM", "sh", "-c", "ray start --block")), modelTarget, ""},
-		{enginePod("vLLM", "qwen"), engine.Target{}, "set the Binding's keyScope to Model"},
-		{enginePod("SGLang", "--model", "m"), engine.Target{}, "two keys for each token"},
+		{enginePod("SGLang", "--model", "m"), engine.Target{KeyScope: v1alpha1.KeyScopeDomain}, "two keys for each token"},
 		{enginePod("SGLang", "--model", "m"), targetWith(func(t *engine.Target) { t.DType = "fp8" }), "has no fp8"},
-		{enginePod("vLLM", "$(MODEL)"), modelTarget, `args[0]: "$(MODEL)" is not known until the Pod runs`},
-		{enginePod("vLLM", "sh", "-c", "vllm serve m --port 9 $EXTRA"), modelTarget, `"$EXTRA" is not known`},
-		{enginePod("vLLM", "sh", "-c", "M=a; if x; then M=b; fi; vllm serve $M"), modelTarget, `"$M" is not known`},
-		{enginePod("vLLM", "m", "--config", "c.yaml"), modelTarget, "model-revision"},
-		{revised(skipped(enginePod("SGLang", "serve"))), injectTarget, "/model-revision]: has no effect, since arguments is Skip"},
-		{revised(enginePod("vLLM", "m", "--kv-transfer-config", ownStore)), injectTarget, "has no effect, since the Pod has its own"},
-		{revised(enginePod("SGLang", "--hicache-storage-backend-extra-config", "@c.toml")), injectTarget, "is not literal JSON"},
-		{enginePod("LMCache", "m"), modelTarget, "keyScope has no effect"},
+		{enginePod("vLLM", "sh", "-c", "vllm serve m --port 9 $EXTRA"), modelTarget, `if "$EXTRA" holds a --kv-transfer-config`},
+		{enginePod("vLLM", "m", "--config", "c.yaml"), modelTarget, `if "c.yaml" holds a --kv-transfer-config`},
+		{enginePod("vLLM", "$(MODEL)"), engine.Target{}, ""},
+		{revised(skipped(enginePod("SGLang", "serve"))), modelTarget, ""},
+		{revised(enginePod("LMCache", "m")), modelTarget, ""},
+		{revised(enginePod("Generic")), modelTarget, "has no effect"},
+		{enginePod("LMCache", "m", "--enable-lora"), modelTarget, "will cache nothing"},
+		{skipped(enginePod("vLLM", "sh", "-c", "ulimit -n 4096; ray start --head --block")), modelTarget, "engine_kwargs"},
+		{enginePod("vLLM", "sh", "-c", "unset PYTHONPATH; vllm serve m"), modelTarget, "the script unsets PYTHONPATH"},
+		{enginePod("Generic", "python3", "-I", "client.py"), modelTarget, "does not load the guard"},
+		{enginePod("vLLM", "m", "--dtype", "bf16"), injectTarget, ""},
+		{engineWithEnv(enginePod("vLLM", "m", "--enable-cumem-allocator"), corev1.EnvVar{Name: "PYTORCH_CUDA_ALLOC_CONF", Value: "expandable_segments:True"}), injectTarget, ""},
+		{engineWithEnv(enginePod("vLLM", "m", "--enable-sleep-mode"), corev1.EnvVar{Name: "MOONCAKE_DEVICE", Value: "mlx5_0"}), rdmaTarget, ""},
+		{enginePod("vLLM", "python3", "-m", "dynamo.vllm", "--is-prefill-worker", "--kv-transfer-config", `{"kv_connector":"NixlConnector"}`), injectTarget, ""},
+		{with(enginePod("vLLM", "m"), corev1.Container{Image: "vllm/vllm-openai:v0.10.0"}), injectTarget, "older than 0.29.0"},
+		{with(enginePod("SGLang", "serve"), corev1.Container{Image: "mirror.example/lmsysorg/sglang:v0.4.9.post2-cu126"}), injectTarget, "older than 0.5.18"},
+		{with(enginePod("vLLM", "m"), corev1.Container{Image: "vllm/vllm-openai:v0.100.0"}), injectTarget, ""},
+		{with(enginePod("vLLM", "m"), corev1.Container{Image: "team/engine:0.1.0"}), injectTarget, ""},
+		{with(enginePod("vLLM", "m"), corev1.Container{EnvFrom: []corev1.EnvFromSource{{}}}), injectTarget, "the injected PYTHONHASHSEED"},
+		{with(enginePod("vLLM", "m"), corev1.Container{EnvFrom: []corev1.EnvFromSource{{Prefix: "HF_"}}}), injectTarget, ""},
 		{skipped(enginePod("vLLM", "vllm", "serve", "--block-size", "16")), injectTarget, "other engines use 64"},
 		{enginePod("vLLM", "bash", "/opt/start.sh"), injectTarget, "may drop the added arguments"},
 		{enginePod("vLLM", "sh", "-c", `/opt/start.sh "$@"`, "sh"), injectTarget, `its options go to "$@"`},

@@ -152,6 +152,9 @@ func TestEachCommandOfAScriptThatStartsTheEngineGetsTheOptions(t *testing.T) {
 		}
 	}
 	r.requireOptionsArrive(t, "bash", "-euo", "pipefail", "-c", `args=(--port 1); [[ -n $1 ]] && vllm serve "$@" "${args[@]}"`, "bash", "m")
+	r.requireOptionsArrive(t, "bash", "-c", "eval \"exec vllm serve /mnt/models \\\n ${UNSET} \\\n $@\"", "--", "--api-key", "'a b'")
+	r.requireOptionsArrive(t, "bash", "-c", `eval 'vllm serve "$@"'`, "--", "a b")
+	r.requireOptionsArrive(t, "sh", "-c", `X='--port 1'; eval "cd . && vllm serve $MODEL --api-key 'a b' $X" 2>&1`)
 	r.requireOptionsArrive(t, "env", "sh", "-ec", `exec "$@"`, "sh", "vllm", "serve", "m")
 	r.requireOptionsArrive(t, "sh", "-c", `start=vllm; shift; $start "$@"`, "sh", "dropped", "serve", "m")
 }
@@ -166,8 +169,9 @@ func TestAScriptsOwnConnectorKeepsItsVariablesAndItsText(t *testing.T) {
 		`--kv-transfer-config '` + head + "$$(MODEL) $HOME `id` it'\\''s <&>" + `"}'`,
 		`$OPTIONS`,
 		`"$@"`,
+		`; eval "vllm serve m --kv-transfer-config '` + strings.ReplaceAll(head, `"`, `\"`) + `$POD\"}'"`,
 	} {
-		pod := scriptPod("sh", "-c", "vllm serve m "+words, "sh", "--kv-transfer-config", head+`$(POD)"}`)
+		pod := scriptPod("sh", "-c", strings.TrimPrefix("vllm serve m "+words, "vllm serve m ; "), "sh", "--kv-transfer-config", head+`$(POD)"}`)
 		engineWithEnv(pod, corev1.EnvVar{Name: "OPTIONS", Value: "--kv-transfer-config " + head + `a"}`})
 		lastConfig := func() string {
 			calls, _ := r.run(t, pod.Spec.Containers[0])
@@ -187,7 +191,7 @@ func TestVariablesThatStandForGigabytesCountAsUnknown(t *testing.T) {
 	for i := 1; i <= 40; i++ {
 		engineWithEnv(pod, corev1.EnvVar{Name: fmt.Sprint("V", i), Value: fmt.Sprintf("$(V%d)$(V%[1]d)", i-1)})
 	}
-	if warnings, faults := inject.Pod(pod, modelTarget); len(faults) > 0 || !strings.Contains(strings.Join(warnings, ""), "is not known") {
+	if warnings, faults := inject.Pod(pod, modelTarget); len(faults) > 0 || !strings.Contains(strings.Join(warnings, ""), "holds a --kv-transfer-config") {
 		t.Errorf("got %q and %v", warnings, faults)
 	}
 }
@@ -221,6 +225,7 @@ func FuzzInjectScript(f *testing.F) {
 	for _, script := range []string{
 		"exec vllm serve $(MODEL) \\\n --port 1 # \"$@\"", "$(SERVE)", `A=b; vllm serve "$A" "$@" | cat`, "echo '$('; vllm serve m; (x)",
 		`vllm serve --kv-transfer-config '{"kv_connector":"N","a":"$(POD)'"$B"'"}'`, "python -m sglang.launch_server --model m",
+		`PYTHONPATH=/app eval "exec vllm serve $X $@"`,
 	} {
 		f.Add(script, "word")
 	}

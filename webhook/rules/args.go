@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -40,17 +41,26 @@ func eachFlag(r *Result, path *field.Path, entries []string,
 
 func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
 	eachFlag(r, path, entries, ReservedLeaderFlag, func(at *field.Path, entry string, flag base.Flag) {
+		seconds, notNumber := strconv.Atoi(flag.Value)
 		switch known, isKnown := base.KnownLeaderFlag(flag.Key()); {
 		case !isKnown:
 			r.warn(at, "no known Mooncake version has -%s, and the master exits on an unknown flag; did you mean -%s?",
 				flag.Name, nearest(flag.Name, base.KnownLeaderFlags()))
 		case !known.Boolean && !flag.HasValue:
 			r.refuse(field.Invalid(at, entry, needsValue(flag)))
+		case flag.Key() == "client_ttl" && seconds > base.MaxClientTTLSeconds:
+			r.refuse(field.Invalid(at, entry, fmt.Sprintf("clients would give up on a paused member before the leader does, "+
+				"and their bytes could then land in other keys; use at most %d", base.MaxClientTTLSeconds)))
+		case flag.Key() == "put_start_release_timeout_sec" && notNumber == nil && seconds < transferSeconds:
+			r.refuse(field.Invalid(at, entry, fmt.Sprintf("a put's memory would go to another key while the put can still write to it; use at least %d", transferSeconds)))
 		case flag.Key() == "memory_allocator" && flag.Value != "offset":
 			r.warn(at, "the operator has been run only with the offset allocator; cachelib takes no value above 16 MiB")
 		}
 	})
 }
+
+// transferSeconds is longer than the guard lets a transfer live.
+const transferSeconds = 60
 
 const holdsNUL = "holds a NUL character, with which no process can start; remove it"
 

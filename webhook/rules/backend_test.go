@@ -56,6 +56,8 @@ func TestAFindingNamesTheFieldTheValueAndTheRemedy(t *testing.T) {
 		leader("extraArgs: ['--']"):                                           "refuse ignore the flags after",
 		leader("extraArgs: [-$(FLAG)=1]"):                                     "refuse $(VAR)",
 		leader("extraArgs: [-promotion_on_hit, 'false']"):                     "refuse extraArgs[1]...one -key=value entry",
+		leader("extraArgs: [-client_ttl=31]"):                                 "refuse use at most 30",
+		leader("extraArgs: [-put_start_release_timeout_sec=59]"):              "refuse use at least 60",
 		leader("extraArgs: [-client_ttl]"):                                    "refuse -client_ttl=VALUE",
 		leader("extraArgs: [-client_ttl=1, --client-ttl=2]"):                  "refuse extraArgs[1]...given twice",
 		leader("extraArgs: [-promotion_on_hit, -nopromotion_on_hit]"):         "refuse given twice",

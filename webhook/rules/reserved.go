@@ -81,7 +81,10 @@ func ReservedMemberFlag(flag base.Flag) (reason string, reserved bool) {
 
 // ReservedMemberEnv says why the extraEnv of a group of that medium may not hold a variable.
 func ReservedMemberEnv(medium v1alpha1.Medium, name string) (reason string, reserved bool) {
-	reservations := []reservation{configFile, {memberrender.EnvNames(), renderedFromGroup}}
+	reservations := []reservation{
+		configFile, {memberrender.EnvNames(), renderedFromGroup},
+		{[]string{"MC_MIN_RPC_PORT", "MC_MAX_RPC_PORT"}, "the guard knows members by their ports, 15000 to 17000; remove the variable"},
+	}
 	if medium != v1alpha1.MediumVRAM {
 		reservations = append(reservations, reservation{memberrender.HiddenDeviceEnvNames(),
 			"a DRAM member is kept off the node's accelerators; remove the variable, or use a group with medium VRAM"})

@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=59bde987b0
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=c0f4c65b30
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -52,25 +52,14 @@
           - -c
           - |
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
-
-            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
-            """
-
-            import fcntl
-            import os
-            import sys
-
-            directory = os.open(sys.argv[1], os.O_RDONLY)
-            try:
-                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                sys.exit("in use by another member")
-            os.set_inheritable(directory, True)
-            os.execvp(sys.argv[2], sys.argv[2:])
           - /var/lib/kvcache-disk
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -205,33 +194,6 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-
-            import fcntl
-            import os
-            import signal
-            import sys
-            import time
-
-            # A member that is stopping lets go of the directory within its grace period.
-            PATIENCE_SECONDS = 60
-
-
-            def main(directory: str, report: str, wait: str) -> None:
-                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                    sys.exit(f"not writable by uid {os.getuid()}")
-                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
-                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
-                signal.alarm(PATIENCE_SECONDS)
-                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
-                signal.alarm(0)
-                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-                with open(report, "w") as file:
-                    file.write("has content" if used else "empty")
-                if used:
-                    time.sleep(int(wait))
-
-
-            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"
@@ -276,7 +238,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -297,7 +259,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=06b2d12eff
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=ba2dd0951a
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -316,25 +278,14 @@
           - -c
           - |
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
-
-            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
-            """
-
-            import fcntl
-            import os
-            import sys
-
-            directory = os.open(sys.argv[1], os.O_RDONLY)
-            try:
-                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                sys.exit("in use by another member")
-            os.set_inheritable(directory, True)
-            os.execvp(sys.argv[2], sys.argv[2:])
           - /var/lib/kvcache-disk
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -469,33 +420,6 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-
-            import fcntl
-            import os
-            import signal
-            import sys
-            import time
-
-            # A member that is stopping lets go of the directory within its grace period.
-            PATIENCE_SECONDS = 60
-
-
-            def main(directory: str, report: str, wait: str) -> None:
-                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                    sys.exit(f"not writable by uid {os.getuid()}")
-                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
-                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
-                signal.alarm(PATIENCE_SECONDS)
-                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
-                signal.alarm(0)
-                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-                with open(report, "w") as file:
-                    file.write("has content" if used else "empty")
-                if used:
-                    time.sleep(int(wait))
-
-
-            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"
@@ -540,7 +464,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -561,7 +485,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=a4e0b4f871
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=7743ab20e0
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -580,25 +504,14 @@
           - -c
           - |
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
-
-            Two members on one directory overwrite each other's files, and then serve one key's bytes for another.
-            """
-
-            import fcntl
-            import os
-            import sys
-
-            directory = os.open(sys.argv[1], os.O_RDONLY)
-            try:
-                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                sys.exit("in use by another member")
-            os.set_inheritable(directory, True)
-            os.execvp(sys.argv[2], sys.argv[2:])
           - /var/lib/kvcache-disk
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -723,33 +636,6 @@
           - -c
           - |
             """Report the state of a disk tier's directory, and outwait the last member that used it."""
-
-            import fcntl
-            import os
-            import signal
-            import sys
-            import time
-
-            # A member that is stopping lets go of the directory within its grace period.
-            PATIENCE_SECONDS = 60
-
-
-            def main(directory: str, report: str, wait: str) -> None:
-                if not os.access(directory, os.R_OK | os.W_OK | os.X_OK):
-                    sys.exit(f"not writable by uid {os.getuid()}")
-                signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
-                signal.signal(signal.SIGALRM, lambda *_: sys.exit("in use by another member"))
-                signal.alarm(PATIENCE_SECONDS)
-                fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
-                signal.alarm(0)
-                used = any(entry.name != "lost+found" for entry in os.scandir(directory))
-                with open(report, "w") as file:
-                    file.write("has content" if used else "empty")
-                if used:
-                    time.sleep(int(wait))
-
-
-            main(*sys.argv[1:])
           - /var/lib/kvcache-disk
           - /dev/termination-log
           - "22"

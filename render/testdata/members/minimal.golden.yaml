@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=0711434a50,settings=cea92a93be
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=0711434a50,settings=158e32d848
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -48,8 +48,12 @@
           - "8080"
           command:
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=1d19f42713
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=41ed313435
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -48,8 +48,12 @@
           - "8080"
           command:
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -155,7 +159,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -176,7 +180,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=cbda632571
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=bf325d2eec
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -191,8 +195,12 @@
           - "8080"
           command:
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -284,7 +292,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -305,7 +313,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=0ed90fb8f5
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=61c9ce27c9
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -320,8 +328,12 @@
           - "8080"
           command:
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -411,7 +423,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "3"
+      kvcache-operator.io/template-revision: "4"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -432,7 +444,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=cea92a93be
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=158e32d848
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -447,8 +459,12 @@
           - "8080"
           command:
           - python3
-          - -m
-          - mooncake.mooncake_store_service
+          - -c
+          - |
+            """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - |
+            """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

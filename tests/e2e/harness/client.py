@@ -24,7 +24,7 @@ FAMILY = socket.AF_INET6 if "MC_USE_IPV6" in os.environ else socket.AF_INET
 def own_address(master):
     """The address that the route to the master leaves from. No packet is sent."""
     with socket.socket(FAMILY, socket.SOCK_DGRAM) as probe:
-        probe.connect((master.rsplit(":", 1)[0], 1))
+        probe.connect((master.split("://")[-1].rsplit(":", 1)[0], 1))
         return probe.getsockname()[0]
 
 
@@ -65,8 +65,8 @@ class Writer:
         self.reset()
 
     def reset(self):
-        self.last_good = time.monotonic()
-        self.good = self.failed = self.hits = self.last_code = self.gap = 0
+        self.last_good = self.last_read = time.monotonic()
+        self.good = self.failed = self.hits = self.last_code = self.gap = self.read_gap = 0
 
     @staticmethod
     def entry(number):
@@ -99,6 +99,16 @@ class Writer:
                 self.verify()
             time.sleep(max(0, due - time.monotonic()))
 
+    def read(self):
+        """Reads the newest value every 100 ms, whatever becomes of the puts."""
+        while True:
+            key, want = self.entry(self.acknowledged)
+            if store.get(key) == want:
+                with self.lock:
+                    now = time.monotonic()
+                    self.read_gap, self.last_read = max(self.read_gap, now - self.last_read), now
+            time.sleep(0.1)
+
     def churn(self):
         """Puts, removes and reads keys of many sizes, so that the same memory keeps changing hands."""
         while True:
@@ -121,6 +131,7 @@ class Writer:
             gap = max(self.gap, time.monotonic() - self.last_good)
             return dict(good=self.good, failed=self.failed, hits=self.hits, wrong=self.wrong,
                         lastCode=self.last_code, longestGap=int(gap * 1e9),
+                        longestReadGap=int(max(self.read_gap, time.monotonic() - self.last_read) * 1e9),
                         started=self.sequence, acknowledged=self.acknowledged)
 
 
@@ -224,6 +235,8 @@ def answer(route, key, body):
         return dict(code=store.remove(key, True))
     if route == "/start":
         writing.start()
+    if route == "/read":
+        threading.Thread(target=writer.read, daemon=True).start()
     if route == "/churn":
         threading.Thread(target=writer.churn, daemon=True).start()
     return writer.report(reset=route in ("/start", "/reset"))

@@ -17,6 +17,8 @@ type Report struct {
 	LastCode int `json:"lastCode"`
 	// LongestGap is between two good puts, or from the last one until now.
 	LongestGap time.Duration `json:"longestGap"`
+	// LongestReadGap is the same for hits on the newest value, once Read has been called.
+	LongestReadGap time.Duration `json:"longestReadGap"`
 	// Hits counts reads of the right bytes. Wrong counts reads of any others, and is never reset.
 	Hits  int `json:"hits"`
 	Wrong int `json:"wrong"`
@@ -66,6 +68,12 @@ func (w *Writer) WaitWriting(t testing.TB) Report {
 		return nil
 	})
 	return report
+}
+
+// Read adds a reader that does not wait for the puts.
+func (w *Writer) Read(t testing.TB) {
+	t.Helper()
+	w.client.mustCall(t, "/read", "", nil)
 }
 
 // Churn adds puts, removals and checked reads of 33 MiB of keys, some hundred a second, for as long as the client runs.

@@ -1,6 +1,9 @@
 package cmdline
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
 
 // Command is a program with its arguments: the container's own, or a simple command of its script.
 // Its Words stay as they were read, whatever the edits.
@@ -8,9 +11,11 @@ type Command struct {
 	Words []Word
 
 	// end is where a script's command takes more words.
-	end      int
-	appended []string
-	replaced []replacement
+	end int
+	// evaluated is true if eval reads those words once more.
+	evaluated bool
+	appended  []string
+	replaced  []replacement
 }
 
 type replacement struct {
@@ -86,13 +91,28 @@ func (c *Command) SetValue(option Option, text string) {
 	}
 }
 
+// PrependTo puts a folder in front of a search path that the env program sets.
+func (c *Command) PrependTo(name, folder string) {
+	if len(c.Words) == 0 || path.Base(c.Words[0].Text) != "env" {
+		return
+	}
+	for _, word := range c.Words {
+		if value, assigns := strings.CutPrefix(word.Text, name+"="); assigns && !strings.HasPrefix(value, folder) {
+			c.replaced = append(c.replaced, replacement{word, strings.TrimSuffix(name+"="+folder+":"+value, ":")})
+		}
+	}
+}
+
 func (c *Command) scriptEdits() []edit {
 	var edits []edit
 	for _, replaced := range c.replaced {
 		edits = append(edits, edit{replaced.old.start, replaced.old.end, quote(replaced.text)})
 	}
 	for _, word := range c.appended {
-		edits = append(edits, edit{c.end, c.end, " " + quote(word)})
+		if word = quote(word); c.evaluated {
+			word = quote(word)
+		}
+		edits = append(edits, edit{c.end, c.end, " " + word})
 	}
 	return edits
 }

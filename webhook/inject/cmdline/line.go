@@ -46,6 +46,30 @@ func (l *Line) Env(name string) (_ Word, defined bool) {
 	return Word{Text: value}, defined
 }
 
+// Hides reports whether the command line and the variables spell an option more often than a command is seen to get it.
+func (l *Line) Hides(option string) bool {
+	spelled := 0
+	count := func(text string) int { return strings.Count(strings.ReplaceAll(text, "_", "-"), option) }
+	for _, entry := range slices.Concat(l.container.Command, l.container.Args) {
+		spelled += count(entry)
+	}
+	for _, variable := range l.container.Env {
+		spelled += count(variable.Value)
+	}
+	commands := []*Command{l.Outer}
+	if l.Script != nil {
+		commands = l.Script.Commands
+	}
+	for _, command := range commands {
+		for _, word := range command.Words {
+			if isOption(word.Text) && newOption(word).Name == option {
+				spelled--
+			}
+		}
+	}
+	return spelled > 0
+}
+
 var (
 	shells       = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
 	scriptOption = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
@@ -90,6 +114,9 @@ func (l *Line) Write() error {
 		edits[replaced.old.Entry] = []edit{{end: len(replaced.old.Text), text: replaced.text}}
 	}
 	if l.Script != nil {
+		if len(l.Script.edits) > 0 {
+			edits[l.Script.Entry] = l.Script.edits
+		}
 		for _, command := range l.Script.Commands {
 			edits[l.Script.Entry] = append(edits[l.Script.Entry], command.scriptEdits()...)
 		}

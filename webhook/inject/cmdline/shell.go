@@ -19,6 +19,8 @@ type shell struct {
 	positional []Word
 	// shifts is true if the script may change the positional parameters, or has functions with their own.
 	shifts bool
+	// joinsArguments is true within the arguments of eval.
+	joinsArguments bool
 	// assigned holds the script's own variables, once their assignment has been passed.
 	assigned map[string]string
 }
@@ -29,31 +31,61 @@ func newShell(script *Script, source string, positional []Word, env *environment
 
 // survey notes all that the script does to its variables, wherever it does so.
 func (sh *shell) survey(file *syntax.File) {
-	var functionEnd uint
+	var functionEnd, evalEnd uint
 	for node := range syntax.Preorder(file) {
 		switch node := node.(type) {
 		case *syntax.Assign:
 			if node.Name != nil && !node.Naked {
 				sh.script.assignments[node.Name.Value]++
+				if !node.Append && node.Index == nil && node.Array == nil {
+					sh.noteValue(node.Name.Value, node.Name.Pos())
+				}
 			}
+		case *syntax.Word:
+			// Within a longer word, or under eval, added words would lose their quotes.
+			whole := node.End().Offset()-node.Pos().Offset() < maxArgumentsWord && wholeArguments.MatchString(sh.sourceOf(node))
+			sh.script.Forwards = sh.script.Forwards || whole && len(sh.positional) > 0 && node.Pos().Offset() >= evalEnd
 		case *syntax.WordIter:
 			sh.script.assignments[node.Name.Value]++
 		case *syntax.ParamExp:
 			if node.Param != nil && !syntax.ValidName(node.Param.Value) {
-				sh.script.Forwards = sh.script.Forwards || node.Param.Value == "@" && len(sh.positional) > 0
 				sh.shifts = sh.shifts || node.Pos().Offset() < functionEnd
 			}
 		case *syntax.FuncDecl:
 			functionEnd = max(functionEnd, node.End().Offset())
 		case *syntax.CallExpr:
 			sh.surveyBuiltin(node.Args)
+			if isEval(node) {
+				evalEnd = max(evalEnd, node.End().Offset())
+			}
 		}
+	}
+}
+
+const maxArgumentsWord = 16
+
+var (
+	wholeArguments = regexp.MustCompile(`^"?\$(@|\{@[^}]*\})"?$`)
+	envAssignment  = regexp.MustCompile(`^(\w+)=`)
+)
+
+func (sh *shell) noteValue(name string, start syntax.Pos) {
+	if at := int(start.Offset()); strings.HasPrefix(sh.source[min(at, len(sh.source)):], name+"=") {
+		sh.script.values[name] = append(sh.script.values[name], at+len(name+"="))
 	}
 }
 
 func (sh *shell) surveyBuiltin(args []*syntax.Word) {
 	if len(args) == 0 {
 		return
+	}
+	if env := slices.IndexFunc(args, func(word *syntax.Word) bool { return word.Lit() == "env" }); env >= 0 {
+		for _, word := range args[env+1:] {
+			if parts := envAssignment.FindStringSubmatch(sh.sourceOf(word)); parts != nil {
+				sh.script.assignments[parts[1]]++
+				sh.noteValue(parts[1], word.Pos())
+			}
+		}
 	}
 	switch args[0].Lit() {
 	case "shift":
@@ -63,6 +95,9 @@ func (sh *shell) surveyBuiltin(args []*syntax.Word) {
 	case "read", "unset", "getopts":
 		for _, word := range args[1:] {
 			sh.script.assignments[word.Lit()]++
+			if args[0].Lit() == "unset" {
+				sh.script.unset = append(sh.script.unset, word.Lit())
+			}
 		}
 	}
 }
@@ -194,6 +229,9 @@ func (sh *shell) quoted(parts []syntax.WordPart, escapes *regexp.Regexp) string 
 var simpleParameter = regexp.MustCompile(`^\$(\w+$|\{\w+(\}$|:[-?=]))`)
 
 func (sh *shell) parameter(expansion *syntax.ParamExp) (value string, known bool) {
+	if sh.joinsArguments && !sh.shifts && slices.Contains([]string{"$@", "${@}", "$*", "${*}"}, sh.sourceOf(expansion)) {
+		return sh.joinedArguments(), true
+	}
 	if expansion.Param == nil || !simpleParameter.MatchString(sh.sourceOf(expansion)) {
 		return "", false
 	}

@@ -1,0 +1,130 @@
+"""Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+
+Mooncake would offer the same memory again, to a leader that knows nothing of the transfers still on their
+way to it. So an offer is passed on without its segments, and the member starts afresh when this ends.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import select
+import socket
+import ssl
+import struct
+import sys
+import threading
+import time
+import urllib.request
+from pathlib import Path
+
+# A call's header ends with a function's id and the sizes of two bodies, and a reply's with the sizes alone.
+CALL, REPLY = struct.Struct("<8s3I"), struct.Struct("<8s2I")
+CLIENT_ID_BYTES = 16
+CHECK_SECONDS, CONNECT_SECONDS, REPLY_SECONDS = 5, 1, 60
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+def code(name: bytes) -> int:
+    """Mooncake's RPC library knows functions and types by the start of an MD5 digest."""
+    return int.from_bytes(hashlib.md5(name, usedforsecurity=False).digest()[:4], "big")
+
+
+MOUNT, REMOUNT, MOUNT_DISK, UNMOUNT, UNMOUNT_LATER, QUERY = (
+    code(b"mooncake::WrappedMasterService::" + name.encode())
+    for name in "MountSegment ReMountSegment MountLocalDiskSegment UnmountSegment GracefulUnmountSegment BatchQueryIp".split()
+)
+LIST_OF_IDS = code(bytes.fromhex("84fd04048989ff"))
+
+
+def arguments(kind: int, length: int, client: bytes) -> bytes:
+    """Encode a list's length and a client's id. The type's lowest bit would announce a description of it."""
+    return struct.pack("<IB", kind & ~1, length) + client
+
+
+def receive(peer: socket.socket, size: int) -> bytes:
+    data = bytearray()
+    while len(data) < size:
+        if not (more := peer.recv(size - len(data))):
+            raise ConnectionResetError
+        data += more
+    return bytes(data)
+
+
+def exchange(leader: socket.socket, start: bytes, function: int, body: bytes, attached: bytes = b"") -> bytes:
+    leader.sendall(CALL.pack(start, function, len(body), len(attached)) + body + attached)
+    header = receive(leader, REPLY.size)
+    return header + receive(leader, sum(REPLY.unpack(header)[1:]))
+
+
+def lease_holder(lease: str) -> str:
+    namespace, _, name = lease.partition("/")
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ['KUBERNETES_SERVICE_PORT']}"
+    request = urllib.request.Request(
+        f"{server}/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}",
+        headers={"Authorization": "Bearer " + (ACCOUNT / "token").read_text()},
+    )
+    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"))
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(request, timeout=5) as answer:
+        if not (holder := json.load(answer)["spec"].get("holderIdentity")):
+            raise ConnectionError("nobody holds the Lease")
+        return str(holder)
+
+
+class Relay:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.lender = b""  # The id of the client whose memory is mounted.
+
+    def dial(self) -> socket.socket:
+        scheme, _, lease = self.address.partition("://")
+        host, _, port = (lease_holder(lease) if scheme == "k8s" else self.address).rpartition(":")
+        leader = socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS)
+        leader.settimeout(REPLY_SECONDS)
+        return leader
+
+    def check(self, leader: socket.socket, start: bytes) -> None:
+        lender = self.lender
+        if lender and lender not in exchange(leader, start, QUERY, arguments(LIST_OF_IDS, 1, lender)) and self.lender == lender:
+            os._exit(0)
+
+    def carry(self, member: socket.socket, leader: socket.socket) -> None:
+        checked = -float("inf")
+        # A leader sends nothing unasked, so it can only have closed.
+        while leader not in select.select([member, leader], [], [])[0]:
+            start, function, size, attached = CALL.unpack(receive(member, CALL.size))
+            body = receive(member, size)
+            client = body[-CLIENT_ID_BYTES:]
+            if function in (UNMOUNT, UNMOUNT_LATER):
+                self.lender = b""
+            # A disk must not be registered either: the leader would drop its keys when this client expires.
+            if function in (REMOUNT, MOUNT_DISK) or time.monotonic() - checked > CHECK_SECONDS:
+                self.check(leader, start)
+                checked = time.monotonic()
+            if function == REMOUNT:
+                body = arguments(int.from_bytes(body[:4], "little"), 0, client)
+            reply = exchange(leader, start, function, body, receive(member, attached))
+            if function == MOUNT:
+                self.lender = client
+            member.sendall(reply)
+
+    def serve(self, member: socket.socket) -> None:
+        try:
+            with member, self.dial() as leader:
+                self.carry(member, leader)
+        except ConnectionResetError:
+            pass
+        except OSError as error:
+            print(f"cannot reach the leader at {self.address}: {error}", file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    """Serve the listener that is passed by number, until the member closes standard input."""
+    listener, relay = socket.socket(fileno=int(sys.argv[1])), Relay(sys.argv[2])
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        threading.Thread(target=relay.serve, args=(listener.accept()[0],), daemon=True).start()
+
+
+main()
