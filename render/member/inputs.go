@@ -21,8 +21,6 @@ type Inputs struct {
 	Group v1alpha1.MemberGroup `json:"group"`
 	// Master is how members find the leader: its Service, or its Lease.
 	Master string `json:"master"`
-	// Remountable means that the member mounts its segments so that they outlast a hand-over.
-	Remountable bool `json:"remountable,omitempty"`
 	// LingerSeconds and ClientTTLSeconds are zero without a disk tier.
 	LingerSeconds    int64 `json:"lingerSeconds,omitempty"`
 	ClientTTLSeconds int   `json:"clientTTLSeconds,omitempty"`
@@ -32,7 +30,7 @@ const leaseScheme = "k8s://"
 
 // InputsOf returns what a defaulted backend's spec asks of one of its groups.
 func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend, spec *v1alpha1.MemberGroup) Inputs {
-	in := Inputs{Master: cfg.ClientEndpoint(backend), Remountable: backend.Leader().KeepsCache() && Remountable(backend, spec)}
+	in := Inputs{Master: cfg.ClientEndpoint(backend)}
 	group := &in.Group
 	spec.DeepCopyInto(group)
 	in.PodInputs = cfg.PodInputs(backend, &group.PodSettings)

@@ -70,7 +70,7 @@ func (in Inputs) container() corev1.Container {
 		Name:            Container,
 		Image:           in.Image,
 		ImagePullPolicy: in.ImagePullPolicy,
-		Command:         in.command(),
+		Command:         command(),
 		Args:            memberArgs(group),
 		Env:             in.env(),
 		Resources:       resources(group),

@@ -27,7 +27,6 @@ func (Inputs) Recover(template *corev1.PodTemplateSpec) Inputs {
 		PodSettings: settings, SecurityContext: container.SecurityContext, RuntimeClassName: ptr.Deref(template.Spec.RuntimeClassName, ""),
 	}}
 	in.IPv6 = env[base.IPv6Env().Name] != ""
-	in.Remountable = !slices.Contains(container.Command, serviceModule) && !slices.Contains(container.Command, segmentsWithProtocol)
 	if env[HiddenDeviceEnvNames()[0]] == noDevices {
 		in.Group.Medium = v1alpha1.MediumDRAM
 	}

@@ -2,6 +2,7 @@
 
 Mooncake would offer the same memory again, to a leader that knows nothing of the transfers still on their
 way to it. So an offer is passed on without its segments, and the member starts afresh when this ends.
+A leader that was handed its index needs the same: it would refuse a segment that names a protocol.
 """
 
 from __future__ import annotations

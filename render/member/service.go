@@ -9,19 +9,7 @@ var (
 	relayScript string
 )
 
-// These tell the script how to mount its segments.
-const (
-	segmentsWithProtocol    = "with-protocol"
-	segmentsWithoutProtocol = "no-protocol"
-)
+// RelayRevision is the first revision whose members run behind the relay.
+const RelayRevision = 4
 
-// serviceModule is the store's member, which templates before revision 4 run directly unless it is remountable.
-const serviceModule = "mooncake.mooncake_store_service"
-
-func (in Inputs) command() []string {
-	segments := segmentsWithProtocol
-	if in.Remountable {
-		segments = segmentsWithoutProtocol
-	}
-	return []string{"python3", "-c", serviceScript, relayScript, segments}
-}
+func command() []string { return []string{"python3", "-c", serviceScript, relayScript} }

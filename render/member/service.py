@@ -16,9 +16,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-RELAY, SEGMENTS = sys.argv.pop(1), sys.argv.pop(1)
-# The store mounts a multiple of this. It would round up, past the Pod's memory.
-SLAB = 16 << 20
+RELAY = sys.argv.pop(1)
 # Each start takes its ports from the next part of Mooncake's range.
 FIRST_PORT, PART_PORTS, PARTS = 15000, 100, 20
 PART = int(os.environ.get("KVCACHE_PORT_PART", random.randrange(PARTS)))
@@ -56,16 +54,7 @@ def start_afresh(relay: subprocess.Popen[bytes], stopping: object) -> None:
 class Member(service.MooncakeStoreService):  # type: ignore[misc]
     async def start_store_service(self, *args: object, **kwargs: object) -> bool:
         self.start_relay(kwargs.get("shutdown_event"))
-        # A leader's snapshot leaves the protocol out.
-        size = self.config.global_segment_size
-        unnamed = SEGMENTS == "no-protocol" and hasattr(service.MooncakeDistributedStore, "allocate_and_mount_segment")
-        if unnamed:
-            self.config.global_segment_size = 0
-        if not await super().start_store_service(*args, **kwargs):
-            return False
-        if unnamed and (failure := self.store.allocate_and_mount_segment(max(size // SLAB, 1) * SLAB, "", "")["ret"]):
-            raise SystemExit(f"mounting {size} bytes failed with code {failure}")
-        return True
+        return bool(await super().start_store_service(*args, **kwargs))
 
     def start_relay(self, stopping: object) -> None:
         """The relay is a process, since some of Mooncake's calls hold the interpreter's lock while they wait for the leader."""

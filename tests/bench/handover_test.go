@@ -22,7 +22,7 @@ import (
 func TestHandoverOutage(t *testing.T) {
 	env := harness.Connect(t)
 	start := func(name string, election harness.BackendOption) *outageSeries {
-		return &outageSeries{Workload: env.NewBackend(t, name, election, harness.LeaderOn(env.StableNode)).StartWorkload(t)}
+		return startSeries(t, env.NewBackend(t, name, election, harness.LeaderOn(env.StableNode)))
 	}
 	kept, baseline := start("kept", harness.KeepCache(2)), start("baseline", harness.Election(v1alpha1.ElectionKubernetes, 2))
 	keys := harness.Keys{Prefix: "kept", Count: 10_000, Bytes: 1024}
@@ -40,6 +40,7 @@ func TestHandoverOutage(t *testing.T) {
 	}) {
 		return
 	}
+	figures.Record(t, "handover_read_outage_seconds", median(kept.readGaps))
 	gap := kept.takeMedian(t)
 	figures.Record(t, "handover_kept_ratio", float64(fewest)/float64(before))
 	figures.Record(t, "handover_outage_seconds", gap)

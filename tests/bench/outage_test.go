@@ -20,8 +20,11 @@ const outageTrials = 5
 type outageSeries struct {
 	*harness.Workload
 	leader corev1.Pod
-	gaps   []float64
+	// gaps are between good puts, and readGaps between hits.
+	gaps, readGaps []float64
 }
+
+var outageFaults = [3]string{"", "_killed", "_cut_off"}
 
 // outageFleet has a series for each fault. Only the last has its leaders on nodes that can be cut off.
 type outageFleet struct{ deleted, killed, cut *outageSeries }
@@ -42,19 +45,19 @@ func TestOutage(t *testing.T) {
 			supervisor.killed.replaceKilledPod(t, env)
 			kubernetes.trialOfEachFault(t, env, supervisor.cut)
 		}
-		withKubernetes, withSupervisor = kubernetes.takeMedians(t), supervisor.takeMedians(t)
+		withKubernetes, withSupervisor = kubernetes.takeMedians(t, "kubernetes"), supervisor.takeMedians(t, "supervisor")
 	}) && t.Run("operator stopped", func(t *testing.T) {
 		env.StopOperator(t)
 		for range outageTrials {
 			kubernetes.trialOfEachFault(t, env)
 		}
-		baseline = kubernetes.takeMedians(t)
+		baseline = kubernetes.takeMedians(t, "baseline")
 	})
 	if !measured {
 		return
 	}
 
-	for i, fault := range []string{"", "_killed", "_cut_off"} {
+	for i, fault := range outageFaults {
 		figures.Record(t, "outage_seconds_baseline"+fault, baseline[i])
 		figures.Record(t, "outage_seconds_kubernetes"+fault, withKubernetes[i])
 		figures.Record(t, "outage_seconds_supervisor"+fault, withSupervisor[i])
@@ -68,8 +71,13 @@ func newOutageFleet(t *testing.T, env *harness.Env, mode v1alpha1.ElectionBacken
 	deleted := env.NewBackend(t, "deleted", harness.Election(mode, 2), harness.LeaderOn(env.StableNode))
 	killed := env.NewBackend(t, "killed", harness.Election(mode, 2), harness.LeaderOn(env.StableNode))
 	cut := env.NewBackend(t, "cut", harness.Election(mode, 3))
-	start := func(b *harness.Backend) *outageSeries { return &outageSeries{Workload: b.StartWorkload(t)} }
-	return outageFleet{start(deleted), start(killed), start(cut)}
+	return outageFleet{startSeries(t, deleted), startSeries(t, killed), startSeries(t, cut)}
+}
+
+func startSeries(t *testing.T, backend *harness.Backend) *outageSeries {
+	series := &outageSeries{Workload: backend.StartWorkload(t)}
+	series.Writer.Read(t)
+	return series
 }
 
 // trialOfEachFault applies all three faults at once. The other series share the lost node.
@@ -102,6 +110,7 @@ func outageTrial(t *testing.T, fault func(), all ...*outageSeries) {
 	for _, series := range all {
 		series.WaitServing(t, series.leader)
 		series.gaps = append(series.gaps, series.Writer.WaitWriting(t).LongestGap.Seconds())
+		series.readGaps = append(series.readGaps, series.Writer.WaitWriting(t).LongestReadGap.Seconds())
 	}
 }
 
@@ -118,10 +127,11 @@ func (s *outageSeries) replaceKilledPod(t *testing.T, env *harness.Env) {
 	s.WaitSettled(t)
 }
 
-// takeMedians returns the figures for a deleted Pod, a killed process and a cut-off node, and starts anew.
-func (f outageFleet) takeMedians(t *testing.T) (medians [3]float64) {
+// takeMedians records the gaps in reads, returns those in writes, and starts anew.
+func (f outageFleet) takeMedians(t *testing.T, column string) (medians [3]float64) {
 	t.Helper()
 	for i, series := range []*outageSeries{f.deleted, f.killed, f.cut} {
+		figures.Record(t, "read_outage_seconds_"+column+outageFaults[i], median(series.readGaps))
 		medians[i] = series.takeMedian(t)
 	}
 	return medians
@@ -130,7 +140,7 @@ func (f outageFleet) takeMedians(t *testing.T) (medians [3]float64) {
 func (s *outageSeries) takeMedian(t *testing.T) float64 {
 	t.Helper()
 	t.Logf("%s: gaps of %.1f s", s.Name, s.gaps)
-	defer func() { s.gaps = nil }()
+	defer func() { s.gaps, s.readGaps = nil, nil }()
 	return median(s.gaps)
 }
 

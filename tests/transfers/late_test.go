@@ -10,16 +10,16 @@ import (
 )
 
 var (
-	// prompt takes most of the member, so that the next writer must get the same memory.
-	prompt    = batch{Name: "prompt", Count: 48, Size: mebibyte}
-	hugeValue = batch{Name: "huge", Count: 1, Size: 40 * mebibyte}
+	// prompt takes most of a tenant's half of the member.
+	prompt    = batch{Name: "prompt", Count: 30, Size: mebibyte}
+	hugeValue = batch{Name: "huge", Count: 1, Size: 30 * mebibyte}
 	// victims are the other tenant's keys.
-	victims = batch{Name: "victim", Count: 56, Size: mebibyte}
+	victims = batch{Name: "victim", Count: 30, Size: mebibyte}
 )
 
 const (
 	// brisk carries the prompt in four seconds, which leaves time for a fault to strike.
-	brisk = 100_000
+	brisk = 60_000
 	// lateBytes is the longest that the kernel waits between two tries of a connection.
 	lateBytes = 70 * time.Second
 )
@@ -77,7 +77,7 @@ func (r *rig) requireFarRecovers() {
 }
 
 func pausedWriter(r *rig) int {
-	r.limit(brisk / 2)
+	r.limit(brisk / 4)
 	finish := r.begin("put", prompt)
 	r.far.pause(lasting(70 * time.Second))
 	finish()
@@ -174,7 +174,7 @@ func TestALateTransferDamagesNothing(t *testing.T) {
 		"AReaderRestsWithinItsOldLease": {longLease, acrossLeaders("get")},
 		// The guard alone does not help here.
 		"ALeaderStartsEmptyUnderAPut": {setup{noRelay: true, ledger: true}, func(r *rig) int {
-			r.limit(brisk / 10)
+			r.limit(brisk / 6)
 			finish := r.begin("put", hugeValue)
 			r.replaceLeader()
 			r.fill()

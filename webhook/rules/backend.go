@@ -63,7 +63,7 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		checkIPFamily(r, backend)
 		rules.warnOfHardware(r, backend)
 		rules.warnOfPodSecurity(r, backend)
-		checkSurvival(r, backend)
+		rules.checkSurvival(r, backend)
 		checkUpdates(r, backend.Managed().Updates)
 		if backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && !backend.MultiTenancyEnabled() {
 			r.warn(specPath.Child("quotaPolicy"), "Fair has no effect while leader.multiTenancy is false")

@@ -113,7 +113,8 @@ func warnOfEFA(r *Result, path *field.Path, group *v1alpha1.MemberGroup, image i
 		r.warn(path, "%s uses its RDMA transport on EFA devices that it finds by itself; use Mooncake 0.3.%d or later, or name them in MOONCAKE_DEVICE",
 			image.reference, efaDiscoverySince)
 	}
-	smallPages := group.Medium == v1alpha1.MediumDRAM && !memberrender.UsesHugePages(group)
+	smallPages := group.Medium == v1alpha1.MediumDRAM &&
+		!slices.ContainsFunc(group.ExtraEnv, func(env corev1.EnvVar) bool { return env.Name == "MC_STORE_USE_HUGEPAGE" })
 	if smallPages && group.CapacityPerMember.CmpInt64(int64(group.FabricInterfaceCount)*efaBytesPerDevice) > 0 {
 		r.warn(path.Child("capacityPerMember"), "one EFA device registers about 88Gi in pages of 4 KiB; "+
 			"raise fabricInterfaceCount, or use huge pages with MC_STORE_USE_HUGEPAGE")

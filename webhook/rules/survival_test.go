@@ -28,7 +28,7 @@ func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
 		leader("extraArgs: [-enable_oplog]"):                       {"refuse another key's bytes"},
 		leader("extraEnv: [{name: MOONCAKE_SNAPSHOT_LOCAL_PATH}]"): {"refuse leader.handover"},
 		leader("extraEnv: [{name: MOONCAKE_MASTER_SERVICE_SNAPSHOT_TEST_SKIP_CLEANUP}]"):        {"refuse leader.handover"},
-		managed(keeping, sized+", extraEnv: [{name: MC_STORE_USE_HUGEPAGE}], "+disk("/mnt/kv")): {"warn members[0]...only on its disks"},
+		managed(keeping, sized+", extraEnv: [{name: MC_STORE_USE_HUGEPAGE}], "+disk("/mnt/kv")): {},
 	} {
 		expect(t, alone.Backend(backend(t, spec), nil), want...)
 	}
@@ -42,8 +42,8 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 		want      []string
 	}{
 		"a hand-over":   {leader(keeping), leader(keeping + flag), nil},
-		"turned on":     {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache", "warn members"}},
-		"turned off":    {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache", "warn members"}},
+		"turned on":     {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache"}},
+		"turned off":    {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache"}},
 		"no ledger":     {leader(keeping), leader(keeping + ", multiTenancy: false"), []string{"warn whole DRAM cache...multiTenancy"}},
 		"a first disk":  {leader(keeping), managed(keeping, onDisk), []string{"warn whole DRAM cache...disk tier", "warn members"}},
 		"write-through": {always(managed("", onDisk)), always(managed(flag[2:], onDisk)), []string{"warn leader...have not reached a disk"}},
@@ -58,4 +58,12 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 	store := running.Of(unable, running.Objects{Lease: lease})
 	store.Serving = running.Settled(base.DefaultConfig(), unable).Serving
 	expect(t, runs(alone, store).Backend(backend(t, leader(keeping+flag)), unable), "warn whole DRAM cache...PtraceForbidden")
+}
+
+func TestMembersWithADiskAndNoRelayAreNamedWhenHandoversBegin(t *testing.T) {
+	onDisk := sized + ", " + disk("/mnt/kv")
+	old := backend(t, managed("electionBackend: Supervisor", onDisk))
+	store := running.Settled(base.DefaultConfig(), old.Defaulted())
+	store.Groups[0].Current.Revision = 3
+	expect(t, runs(alone, store).Backend(backend(t, managed(keeping, onDisk)), old), "warn members[0]...kubectl kvcache restart", "warn whole DRAM cache")
 }

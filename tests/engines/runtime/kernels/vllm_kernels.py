@@ -6,6 +6,7 @@ query_start_loc cuts into requests, and idx_mapping gives each request's row in 
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -175,3 +176,30 @@ def choose_portable_runner(module: ModuleType) -> None:
 @when_imported("vllm.model_executor.layers.utils")
 def use_plain_matrix_products(module: ModuleType) -> None:
     vars(module)["check_cpu_sgl_kernel"] = lambda *_: False
+
+
+class TokenMajor:
+    """Stands for a cache whose blocks hold a token's heads together, which vLLM's CPU attention cannot view as it wants."""
+
+    def __init__(self, cache: Tensor) -> None:
+        self.cache, self.size, self.numel = cache, cache.size, cache.numel
+
+    def view(self, _shape: object) -> TokenMajor:
+        return self
+
+    def chunk(self, parts: int, dim: int) -> tuple[Tensor, ...]:
+        return self.cache.chunk(parts, dim=dim + 1)
+
+
+@when_imported("vllm.v1.attention.backends.cpu_attn")
+def accept_both_layouts(module: ModuleType) -> None:
+    """The GPU backends do."""
+    if os.environ.get("VLLM_KV_CACHE_LAYOUT") != "NHD":
+        return
+    module.CPUAttentionBackend.supported_kv_cache_layouts = classmethod(lambda _: (module.KVCacheLayout.LBNHC,))
+
+    def with_stand_in(method: Callable[..., object]) -> Callable[..., object]:
+        return lambda *args, **kwargs: method(*(TokenMajor(arg) if getattr(arg, "ndim", 0) == 4 else arg for arg in args), **kwargs)
+
+    for name in "forward", "do_kv_cache_update":
+        setattr(module.CPUAttentionBackendImpl, name, with_stand_in(getattr(module.CPUAttentionBackendImpl, name)))
