@@ -106,11 +106,11 @@ spec:
                     : '''')'
               keyScope:
                 description: |-
-                  KeyScope says which of the domain's engines share keys. Model keeps apart those whose command lines name other weights or another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning. A change applies to Pods created afterwards.
+                  KeyScope says which of the domain's engines share keys. Model, the default, keeps apart those that have loaded other weights or use another cache layout. Domain leaves the keys to the engines, which can then read blocks of other weights. A change applies to Pods created afterwards.
 
                   Possible enum values:
                    - `"Domain"` leaves the keys to the engines.
-                   - `"Model"` prefixes an engine's keys with a digest of its model and cache layout.
+                   - `"Model"` prefixes an engine's keys with a digest of its weights and cache layout.
                 enum:
                 - Domain
                 - Model

@@ -19,7 +19,7 @@ import (
 // laggingCache returns a cache whose informer never runs, so the test plays the watch on its store.
 func laggingCache(t *testing.T) (*Cache[*corev1.Pod], cache.Store) {
 	t.Helper()
-	pods := child[*corev1.Pod](&Caches{}, "store", cache.NewSharedIndexInformer(&cache.ListWatch{}, &corev1.Pod{}, 0, cache.Indexers{}))
+	pods := child[*corev1.Pod](&Caches{storeNamespace: "store"}, source{})
 	store := pods.informer.GetStore()
 	must(store.Add(testPod("a", "u1", "9")))
 	return pods, store

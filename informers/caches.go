@@ -16,16 +16,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apps "k8s.io/client-go/informers/apps/v1"
-	coordination "k8s.io/client-go/informers/coordination/v1"
-	core "k8s.io/client-go/informers/core/v1"
-	networking "k8s.io/client-go/informers/networking/v1"
-	rbac "k8s.io/client-go/informers/rbac/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
-	kvcache "github.com/kvcache-operator/kvcache-operator/crds/client/informers/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
@@ -77,34 +71,33 @@ type Caches struct {
 // New wires the caches. They fill once Run is called.
 func New(kube kubernetes.Interface, client clientset.Interface, config base.Config) *Caches {
 	c, store := &Caches{kube: kube, storeNamespace: config.StoreNamespace}, config.StoreNamespace
-	injected := func(o *metav1.ListOptions) { o.LabelSelector = v1alpha1.LabelInject + "=true" }
-	warnings := func(o *metav1.ListOptions) { o.FieldSelector = "type=" + corev1.EventTypeWarning }
-	ours := func(o *metav1.ListOptions) { o.LabelSelector = base.LabelManagedBy + "=" + base.OperatorName }
+	injected := metav1.ListOptions{LabelSelector: v1alpha1.LabelInject + "=true"}
+	warnings := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}
+	ours := metav1.ListOptions{LabelSelector: base.LabelManagedBy + "=" + base.OperatorName}
+	records := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s in (%s, %s)", v1alpha1.LabelComponent, base.ComponentLeaderRecord, base.ComponentMemberRecord)}
+	var all metav1.ListOptions
+	kvcache, core, apps, rbac := client.KVCacheV1alpha1(), kube.CoreV1(), kube.AppsV1(), kube.RbacV1()
 
-	records := func(o *metav1.ListOptions) {
-		o.LabelSelector = fmt.Sprintf("%s in (%s, %s)", v1alpha1.LabelComponent, base.ComponentLeaderRecord, base.ComponentMemberRecord)
-	}
+	c.Backends = add(c, "", from(kvcache.KVCacheBackends(), all), backendIndexers(), nil)
+	c.Pools = add(c, "", from(kvcache.KVCachePools(), all), poolIndexers(), nil)
+	c.Bindings = add(c, "", from(kvcache.KVCachePoolBindings(""), all), bindingIndexers(), nil)
 
-	c.Backends = add(c, "", kvcache.NewKVCacheBackendInformer(client, 0, cache.Indexers{}), backendIndexers(), nil)
-	c.Pools = add(c, "", kvcache.NewKVCachePoolInformer(client, 0, cache.Indexers{}), poolIndexers(), nil)
-	c.Bindings = add(c, "", kvcache.NewKVCachePoolBindingInformer(client, "", 0, cache.Indexers{}), bindingIndexers(), nil)
+	c.Deployments = child[*appsv1.Deployment](c, from(apps.Deployments(store), ours))
+	c.ReplicaSets = child[*appsv1.ReplicaSet](c, from(apps.ReplicaSets(store), ours))
+	c.DaemonSets = child[*appsv1.DaemonSet](c, from(apps.DaemonSets(store), ours))
+	c.Pods = add(c, store, from(core.Pods(store), ours), childIndexers[*corev1.Pod](), trimStorePod)
+	c.Services = child[*corev1.Service](c, from(core.Services(store), ours))
+	c.ConfigMaps = child[*corev1.ConfigMap](c, from(core.ConfigMaps(store), ours))
+	c.ServiceAccounts = child[*corev1.ServiceAccount](c, from(core.ServiceAccounts(store), ours))
+	c.Roles = child[*rbacv1.Role](c, from(rbac.Roles(store), ours))
+	c.RoleBindings = child[*rbacv1.RoleBinding](c, from(rbac.RoleBindings(store), ours))
+	c.NetworkPolicies = child[*networkingv1.NetworkPolicy](c, from(kube.NetworkingV1().NetworkPolicies(store), ours))
 
-	c.Deployments = child[*appsv1.Deployment](c, store, apps.NewFilteredDeploymentInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.ReplicaSets = child[*appsv1.ReplicaSet](c, store, apps.NewFilteredReplicaSetInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.DaemonSets = child[*appsv1.DaemonSet](c, store, apps.NewFilteredDaemonSetInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.Pods = add(c, store, core.NewFilteredPodInformer(kube, store, 0, cache.Indexers{}, ours), childIndexers[*corev1.Pod](), trimStorePod)
-	c.Services = child[*corev1.Service](c, store, core.NewFilteredServiceInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.ConfigMaps = child[*corev1.ConfigMap](c, store, core.NewFilteredConfigMapInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.ServiceAccounts = child[*corev1.ServiceAccount](c, store, core.NewFilteredServiceAccountInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.Roles = child[*rbacv1.Role](c, store, rbac.NewFilteredRoleInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.RoleBindings = child[*rbacv1.RoleBinding](c, store, rbac.NewFilteredRoleBindingInformer(kube, store, 0, cache.Indexers{}, ours))
-	c.NetworkPolicies = child[*networkingv1.NetworkPolicy](c, store, networking.NewFilteredNetworkPolicyInformer(kube, store, 0, cache.Indexers{}, ours))
-
-	c.Records = add(c, store, apps.NewFilteredControllerRevisionInformer(kube, store, 0, cache.Indexers{}, records), childIndexers[*appsv1.ControllerRevision](), running.Decode)
-	c.Leases = child[*coordinationv1.Lease](c, store, coordination.NewLeaseInformer(kube, store, 0, cache.Indexers{}))
-	c.Warnings = add(c, store, core.NewFilteredEventInformer(kube, store, 0, cache.Indexers{}, warnings), warningIndexers(), nil)
-	c.InjectedPods = add(c, "", core.NewFilteredPodInformer(kube, "", 0, cache.Indexers{}, injected), injectedIndexers(), trimInjected)
-	c.Namespaces = add(c, "", core.NewNamespaceInformer(kube, 0, cache.Indexers{}), nil, trimNamespace)
+	c.Records = add(c, store, from(apps.ControllerRevisions(store), records), childIndexers[*appsv1.ControllerRevision](), running.Decode)
+	c.Leases = child[*coordinationv1.Lease](c, from(kube.CoordinationV1().Leases(store), all))
+	c.Warnings = add(c, store, from(core.Events(store), warnings), warningIndexers(), nil)
+	c.InjectedPods = add(c, "", from(core.Pods(""), injected), injectedIndexers(), trimInjected)
+	c.Namespaces = add(c, "", from(core.Namespaces(), all), nil, trimNamespace)
 	return c
 }
 
@@ -127,13 +120,11 @@ func (c *Caches) WaitSynced(ctx context.Context) bool {
 	return cache.WaitForCacheSync(ctx.Done(), c.Synced)
 }
 
-func child[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer) *Cache[T] {
-	return add(c, namespace, informer, childIndexers[T](), nil)
+func child[T Object](c *Caches, objects source) *Cache[T] {
+	return add(c, c.storeNamespace, objects, childIndexers[T](), nil)
 }
 
-func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInformer, indexers cache.TypedIndexers[T], trim func(T)) *Cache[T] {
-	typed := cache.NewTypedSharedIndexInformer[T](informer)
-	must(typed.AddTypedIndexers(indexers))
+func add[T Object](c *Caches, namespace string, objects source, indexers cache.TypedIndexers[T], trim func(T)) *Cache[T] {
 	shrink := func(object T) {
 		trimMetadata(object)
 		if trim != nil {
@@ -141,12 +132,17 @@ func add[T Object](c *Caches, namespace string, informer cache.SharedIndexInform
 		}
 		c.sharer.share(reflect.ValueOf(object))
 	}
-	must(typed.SetTransform(func(item any) (any, error) {
+	transform := func(item any) (any, error) {
 		if object, ok := item.(T); ok {
 			shrink(object)
 		}
 		return item, nil
-	}))
+	}
+	example, _ := reflect.TypeAssert[T](reflect.New(reflect.TypeFor[T]().Elem()))
+	informer := cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(objects.inPages(transform), c.kube), example, 0, cache.Indexers{})
+	typed := cache.NewTypedSharedIndexInformer[T](informer)
+	must(typed.AddTypedIndexers(indexers))
+	must(typed.SetTransform(transform))
 	c.all, c.filled = append(c.all, informer), append(c.filled, c.syncedOrGone(namespace, informer))
 	return newCache(typed, namespace, indexers, shrink)
 }

@@ -47,5 +47,4 @@ metadata:
 spec:
   poolRef: {name: production}
   quota: {ceiling: 150Gi, guaranteed: 40Gi}
-  keyScope: Model
   domain: {name: search-chat, blockSize: 64, dtype: bfloat16}

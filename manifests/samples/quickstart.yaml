@@ -31,7 +31,6 @@ metadata:
 spec:
   poolRef: {name: shared}
   quota: {ceiling: 512Mi}
-  keyScope: Model
   domain:
     name: qwen-72b
     blockSize: 64

@@ -19,7 +19,7 @@ const Container = "member"
 const (
 	portOption        = "--port"
 	memberScratchPath = "/tmp"
-	// memberStopSeconds covers a member that reads the Lease, which takes up to 30 s to notice SIGTERM.
+	// memberStopSeconds covers a member whose leader is away, and which tries to unmount all the same.
 	memberStopSeconds = 45
 )
 

@@ -8,16 +8,13 @@ A leader that was handed its index needs the same: it would refuse a segment tha
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import select
 import socket
-import ssl
 import struct
 import sys
 import threading
 import time
-import urllib.request
 from pathlib import Path
 
 # A call's header ends with a function's id and the sizes of two bodies, and a reply's with the sizes alone.
@@ -60,6 +57,11 @@ def exchange(leader: socket.socket, start: bytes, function: int, body: bytes, at
 
 
 def lease_holder(lease: str) -> str:
+    # Other members start sooner and stay smaller without these.
+    import json
+    import ssl
+    import urllib.request
+
     namespace, _, name = lease.partition("/")
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     server = f"https://{f'[{host}]' if ':' in host else host}:{os.environ['KUBERNETES_SERVICE_PORT']}"
@@ -67,8 +69,10 @@ def lease_holder(lease: str) -> str:
         f"{server}/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}",
         headers={"Authorization": "Bearer " + (ACCOUNT / "token").read_text()},
     )
-    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ACCOUNT / "ca.crt"))
-    with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(request, timeout=5) as answer:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.load_verify_locations(ACCOUNT / "ca.crt")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+    with direct.open(request, timeout=5) as answer:
         if not (holder := json.load(answer)["spec"].get("holderIdentity")):
             raise ConnectionError("nobody holds the Lease")
         return str(holder)

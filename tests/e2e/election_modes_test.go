@@ -114,3 +114,16 @@ func changesModeWhileTheOperatorIsKilled(t *testing.T, mode v1alpha1.ElectionBac
 	env.KillOperator(t)
 	each(modeChange.requireDone)
 }
+
+func TestMembersThatReadTheLeaseFollowItToNewMemory(t *testing.T) {
+	t.Parallel()
+	w := env.NewBackend(t, "lease", harness.Election(v1alpha1.ElectionKubernetes, 2), func(b *v1alpha1.KVCacheBackend) {
+		b.Leader().MemberAddressing = v1alpha1.AddressingLease
+	}).StartWorkload(t)
+	leader, member := w.WaitSettled(t), w.MemberPods(t)[0]
+	env.DeletePod(t, leader)
+	w.WaitServing(t, leader)
+	w.Writer.WaitWriting(t)
+	env.RequireUndisturbed(t, member)
+	requireMentions(t, "the member's log", env.Kubectl(t, "logs", "-n", member.Namespace, member.Name), "starting again with new memory and ports")
+}

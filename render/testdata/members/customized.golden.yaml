@@ -70,7 +70,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=500396ea8d,settings=62a65bccb3
+          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=500396ea8d,settings=388280694c
           note: kept
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
@@ -96,7 +96,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: k8s://kvcache-store/store-leader

@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=c0f4c65b30
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=6b41d2cf21
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -59,7 +59,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -259,7 +258,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=ba2dd0951a
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=a6ef92acd2
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -285,7 +284,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -485,7 +483,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=7743ab20e0
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=cd3d11164f
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -511,7 +509,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=6332129e9b,settings=ef31548938
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=6332129e9b,settings=674077e82b
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -53,7 +53,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -190,7 +189,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=938b6b5e51,settings=b1140d46d7
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=938b6b5e51,settings=eb1c895804
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -210,7 +209,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

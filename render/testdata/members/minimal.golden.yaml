@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=0711434a50,settings=158e32d848
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=0711434a50,settings=e42f73ea57
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -53,7 +53,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

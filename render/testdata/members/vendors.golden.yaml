@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=41ed313435
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=da2fb47802
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -53,7 +53,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -180,7 +179,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=bf325d2eec
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=2a373669c9
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -200,7 +199,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -313,7 +311,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=61c9ce27c9
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=47d17d4b58
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -333,7 +331,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -444,7 +441,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=158e32d848
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=e42f73ea57
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -464,7 +461,6 @@
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
-          - with-protocol
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051

@@ -17,10 +17,9 @@ type BindingSpecApplyConfiguration struct {
 	Quota *BindingQuotaApplyConfiguration `json:"quota,omitempty"`
 	// Domain is the key space in which the namespace's engines share prefixes. It cannot be changed.
 	Domain *DomainApplyConfiguration `json:"domain,omitempty"`
-	// KeyScope says which of the domain's engines share keys. Model keeps apart those whose command
-	// lines name other weights or another cache layout. Domain leaves the keys to the engines, which
-	// can then read blocks of other weights. Left out, it acts as Domain, and vLLM Pods draw a warning.
-	// A change applies to Pods created afterwards.
+	// KeyScope says which of the domain's engines share keys. Model, the default, keeps apart those that
+	// have loaded other weights or use another cache layout. Domain leaves the keys to the engines, which
+	// can then read blocks of other weights. A change applies to Pods created afterwards.
 	KeyScope *crdsv1alpha1.KeyScope `json:"keyScope,omitempty"`
 }
 

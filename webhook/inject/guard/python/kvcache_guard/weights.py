@@ -82,7 +82,8 @@ def changed(path: Path) -> bool:
     """Tell whether a path may have led to other bytes when the engine loaded it."""
     if IN_HUB_CACHE.fullmatch(str(path)):
         return False
-    for step in {*path.parents, *path.resolve().parents, path}:
+    # A link through /proc, into another container's files, resolves to a path that is not here.
+    for step in filter(os.path.lexists, {*path.parents, *path.resolve().parents, path}):
         found = step.lstat()
         # A directory that was renamed has a new ctime alone. One that has gained a file has a new mtime too.
         if found.st_ctime > STARTED and (not stat.S_ISDIR(found.st_mode) or found.st_mtime < found.st_ctime - 0.001):
