@@ -119,7 +119,7 @@ func (s Store) Leaders(backend *v1alpha1.KVCacheBackend) []*v1alpha1.Leader {
 	if wanted := backend.Leader(); wanted != nil {
 		all = append(all, wanted)
 	}
-	for _, record := range s.Leader.Records {
+	for _, record := range s.Records {
 		all = append(all, &record.Inputs.Leader)
 	}
 	return all

@@ -176,7 +176,6 @@ func (s *service) secondReplicaHits(t *testing.T) {
 	})
 }
 
-
 // strangerMisses has a third replica miss a prefix, which the reader then shows to have been there.
 func (s *service) strangerMisses(t *testing.T, binding *harness.Binding, spec replicaSpec) *replica {
 	stranger := s.server.create(t, binding, spec).waitServing(t)

@@ -62,7 +62,9 @@ func but(change func(*replicaSpec)) replicaSpec {
 	return spec
 }
 
-func installedModel(name string) string { return filepath.Join(os.Getenv("E2E_ENGINES"), "models", name) }
+func installedModel(name string) string {
+	return filepath.Join(os.Getenv("E2E_ENGINES"), "models", name)
+}
 
 func merged[V any](base, over map[string]V) map[string]V {
 	all := map[string]V{}
@@ -102,6 +104,9 @@ func (s *server) create(t *testing.T, binding *harness.Binding, spec replicaSpec
 	mount("engines", installed, installed)
 	mount("kernels", kernels, "/kernels")
 	mount("weights", cmp.Or(spec.source, installedModel(instructModel)), spec.folder)
+	// Several ranks need more than a container's 64 MiB.
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "shm", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}})
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "shm", MountPath: "/dev/shm"})
 	return &replica{server: s, pod: env.CreatePod(t, pod)}
 }
 

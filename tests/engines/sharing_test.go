@@ -77,8 +77,9 @@ func (s *service) hubBranch(t *testing.T) {
 func (s *service) damagedHeader(t *testing.T) {
 	spec := but(func(r *replicaSpec) { r.source = copyModel(t, scratch(t)) })
 	write(t, filepath.Join(spec.source, "model.safetensors.index.json"), []byte(`{"weight_map": {"model.norm.weight": "model.safetensors"}}`))
-	write(t, filepath.Join(spec.source, "partial.safetensors"), binary.LittleEndian.AppendUint64(nil, 1<<60))
-	requireLogged(t, s.strangerMisses(t, s.binding, spec), "shares nothing: /models/a/weights/partial.safetensors cannot be read: its header is larger")
+	const header = `{"more": {"dtype": "U8", "shape": [9], "data_offsets": [0, 9]}}`
+	write(t, filepath.Join(spec.source, "partial.safetensors"), append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...))
+	requireLogged(t, s.strangerMisses(t, s.binding, spec), "shares nothing: /models/a/weights/partial.safetensors cannot be read: its tensors are missing")
 }
 
 func (s *service) twoRanks(t *testing.T) {

@@ -13,7 +13,8 @@ from mooncake.store import MooncakeDistributedStore
 
 TENANT, MEMORY, UNTOUCHED = os.environ["MOONCAKE_TENANT_ID"], 64 << 20, 0xEE
 store = MooncakeDistributedStore()
-while store.setup(os.environ["MOONCAKE_LOCAL_HOSTNAME"], "P2PHANDSHAKE", 0, 1 << 20, "tcp", "", os.environ["MOONCAKE_MASTER"], tenant_id=TENANT):
+host, leader = os.environ["MOONCAKE_LOCAL_HOSTNAME"], os.environ["MOONCAKE_MASTER"]
+while store.setup(host, "P2PHANDSHAKE", 0, 1 << 20, "tcp", "", leader, tenant_id=TENANT):
     time.sleep(0.2)
 memory = bytearray(MEMORY)
 base = ctypes.addressof(ctypes.c_char.from_buffer(memory))

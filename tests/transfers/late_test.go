@@ -200,16 +200,16 @@ func TestALateTransferDamagesNothing(t *testing.T) {
 	}
 }
 
-// throttle lets the member run for a share of each second, until the returned function is called.
-func (r *rig) throttle(percent time.Duration) (stop func()) {
+// throttle lets the member run for a part of each second, until the returned function is called.
+func (r *rig) throttle(running time.Duration) (stop func()) {
 	stopped := make(chan struct{})
 	go func() {
 		for {
-			r.member.pause(lasting(time.Second * (100 - percent) / 100))
+			r.member.pause(lasting(time.Second - running))
 			select {
 			case <-stopped:
 				return
-			case <-time.After(time.Second * percent / 100):
+			case <-time.After(running):
 			}
 		}
 	}()
@@ -223,7 +223,7 @@ func TestAPassingFaultLosesNoPut(t *testing.T) {
 			r.member.pause(lasting(3 * time.Second))
 			return func() {}
 		},
-		"AMemberThatRunsHalfTheTime": func(r *rig) func() { return r.throttle(50) },
+		"AMemberThatRunsHalfTheTime": func(r *rig) func() { return r.throttle(time.Second / 2) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, setup{})
@@ -250,7 +250,7 @@ func TestAMemberThatBarelyRunsDamagesNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, setup{ledger: true})
 	r.limit(brisk)
-	finish, end := r.begin("put", prompt), r.throttle(13)
+	finish, end := r.begin("put", prompt), r.throttle(130*time.Millisecond)
 	finish()
 	r.fill()
 	end()

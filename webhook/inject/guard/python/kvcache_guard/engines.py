@@ -140,7 +140,12 @@ class LMCache(VLLM):
     def facts(self) -> dict[str, object]:
         own = self.memory.config
         extra = {name: (own.extra_config or {}).get(name) for name in ("save_chunk_meta", "save_only_first_rank")}
-        return {**super().facts(), "lmcache": version("lmcache"), **extra, **pick(own, "chunk_size use_layerwise remote_serde enable_blending")}
+        return {
+            **super().facts(),
+            "lmcache": version("lmcache"),
+            **extra,
+            **pick(own, "chunk_size use_layerwise remote_serde enable_blending"),
+        }
 
 
 class SGLang:
@@ -169,7 +174,9 @@ class SGLang:
             "speculation": spec.speculative_algorithm,
             "draft": draft and weights.digest(hub.locate(draft, spec.speculative_draft_model_revision, load.download_dir)),
             # One that is loaded later gets a random id, which no other Pod has.
-            "adapters": sorted((each.lora_path, weights.digest(hub.locate(each.lora_path))) for each in self.setting("lora").lora_paths or []),
+            "adapters": sorted(
+                (each.lora_path, weights.digest(hub.locate(each.lora_path))) for each in self.setting("lora").lora_paths or []
+            ),
             "pools": [type(host).__name__, type(device).__name__],
             "cache_dtype": device.dtype,
             "layout": host.layout,

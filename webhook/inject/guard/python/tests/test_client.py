@@ -52,9 +52,17 @@ class Client(Case):
         store = self.connect()
         store.put("a", b"v"), store.put(key="a", value=b"v"), store.is_exist("a"), store.a_later_method(("a",)), store.register_buffer(1, 2)
         self.assertEqual(store.batch_get_replica_desc(["a"]), {"a": None})
-        self.assertEqual([call[0] or call[1] for call in store.calls[1:]], [
-            ("P/a", b"v"), {"key": "P/a", "value": b"v"}, ("P/a",), (["P/a"],), (1, 2), (["P/a"],),
-        ])
+        self.assertEqual(
+            [call[0] or call[1] for call in store.calls[1:]],
+            [
+                ("P/a", b"v"),
+                {"key": "P/a", "value": b"v"},
+                ("P/a",),
+                (["P/a"],),
+                (1, 2),
+                (["P/a"],),
+            ],
+        )
 
     def test_a_long_batch_goes_in_parts_over_tcp_each_with_its_own_groups(self):
         keys, config = [str(number) for number in range(1200)], ReplicateConfig()
@@ -82,7 +90,11 @@ class Batches(Case):
             parts = [sizes[part] for part in batches.parts(sizes)]
             self.assertEqual(sum(parts, []), sizes)
             for part in parts:
-                within = len(part) <= batches.MAX_KEYS and sum(map(len, part)) <= batches.MAX_BUFFERS and sum(map(sum, part)) <= batches.MAX_BYTES
+                within = (
+                    len(part) <= batches.MAX_KEYS
+                    and sum(map(len, part)) <= batches.MAX_BUFFERS
+                    and sum(map(sum, part)) <= batches.MAX_BYTES
+                )
                 self.assertTrue(part and (within or len(part) == 1))
 
     def test_only_a_wait_in_vain_ends_a_batch(self):
@@ -97,6 +109,8 @@ class Connector(Case):
         self.assertEqual(connector.joined({}, store), store)
         for name, policy in (("NixlConnector", "recompute"), ("LMCacheConnectorV1", "fail")):
             both = connector.joined({"kv_connector": name, "engine_id": "e", "kv_load_failure_policy": "fail"}, store)
-            self.assertEqual(both["kv_connector_extra_config"]["connectors"], [{"kv_connector": name}, {"kv_connector": "Store", "kv_role": "kv_both"}])
+            self.assertEqual(
+                both["kv_connector_extra_config"]["connectors"], [{"kv_connector": name}, {"kv_connector": "Store", "kv_role": "kv_both"}]
+            )
             self.assertEqual((both["kv_connector"], both["engine_id"], both["kv_load_failure_policy"]), ("MultiConnector", "e", policy))
             self.assertIs(connector.joined(both, store), both)

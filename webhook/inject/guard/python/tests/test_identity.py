@@ -21,10 +21,15 @@ class Identity(Case):
 
     def vllm(self, told=None, memory=None, **changes):
         vllm_config = Bag(
-            model_config=Bag(model=self.weights, revision=None, max_model_len=9, dtype="torch.half", hf_config=self.hf(), multimodal_config=None),
+            model_config=Bag(
+                model=self.weights, revision=None, max_model_len=9, dtype="torch.half", hf_config=self.hf(), multimodal_config=None
+            ),
             cache_config=Bag(cache_dtype="auto", block_size=16, get_resolved_kv_cache_layout=lambda: Bag(name="NHD")),
-            load_config=Bag(load_format="auto", download_dir=None), parallel_config=Bag(tensor_parallel_size=1, rank=0),
-            compilation_config=Bag(static_forward_context={}), speculative_config=None, lora_config=None,
+            load_config=Bag(load_format="auto", download_dir=None),
+            parallel_config=Bag(tensor_parallel_size=1, rank=0),
+            compilation_config=Bag(static_forward_context={}),
+            speculative_config=None,
+            lora_config=None,
         )
         for name, value in changes.items():
             group, _, field = name.partition("__")
@@ -35,16 +40,26 @@ class Identity(Case):
     def test_vllm_shares_by_weights_and_layout_and_by_nothing_else(self):
         usual = self.vllm()
         for same in [
-            {"model__model": str(self.model("elsewhere"))}, {"model__max_model_len": 99}, {"parallel__rank": 1},
-            {"cache__cache_dtype": "half"}, {"model__hf_config": self.hf(_name_or_path="x")}, {"load__load_format": "safetensors"},
+            {"model__model": str(self.model("elsewhere"))},
+            {"model__max_model_len": 99},
+            {"parallel__rank": 1},
+            {"cache__cache_dtype": "half"},
+            {"model__hf_config": self.hf(_name_or_path="x")},
+            {"load__load_format": "safetensors"},
         ]:
             self.assertEqual(usual, self.vllm(**same), same)
         others = [
-            {"model__model": str(self.model("tuned", files.flipped("norm", 1)))}, {"model__dtype": "torch.bfloat16"},
-            {"model__quantization": "fp8"}, {"model__hf_config": self.hf(rope_theta=2)}, {"cache__cache_dtype": "fp8"},
-            {"cache__block_size": 32}, {"cache__get_resolved_kv_cache_layout": lambda: Bag(name="HND")},
-            {"parallel__tensor_parallel_size": 2}, {"told": Settings(revision="2")},
-            {"model__hf_config": self.hf(type="longrope")}, {"model__hf_config": self.hf(type="longrope"), "model__max_model_len": 99},
+            {"model__model": str(self.model("tuned", files.flipped("norm", 1)))},
+            {"model__dtype": "torch.bfloat16"},
+            {"model__quantization": "fp8"},
+            {"model__hf_config": self.hf(rope_theta=2)},
+            {"cache__cache_dtype": "fp8"},
+            {"cache__block_size": 32},
+            {"cache__get_resolved_kv_cache_layout": lambda: Bag(name="HND")},
+            {"parallel__tensor_parallel_size": 2},
+            {"told": Settings(revision="2")},
+            {"model__hf_config": self.hf(type="longrope")},
+            {"model__hf_config": self.hf(type="longrope"), "model__max_model_len": 99},
         ]
         self.assertEqual(len({usual, *(self.vllm(**other) for other in others)}), len(others) + 1)
         self.assertNotIn("shares nothing", self.log.getvalue())
@@ -79,7 +94,9 @@ class Identity(Case):
         context = Bag(get_lora=lambda: Bag(enable_lora=True))
         storage_config = Bag()  # noqa: F841
         for utils, stores in ((Bag(), False), (Bag(storage_namespace_seed=id), True)):
-            with mock.patch.dict(sys.modules, {"sglang": Bag(), "sglang.srt.runtime_context": context, "sglang.srt.mem_cache.utils": utils}):
+            with mock.patch.dict(
+                sys.modules, {"sglang": Bag(), "sglang.srt.runtime_context": context, "sglang.srt.mem_cache.utils": utils}
+            ):
                 self.assertEqual(identity.resolve(Settings(keys="Domain")).stores, stores)
 
     def test_domain_and_generic_keep_the_engines_keys(self):

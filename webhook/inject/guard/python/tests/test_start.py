@@ -20,7 +20,9 @@ class Start(Case):
     def test_another_sitecustomize_runs_once_and_the_guard_too(self):
         self.mooncake()
         (self.root / "sitecustomize.py").write_text("print('theirs'); MINE = 1")
-        program = "import sitecustomize, mooncake.store as m; print(sitecustomize.MINE, hasattr(m.MooncakeDistributedStore, 'kvcache_scope'))"
+        program = (
+            "import sitecustomize, mooncake.store as m; print(sitecustomize.MINE, hasattr(m.MooncakeDistributedStore, 'kvcache_scope'))"
+        )
         for path in ([GUARD, str(self.root)], [GUARD, str(self.root), GUARD]):
             self.assertEqual(self.python(program, path).stdout, "theirs\n1 True\n")
 

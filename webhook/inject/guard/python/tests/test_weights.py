@@ -36,7 +36,9 @@ class Weights(Case):
     def test_a_shard_that_an_index_names_counts(self):
         model = self.model("a")
         (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"x": "more/model.safetensors"}}))
-        self.assertNotEqual(*(self.model("a/more", tensors) and weights.digest(model) for tensors in (files.TENSORS, files.flipped("norm", 0))))
+        self.assertNotEqual(
+            *(self.model("a/more", tensors) and weights.digest(model) for tensors in (files.TENSORS, files.flipped("norm", 0)))
+        )
 
     def test_a_damaged_file_is_named(self):
         table = json.dumps({"x": {"dtype": "U8", "shape": [9], "data_offsets": [0, 1 << 40]}}).encode()
@@ -74,12 +76,14 @@ class Weights(Case):
         self.assertRaisesRegex(LookupError, "not a regular file", weights.digest, self.root)
 
     def test_what_was_replaced_since_the_start_may_not_be_what_was_loaded(self):
-        for number, replace in enumerate([
-            lambda at: files.safetensors(at / "old/model.safetensors"),
-            lambda at: (at / "new/model.safetensors").replace(at / "old/model.safetensors"),
-            lambda at: (at / "old").rename(at / "older") and (at / "new").rename(at / "old"),
-            lambda at: (at / "link").unlink() or (at / "link").symlink_to("new"),
-        ]):
+        for number, replace in enumerate(
+            [
+                lambda at: files.safetensors(at / "old/model.safetensors"),
+                lambda at: (at / "new/model.safetensors").replace(at / "old/model.safetensors"),
+                lambda at: (at / "old").rename(at / "older") and (at / "new").rename(at / "old"),
+                lambda at: (at / "link").unlink() or (at / "link").symlink_to("new"),
+            ]
+        ):
             at = self.model(f"{number}/old").parent
             self.model(f"{number}/new")
             (at / "link").symlink_to("old")
