@@ -112,3 +112,8 @@ def copy_with_torch(module: ModuleType) -> None:
 def use_prebuilt_hash(module: ModuleType) -> None:
     """SGLang's own page hash, which install.sh compiled, since the Pods have no compiler."""
     vars(module).update(_load_native_hash_module=lambda: importlib.import_module("page_hash"))
+
+@when_imported("sglang.srt.mem_cache.pool_host.base")
+def reserve_less(module: ModuleType) -> None:
+    """SGLang exits unless 10 GiB are free, which a test with five replicas cannot offer."""
+    vars(module)["HICACHE_HOST_MEMORY_RESERVE_BYTES"] = 1 << 30

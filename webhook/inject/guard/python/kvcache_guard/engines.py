@@ -19,6 +19,8 @@ from . import hub, weights
 
 # These load a model's own files, as they are.
 PLAIN_FORMATS = {"auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "runai_streamer", "mistral", "gguf", "bitsandbytes"}
+# Libraries and engines note these in a model's configuration.
+INCIDENTAL = ("_name_or_path", "transformers_version", "context_len")
 
 
 class Engine(Protocol):
@@ -58,7 +60,7 @@ def version(package: str) -> str:
 def placeless(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {str(name): placeless(member) for name, member in value.items() if name not in ("_name_or_path", "transformers_version")}
+    return {str(name): placeless(member) for name, member in value.items() if name not in INCIDENTAL}
 
 
 def model_facts(model: Any, path: str, length: int, load: Any) -> dict[str, object]:
