@@ -113,6 +113,7 @@ def use_prebuilt_hash(module: ModuleType) -> None:
     """SGLang's own page hash, which install.sh compiled, since the Pods have no compiler."""
     vars(module).update(_load_native_hash_module=lambda: importlib.import_module("page_hash"))
 
+
 @when_imported("sglang.srt.mem_cache.pool_host.base")
 def reserve_less(module: ModuleType) -> None:
     """SGLang exits unless 10 GiB are free, which a test with five replicas cannot offer."""

@@ -3,7 +3,7 @@
 import sys
 import time
 
-# No weights were loaded in this process before now.
+# No weights were loaded in this process before now. The import of an engine moves it on.
 STARTED = time.time()
 
 

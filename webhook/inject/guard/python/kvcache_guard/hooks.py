@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +20,12 @@ class Finder:
 
     def __init__(self) -> None:
         self.asking: set[str] = set()
+        self.engine_seen = False
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        # Ray starts its workers long before it has fetched their weights.
+        if name in ("vllm", "sglang") and not self.engine_seen:
+            self.engine_seen, vars(sys.modules["kvcache_guard"])["STARTED"] = True, time.time()
         if name not in PATCHES or name in self.asking:
             return None
         import importlib.util

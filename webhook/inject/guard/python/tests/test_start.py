@@ -46,3 +46,8 @@ class Start(Case):
     def test_a_call_that_nothing_ends_ends_the_process_and_a_finished_one_does_not(self):
         fused = "import time, kvcache_guard.deadline as d; d.FUSE = 1\nwith d.watch.call(): time.sleep({})\ntime.sleep(1.5)"
         self.assertEqual([self.python(fused.format(seconds)).returncode for seconds in (30, 0)], [-9, 0])
+
+    def test_weights_may_arrive_until_the_engine_is_imported(self):
+        (self.root / "vllm.py").touch()
+        program = "import time; fetched = time.time(); import vllm, kvcache_guard.weights as w; print(w.STARTED >= fetched)"
+        self.assertEqual(self.python(program).stdout, "True\n")
