@@ -18,7 +18,8 @@ type server struct {
 	chunk int
 	// friends share with the usual replica, and strangers must not.
 	friends, strangers map[string]replicaSpec
-	// respelled are options that change nothing, and twoRanks those that split the model.
+	// respelled are options that change nothing, and twoRanks those that split the model. SGLang cannot
+	// split this one in two: it has three heads, and its first and last stages would share a tensor.
 	respelled, twoRanks string
 
 	route   string
@@ -91,7 +92,7 @@ var vLLM = server{
 
 var lmCache = server{
 	friends:   map[string]replicaSpec{"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)},
-	respelled: vLLM.respelled,
+	respelled: vLLM.respelled, twoRanks: vLLM.twoRanks,
 
 	annotation: "LMCache", venv: "lmcache", chunk: 256,
 	command: vLLM.command, route: vLLM.route, request: vLLM.request, parse: vLLM.parse,
@@ -103,7 +104,6 @@ var sgLang = server{
 	friends:   map[string]replicaSpec{"UnderSkip": byHand("--enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64")},
 	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.options = "--hicache-io-backend direct" })},
 	respelled: "--dtype bfloat16 --context-length 900",
-	twoRanks:  "--pp-size 2",
 
 	annotation: "SGLang", venv: "sglang", chunk: blockSize,
 	command: `python -m sglang.launch_server --model-path MODEL --served-model-name chat --host 0.0.0.0 --port 8000 ` +
