@@ -78,7 +78,7 @@ func TestInjectNamesTheObjectOfEachWarningAndRefusal(t *testing.T) {
 		{scopedCache + strings.Replace(podYAML, "futureField: 1", "a: 1, a: 2", 1), `duplicate field "a"`, 1},
 		{scopedCache + strings.Replace(podYAML, "engine: vLLM", "engines: vLLM", 1), "did you mean kvcache-operator.io/engine?", 1},
 		{scopedCache + strings.Replace(podYAML, "name: one", `name: "\e[2J", namespace: none`, 1), `Pod none/\x1b[2J`, 1},
-		{allThree + "---\n" + deployment, "Warning: stdin:16: Deployment default/many: spec.template.metadata.annotations", 0},
+		{allThree + "---\n" + strings.Replace(deployment, "engine: vLLM", "engine: vLLM, kvcache-operator.io/rol: a", 1), "Warning: stdin:16: Deployment default/many: spec.template.metadata.annotations", 0},
 		{scopedCache + strings.Replace(podYAML, `"true"`, `"yes"`, 1), "no cache will be used without the label", 0},
 		{scopedCache + strings.Replace(podYAML, "name: one", "name: one, namespace: kube-system", 1), "never injected", 0},
 		{scopedCache + "{apiVersion: batch/v1, kind: Job, metadata: {" + engineLabels + "}, spec: {template: {}}}", "move them to spec.template.metadata", 0},
