@@ -83,7 +83,7 @@ func settled(spec func(*v1alpha1.KVCacheBackend)) scenario {
 			before := c.state(name)
 			shown := c.editToReady(name, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].MaxUnavailable = new(intstr.FromInt32(2)) })
 			c.require(name, before)
-			if want := c.format == 1 || shown.HasDiskTier(); shown.Status.Groups[0].TemplateBehind != want || !shown.Status.Leader.Updated {
+			if !shown.Status.Groups[0].TemplateBehind || !shown.Status.Leader.Updated {
 				c.t.Errorf("the group is %+v, and the leader %+v", shown.Status.Groups[0], shown.Status.Leader)
 			}
 			c.editToReady(name, func(b *v1alpha1.KVCacheBackend) {
