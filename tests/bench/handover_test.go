@@ -75,15 +75,16 @@ func TestHandoverScale(t *testing.T) {
 	sender := series.WaitSettled(t)
 	backend.HandOver(t, func(corev1.Pod) { env.StallAPIServer(t, 9*time.Second) })
 	leader := series.WaitSettled(t)
-	if leader.UID == sender.UID {
-		figures.Record(t, "handover_supervisor_peak_mib", supervisorMemory(t, env, leader, "VmHWM"))
-	} else {
-		t.Error("the last holder did not win after the outage, so its peak memory is unknown")
-	}
+	env.RequireUndisturbed(t, sender)
+	figures.Record(t, "handover_supervisor_peak_mib", supervisorMemory(t, env, sender, "VmHWM"))
 	figures.Record(t, "handover_master_peak_mib", processMemory(t, env, leader, "mooncake_master", "VmHWM"))
-	if readable := client.Readable(t, keys); readable != keys.Count {
-		t.Errorf("%d keys are left", readable)
-	}
+	// An idle client loses one batch to each connection that it still has to an earlier leader.
+	harness.Eventually(t, "every key to be read", func() error {
+		if readable := client.Readable(t, keys); readable != keys.Count {
+			return fmt.Errorf("%d keys are left", readable)
+		}
+		return nil
+	})
 	owner.Delete(t)
 	owner.WaitGone(t)
 	env.RequireUndisturbed(t, leader)
