@@ -217,6 +217,13 @@ func (s *service) deleteLeader(t *testing.T) {
 // survives asks for a stored prefix right after a fault has taken it, and then waits for hits to return.
 func (s *service) survives(t *testing.T, fault func(*testing.T)) {
 	engines := []corev1.Pod{env.Refresh(t, s.writer.pod), env.Refresh(t, s.reader.pod)}
+	// The keys of a member that the last case ended stay charged until the leader drops it.
+	harness.Eventually(t, "the leader to list one member", func() error {
+		if listed := s.backend.Admin(t, http.MethodGet, "/get_all_segments", "").Body; len(bytes.Fields(listed)) != 1 {
+			return fmt.Errorf("it lists %q", listed)
+		}
+		return nil
+	})
 	p := s.store(t)
 	fault(t)
 	if cached := s.read(t, p); cached == p.tokens {
