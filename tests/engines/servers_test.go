@@ -92,7 +92,7 @@ var vLLM = server{
 
 var lmCache = server{
 	friends:   map[string]replicaSpec{"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)},
-	respelled: vLLM.respelled, twoRanks: vLLM.twoRanks,
+	respelled: vLLM.respelled,
 
 	annotation: "LMCache", venv: "lmcache", chunk: 256,
 	command: vLLM.command, route: vLLM.route, request: vLLM.request, parse: vLLM.parse,
