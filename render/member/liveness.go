@@ -12,7 +12,7 @@ var memberAliveScript string
 
 // livenessProbe has the kubelet kill a member that has been silent for longer than the leader's
 // client_ttl, by when its keys are lost in any case. Its clients are then refused at once. Otherwise each
-// waits for a minute, and its transfers may still land afterwards, in memory that it has put to other use.
+// waits until its guard ends the transfer.
 func livenessProbe(port int32) *corev1.Probe {
 	return &corev1.Probe{
 		// The REST server has no route that succeeds without the leader, which rules out httpGet.
