@@ -37,6 +37,9 @@ func (s *Script) Unsets(name string) bool { return slices.Contains(s.unset, name
 
 // PrependTo puts a folder in front of each value that the script gives a search path.
 func (s *Script) PrependTo(name, folder string) {
+	if len(s.values[name]) == 0 {
+		return
+	}
 	kept := regexp.MustCompile(`^(` + regexp.QuoteMeta(folder) + `|"?\$\{?` + name + `)\b`)
 	for _, at := range s.values[name] {
 		switch rest := s.source[at:]; {
@@ -80,12 +83,12 @@ func parseScript(source Word, rest []Word, env *environment) *Script {
 			case *syntax.CmdSubst, *syntax.ProcSubst:
 				return false
 			case *syntax.CallExpr:
-				if !isEval(node) && len(node.Args) > 0 {
-					script.Commands = append(script.Commands, sh.command(node))
-				} else if isEval(node) {
+				if isEval(node) {
 					if command := sh.evaluated(node); command != nil {
 						script.Commands = append(script.Commands, command)
 					}
+				} else if len(node.Args) > 0 {
+					script.Commands = append(script.Commands, sh.command(node))
 				}
 			}
 			return true
