@@ -9,6 +9,8 @@ GUARD := webhook/inject/guard/python
 export KVCACHE_CACHE ?= $(CURDIR)/.cache
 export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TOOLS := $(KVCACHE_CACHE)/bin
+# The linter's results hold the paths of the checkout that made them, so checkouts cannot share them.
+LINT_CACHE := $(CURDIR)/.cache/lint
 
 # Everything is compiled as the images are, so that the dependencies are compiled once, and once more for -race.
 export CGO_ENABLED := 0
@@ -37,7 +39,7 @@ generate-check: ## Fail if generate would change a file
 lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlint and apidiff
 	@tests/tools.sh lint helm >/dev/null
 	go vet -tags $(TAGS) ./...
-	$(TOOLS)/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(LINT_CACHE) $(TOOLS)/golangci-lint run ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
 	$(TOOLS)/ruff check --quiet --no-cache .
 	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/*.py
