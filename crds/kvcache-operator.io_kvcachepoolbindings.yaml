@@ -84,8 +84,9 @@ spec:
                     type: string
                   name:
                     default: default
-                    description: Name is the store's tenant id. One Binding per backend
-                      may hold it. It is not a credential.
+                    description: Name is held by one Binding per backend. The store's
+                      tenant is the name with a secret suffix, except for default,
+                      which any client that reaches the store can use.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -156,6 +157,17 @@ spec:
                 required:
                 - ceiling
                 type: object
+              sharedWith:
+                description: SharedWith names other namespaces whose Pods may use
+                  this Binding, as NAMESPACE/NAME and under its quota. They can read
+                  and replace all of its keys. The pool must allow them too.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
             required:
             - poolRef
             - quota
@@ -243,6 +255,16 @@ spec:
                 - request
                 - emptied
                 type: object
+              formerlySharedWith:
+                description: FormerlySharedWith lists namespaces that may still know
+                  the tenant's name, and cannot reach the store. If one can again,
+                  the domain gets a new tenant.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
                   Ready condition describe. It is -1 until they exist.
@@ -273,6 +295,19 @@ spec:
                 description: PhaseMessage says why the object is in that phase.
                 maxLength: 2048
                 type: string
+              reach:
+                description: |-
+                  Reach says whose clients can get at the domain's keys.
+
+                  Possible enum values:
+                   - `"Anyone"` is every client that can connect to the store.
+                   - `"BoundNamespaces"` is every namespace that holds or shares a Binding on the backend.
+                   - `"OwnNamespaces"` is the Binding's namespace and those that it is shared with.
+                enum:
+                - Anyone
+                - BoundNamespaces
+                - OwnNamespaces
+                type: string
               requestedQuota:
                 anyOf:
                 - type: integer
@@ -282,6 +317,20 @@ spec:
                 maxLength: 64
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                 x-kubernetes-int-or-string: true
+              sharedWith:
+                description: SharedWith lists the namespaces of spec.sharedWith that
+                  the pool allows.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              tenant:
+                description: Tenant is the name of the domain's tenant in the store,
+                  without its secret part.
+                maxLength: 68
+                type: string
               usage:
                 anyOf:
                 - type: integer

@@ -62,8 +62,9 @@ spec:
             properties:
               allowedNamespaces:
                 description: AllowedNamespaces selects, by their labels, the namespaces
-                  that may make a Binding. Left out, any may. A Binding that holds
-                  its domain keeps it when it no longer fits.
+                  that may hold or share a Binding. Left out, any may. A Binding that
+                  no longer fits keeps its domain and its running Pods, and gets no
+                  new ones.
                 properties:
                   matchExpressions:
                     items:
@@ -198,8 +199,9 @@ spec:
                       type: string
                     name:
                       default: default
-                      description: Name is the store's tenant id. One Binding per
-                        backend may hold it. It is not a credential.
+                      description: Name is held by one Binding per backend. The store's
+                        tenant is the name with a secret suffix, except for default,
+                        which any client that reaches the store can use.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string

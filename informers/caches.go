@@ -45,7 +45,7 @@ type Caches struct {
 	RoleBindings    *Cache[*rbacv1.RoleBinding]
 	NetworkPolicies *Cache[*networkingv1.NetworkPolicy]
 
-	// Pods holds the store's Pods, with IndexBackend. Of a spec it keeps the node, the token setting and what
+	// Pods holds the store's Pods, with IndexBackend. Of a spec it keeps the node, its network, the token setting and what
 	// concerns a disk tier's directory, and of the conditions those on scheduling and readiness.
 	Pods *Cache[*corev1.Pod]
 	// Records holds the ControllerRevisions that the operator has made, decoded by running.Decode.
@@ -54,7 +54,7 @@ type Caches struct {
 	Leases *Cache[*coordinationv1.Lease]
 	// Warnings holds the store namespace's Warning Events, with IndexSubject.
 	Warnings *Cache[*corev1.Event]
-	// InjectedPods holds only the identity, Binding, phase and injected settings of each, with IndexBinding.
+	// InjectedPods holds only the identity, Binding, phase, host network and injected settings of each, with IndexBinding.
 	InjectedPods *Cache[*corev1.Pod]
 	// Namespaces holds only the name and the labels of each.
 	Namespaces *Cache[*corev1.Namespace]

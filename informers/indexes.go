@@ -1,6 +1,8 @@
 package informers
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // The caches' indexes.
@@ -71,15 +74,6 @@ func (c *Caches) LacksNetworkPolicy(backend *v1alpha1.KVCacheBackend, workload s
 	return backend.Managed().NetworkPolicyMode() != v1alpha1.NetworkPolicyNone && (!found || !metav1.IsControlledBy(policy, backend))
 }
 
-// BindingsOf returns the Bindings of all of a backend's pools.
-func (c *Caches) BindingsOf(backend string) []*v1alpha1.KVCachePoolBinding {
-	var bindings []*v1alpha1.KVCachePoolBinding
-	for _, pool := range c.Pools.OfBackend(backend) {
-		bindings = append(bindings, c.Bindings.ByIndex(IndexPool, pool.Name)...)
-	}
-	return bindings
-}
-
 // BackendOfBinding returns the name of the backend behind a Binding's pool, if that pool exists.
 func (c *Caches) BackendOfBinding(binding *v1alpha1.KVCachePoolBinding) (string, bool) {
 	pool, ok := c.Pools.Get(binding.Spec.PoolRef.Name)
@@ -89,9 +83,43 @@ func (c *Caches) BackendOfBinding(binding *v1alpha1.KVCachePoolBinding) (string,
 	return pool.BackendName(), true
 }
 
-// UsersOf returns the injected Pods that name a Binding and have not finished.
-func (c *Caches) UsersOf(binding *v1alpha1.KVCachePoolBinding) []*corev1.Pod {
+// PodsNaming returns the injected Pods that name a Binding and have not finished. Their namespaces may have no right to it.
+func (c *Caches) PodsNaming(binding *v1alpha1.KVCachePoolBinding) []*corev1.Pod {
 	return c.InjectedPods.ByIndex(IndexBinding, cache.MetaObjectToName(binding).String())
+}
+
+// WatchEngines calls notify with the Binding of each injected Pod that changes, if there is one.
+func (c *Caches) WatchEngines(notify func(*v1alpha1.KVCachePoolBinding)) {
+	c.InjectedPods.Watch(func(event Event[*corev1.Pod]) {
+		for _, pod := range []*corev1.Pod{event.Object, cmp.Or(event.Old, event.Object)} {
+			name := tenants.BindingOf(pod.Namespace, pod.Annotations)
+			if binding, found := c.Bindings.GetIn(name.Namespace, name.Name); found {
+				notify(binding)
+			}
+		}
+	})
+}
+
+// WatchAllowedNamespaces calls notify with the backend of each pool that selects namespaces, when their labels change.
+func (c *Caches) WatchAllowedNamespaces(notify func(backend string)) {
+	c.Namespaces.Watch(func(event Event[*corev1.Namespace]) {
+		if event.Old != nil && maps.Equal(event.Old.Labels, event.Object.Labels) {
+			return
+		}
+		for _, pool := range c.Pools.List() {
+			if pool.Spec.AllowedNamespaces != nil {
+				notify(pool.BackendName())
+			}
+		}
+	})
+}
+
+// NamespaceLabels returns nil for a namespace that does not exist.
+func (c *Caches) NamespaceLabels(name string) map[string]string {
+	if namespace, found := c.Namespaces.Get(name); found {
+		return namespace.Labels
+	}
+	return nil
 }
 
 // WarningsAbout returns the Warning Events about an object of the store namespace.
@@ -150,7 +178,7 @@ func injectedIndexers() cache.TypedIndexers[*corev1.Pod] {
 		if base.PodFinished(pod) {
 			return ""
 		}
-		return cache.NewObjectName(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]).String()
+		return tenants.BindingOf(pod.Namespace, pod.Annotations).String()
 	})}
 }
 

@@ -22,6 +22,10 @@ func trimMetadata(object metav1.Object) {
 }
 
 func trimInjected(pod *corev1.Pod) {
+	var hostIPs []corev1.HostIP
+	if pod.Spec.HostNetwork {
+		hostIPs = pod.Status.HostIPs
+	}
 	*pod = corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:              pod.Name,
@@ -34,7 +38,8 @@ func trimInjected(pod *corev1.Pod) {
 				engine.AnnotationInjected:  engine.InjectedInto(pod).String(),
 			},
 		},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase},
+		Spec:   corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork},
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, HostIPs: hostIPs},
 	}
 }
 
@@ -45,7 +50,7 @@ func trimNamespace(namespace *corev1.Namespace) {
 }
 
 func trimStorePod(pod *corev1.Pod) {
-	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, AutomountServiceAccountToken: pod.Spec.AutomountServiceAccountToken}
+	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, AutomountServiceAccountToken: pod.Spec.AutomountServiceAccountToken}
 	if memberrender.Directory(&pod.Spec) != "" {
 		spec.NodeSelector = pod.Spec.NodeSelector
 		spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name != memberrender.DiskVolume })

@@ -786,9 +786,9 @@ spec:
                               ElectionBackend says how the replicas agree on which of them serves. An election runs at one replica too, so that scaling out restarts nothing. None allows only one replica.
 
                               Possible enum values:
-                               - `"Kubernetes"` is Mooncake's own election through a Lease. The image must be built with it.
+                               - `"Kubernetes"` elects through a Lease. Under handover KeepCache the supervisor holds it, on any image. Under handover None Mooncake does, on an image that is built for that.
                                - `"None"` runs one leader with no election and no fencing.
-                               - `"Supervisor"` has the operator's supervisor hold the Lease. It works with any image.
+                               - `"Supervisor"` has the operator's supervisor hold the Lease. It does so under either handover.
                             enum:
                             - Kubernetes
                             - None
@@ -907,7 +907,7 @@ spec:
                             x-kubernetes-list-type: map
                           handover:
                             description: |-
-                              Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+                              Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an outage of the API server. Left out of a new backend it is KeepCache, or None under electionBackend None or memberAddressing Lease. A stored backend without it runs as under None, until an edit restarts its leader.
 
                               Possible enum values:
                                - `"KeepCache"` has a leader that stops in good order pass its index on.
@@ -916,10 +916,15 @@ spec:
                             - KeepCache
                             - None
                             type: string
+                          image:
+                            description: Image runs the leader in place of spec.image,
+                              which updates it without the members.
+                            maxLength: 512
+                            type: string
                           memberAddressing:
                             default: Service
                             description: |-
-                              MemberAddressing says how members find the serving leader. Lease takes effect only with electionBackend Kubernetes; otherwise members dial the Service.
+                              MemberAddressing says how members find the serving leader. Lease takes effect only with electionBackend Kubernetes and handover None; otherwise members dial the Service.
 
                               Possible enum values:
                                - `"Lease"` has members read the leader's address from the Lease.
@@ -1162,10 +1167,11 @@ spec:
                             >= self.replicas'
                         - fieldPath: .handover
                           message: only the supervisor can stop a master at its last
-                            snapshot, and know that no other has served since; KeepCache
-                            needs electionBackend Supervisor
+                            snapshot, and know that no other has served since; set
+                            electionBackend to Kubernetes in place of None, or set
+                            handover to None
                           rule: self.?handover.orValue('') != 'KeepCache' || self.?electionBackend.orValue('')
-                            == 'Supervisor'
+                            != 'None'
                       members:
                         description: Members are the groups of nodes that lend memory.
                         items:
@@ -2344,13 +2350,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       networkPolicy:
-                        default: AdminOnly
+                        default: BoundNamespaces
                         description: |-
                           NetworkPolicy says who may reach the store. Neither the leader's admin port nor the members' REST port has authentication.
 
                           Possible enum values:
                            - `"AdminOnly"` keeps the leader's admin port to the operator and the monitoring namespaces, and closes the members' REST port.
-                           - `"BoundNamespaces"` also keeps the rest of the store to namespaces that have a Binding.
+                           - `"BoundNamespaces"` also keeps the rest of the store to namespaces that hold or share a Binding.
                            - `"None"` makes no NetworkPolicy.
                         enum:
                         - AdminOnly
@@ -2412,8 +2418,8 @@ spec:
               image:
                 description: Image runs the leader and the members of a managed store.
                   Left out, it is set once to the operator's default, so that a later
-                  default restarts nothing. Changing it restarts the leader, and the
-                  members of groups without an image of their own.
+                  default restarts nothing. Changing it restarts each part that has
+                  no image of its own.
                 maxLength: 512
                 type: string
               imagePullPolicy:
@@ -2453,8 +2459,9 @@ spec:
                 - IPv6
                 type: string
               quotaPolicy:
+                default: Fair
                 description: |-
-                  QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+                  QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand, and guarantees and each pool's total hold. Changing it restarts nothing.
 
                   Possible enum values:
                    - `"Fair"` has the operator divide the memory by guarantees and demand.
@@ -2837,8 +2844,10 @@ spec:
                           type: string
                         name:
                           default: default
-                          description: Name is the store's tenant id. One Binding
-                            per backend may hold it. It is not a credential.
+                          description: Name is held by one Binding per backend. The
+                            store's tenant is the name with a secret suffix, except
+                            for default, which any client that reaches the store can
+                            use.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -2846,10 +2855,74 @@ spec:
                     maxItems: 2000
                     type: array
                     x-kubernetes-list-type: atomic
+                  releases:
+                    description: Releases are the last 128 tenants that were given
+                      up, oldest first.
+                    items:
+                      description: Release is the lasting record of a tenant that
+                        was given up.
+                      properties:
+                        binding:
+                          description: Binding is the NAMESPACE/NAME of its holder,
+                            if that is known.
+                          maxLength: 317
+                          type: string
+                        cause:
+                          description: |-
+                            Cause says why it was given up.
+
+                            Possible enum values:
+                             - `"Deleted"` means that its Binding was deleted.
+                             - `"Flushed"` means that its Binding asked to start empty.
+                             - `"Unshared"` means that a namespace which had been shut out could have reached it.
+                             - `"Vanished"` means that no Binding explained it for too long.
+                          enum:
+                          - Deleted
+                          - Flushed
+                          - Unshared
+                          - Vanished
+                          type: string
+                        goneAt:
+                          description: GoneAt is when the store was first seen to
+                            have neither the tenant nor any of its keys.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                        removedKeys:
+                          description: RemovedKeys counts the keys that the operator
+                            has removed from it.
+                          format: int64
+                          type: integer
+                        size:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: Size is the memory that it held then. It is
+                            absent if no leader served.
+                          maxLength: 64
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        tenant:
+                          description: Tenant is its name without the secret part.
+                          maxLength: 68
+                          type: string
+                        time:
+                          description: Time says when.
+                          format: date-time
+                          maxLength: 64
+                          type: string
+                      required:
+                      - tenant
+                      - cause
+                      - time
+                      type: object
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-type: atomic
                   retired:
                     description: Retired are released domains whose keys cannot be
-                      removed safely. Each stays registered at one byte, and can be
-                      bound again only with the same blockSize and dtype.
+                      removed safely. Each one's tenant stays registered at one byte.
+                      A later Binding of the name gets another tenant.
                     items:
                       description: Domain is a key space whose engines lay out their
                         cache blocks alike.
@@ -2870,8 +2943,10 @@ spec:
                           type: string
                         name:
                           default: default
-                          description: Name is the store's tenant id. One Binding
-                            per backend may hold it. It is not a credential.
+                          description: Name is held by one Binding per backend. The
+                            store's tenant is the name with a secret suffix, except
+                            for default, which any client that reaches the store can
+                            use.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -3112,8 +3187,9 @@ spec:
                     type: string
                   name:
                     default: default
-                    description: Name is the store's tenant id. One Binding per backend
-                      may hold it. It is not a credential.
+                    description: Name is held by one Binding per backend. The store's
+                      tenant is the name with a secret suffix, except for default,
+                      which any client that reaches the store can use.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -3184,6 +3260,17 @@ spec:
                 required:
                 - ceiling
                 type: object
+              sharedWith:
+                description: SharedWith names other namespaces whose Pods may use
+                  this Binding, as NAMESPACE/NAME and under its quota. They can read
+                  and replace all of its keys. The pool must allow them too.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
             required:
             - poolRef
             - quota
@@ -3271,6 +3358,16 @@ spec:
                 - request
                 - emptied
                 type: object
+              formerlySharedWith:
+                description: FormerlySharedWith lists namespaces that may still know
+                  the tenant's name, and cannot reach the store. If one can again,
+                  the domain gets a new tenant.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that phase and the
                   Ready condition describe. It is -1 until they exist.
@@ -3301,6 +3398,19 @@ spec:
                 description: PhaseMessage says why the object is in that phase.
                 maxLength: 2048
                 type: string
+              reach:
+                description: |-
+                  Reach says whose clients can get at the domain's keys.
+
+                  Possible enum values:
+                   - `"Anyone"` is every client that can connect to the store.
+                   - `"BoundNamespaces"` is every namespace that holds or shares a Binding on the backend.
+                   - `"OwnNamespaces"` is the Binding's namespace and those that it is shared with.
+                enum:
+                - Anyone
+                - BoundNamespaces
+                - OwnNamespaces
+                type: string
               requestedQuota:
                 anyOf:
                 - type: integer
@@ -3310,6 +3420,20 @@ spec:
                 maxLength: 64
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                 x-kubernetes-int-or-string: true
+              sharedWith:
+                description: SharedWith lists the namespaces of spec.sharedWith that
+                  the pool allows.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              tenant:
+                description: Tenant is the name of the domain's tenant in the store,
+                  without its secret part.
+                maxLength: 68
+                type: string
               usage:
                 anyOf:
                 - type: integer
@@ -3425,8 +3549,9 @@ spec:
             properties:
               allowedNamespaces:
                 description: AllowedNamespaces selects, by their labels, the namespaces
-                  that may make a Binding. Left out, any may. A Binding that holds
-                  its domain keeps it when it no longer fits.
+                  that may hold or share a Binding. Left out, any may. A Binding that
+                  no longer fits keeps its domain and its running Pods, and gets no
+                  new ones.
                 properties:
                   matchExpressions:
                     items:
@@ -3561,8 +3686,9 @@ spec:
                       type: string
                     name:
                       default: default
-                      description: Name is the store's tenant id. One Binding per
-                        backend may hold it. It is not a credential.
+                      description: Name is held by one Binding per backend. The store's
+                        tenant is the name with a secret suffix, except for default,
+                        which any client that reaches the store can use.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string

@@ -23,7 +23,7 @@ func Children(cfg base.Config, backend *v1alpha1.KVCacheBackend, quotas map[stri
 		children = append(children, leader.Policy(cfg, backend, quotas))
 	}
 	children = slices.Concat(children, leader.Children(cfg, backend), member.Children(cfg, backend))
-	for _, policy := range network.Policies(cfg, backend, running.Store{}, boundNamespaces) {
+	for _, policy := range network.Policies(cfg, backend, running.Store{}, network.Clients{Namespaces: boundNamespaces}) {
 		children = append(children, policy)
 	}
 	return children

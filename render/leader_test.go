@@ -19,9 +19,10 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
+	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
-var leaderCases = []string{"defaults", "unelected", "supervised"}
+var leaderCases = []string{"defaults", "disks", "native", "unelected", "supervised"}
 
 func leaderCase(t *testing.T, name string) *v1alpha1.KVCacheBackend {
 	t.Helper()
@@ -33,7 +34,11 @@ func TestLeadersMatchTheirGoldenFiles(t *testing.T) {
 	cfg.SupervisorPullSecrets = []string{"operator", "store"}
 	for _, name := range leaderCases {
 		t.Run(name, func(t *testing.T) {
-			requireGolden(t, "leader/"+name, leaderrender.Children(cfg, leaderCase(t, name)))
+			backend := leaderCase(t, name)
+			image := backend.Spec.Image
+			rules.Rules{Config: cfg}.DefaultBackend(backend, nil)
+			backend.Spec.Image = image
+			requireGolden(t, "leader/"+name, leaderrender.Children(cfg, backend))
 		})
 	}
 }

@@ -12,14 +12,17 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
 
-func (a *admitter) setDefaults(_ context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
+func (a *admitter) setDefaults(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	switch request.Kind.Kind {
 	case v1alpha1.KindBackend:
+		if err := a.awaitCaches(ctx); err != nil {
+			return verdict{}, err
+		}
 		return defaultObject(request, func(backend, old *v1alpha1.KVCacheBackend) {
 			if old == nil && backend.Spec.Image == "" {
 				backend.Spec.Image = a.adoptedImage(backend)
 			}
-			rules.DefaultBackend(a.config, backend, old)
+			rules.Rules{Config: a.config, Running: &view{admitter: a, ctx: ctx}}.DefaultBackend(backend, old)
 		})
 	case v1alpha1.KindPool:
 		return defaultObject(request, func(_, _ *v1alpha1.KVCachePool) {})
@@ -40,9 +43,12 @@ func defaultObject[T any, P interface {
 		return verdict{}, nil
 	}
 	// They are most of a small object, and only slow the comparison down.
+	managers := P(object).GetManagedFields()
 	P(object).SetManagedFields(nil)
 	patch, err := patchOf(object, func() {
+		P(object).SetManagedFields(managers)
 		setDefaults(object, old)
+		P(object).SetManagedFields(nil)
 		if meta := P(object); old == nil && !slices.Contains(meta.GetFinalizers(), v1alpha1.Finalizer) {
 			meta.SetFinalizers(append(meta.GetFinalizers(), v1alpha1.Finalizer))
 		}

@@ -46,6 +46,7 @@ func testBinding(name string) *v1alpha1.KVCachePoolBinding {
 	return &v1alpha1.KVCachePoolBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "team"},
 		Spec:       v1alpha1.BindingSpec{PoolRef: v1alpha1.PoolReference{Name: "shared"}, Domain: v1alpha1.Domain{Name: name}},
+		Status:     v1alpha1.BindingStatus{Claim: v1alpha1.ClaimHeld, Tenant: name},
 	}
 }
 

@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,9 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/webhook/rules"
 )
+
+// ledgerPatience is how long a Pod waits for a Binding that was applied a moment before it to get its tenant.
+const ledgerPatience = decisionTimeout - time.Second
 
 func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	if request.Kind.Kind != "Pod" {
@@ -20,10 +24,15 @@ func (a *admitter) inject(ctx context.Context, request *admissionv1.AdmissionReq
 		return verdict{}, err
 	}
 	var injected *corev1.Pod
-	result, err := a.evaluate(ctx, func(v *view) rules.Result {
+	rule := func(v *view) rules.Result {
 		injected = pod.DeepCopy()
-		return rules.Rules{Config: a.config, View: v, Running: v}.Inject(request.Namespace, injected)
-	})
+		return rules.Rules{Config: a.config, View: v, Running: v, Namespaces: v, Tenants: v}.Inject(request.Namespace, injected)
+	}
+	result, err := a.evaluate(ctx, rule)
+	for began := time.Now(); err == nil && result.Undecided && time.Since(began) < ledgerPatience; {
+		time.Sleep(ledgerPatience / 30)
+		result, err = a.evaluate(ctx, rule)
+	}
 	if err == nil {
 		err = refusal(corev1.GroupName, "Pod", cmp.Or(pod.Name, pod.GenerateName), result)
 	}

@@ -1,6 +1,9 @@
 package webhook
 
 import (
+	"cmp"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -10,6 +13,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // The methods in this file make a view a rules.Running.
@@ -19,7 +23,21 @@ func (v *view) Store(backend *v1alpha1.KVCacheBackend) running.Store {
 }
 
 func (v *view) Engines(binding *v1alpha1.KVCachePoolBinding) []*corev1.Pod {
-	return v.caches.UsersOf(binding)
+	return slices.DeleteFunc(v.caches.PodsNaming(binding), func(pod *corev1.Pod) bool {
+		return pod.Namespace != binding.Namespace && !slices.Contains(binding.Spec.SharedWith, pod.Namespace)
+	})
+}
+
+// Tenant makes a view a rules.Tenants. The policy has the name even while the ledger's record is refused.
+func (v *view) Tenant(backend, public string) string {
+	for _, name := range []string{base.LedgerName(backend), base.PolicyName(backend)} {
+		if stored, found := v.caches.ConfigMaps.Get(name); found {
+			if tenant := tenants.Find(cmp.Or(stored.Data[base.LedgerKey], stored.Data[base.PolicyKey]), public); tenant != "" {
+				return tenant
+			}
+		}
+	}
+	return tenants.Find("", public)
 }
 
 // Nodes reads page by page, since a node is large.
@@ -53,8 +71,19 @@ func (a *admitter) adoptedImage(backend *v1alpha1.KVCacheBackend) string {
 	if leader.Current == nil {
 		return ""
 	}
-	if candidate.Spec.Image = leader.Current.Inputs.Image; leader.Wanted(a.config, candidate).Stamp != leader.Current.Stamp {
+	candidate.Spec.Image = leader.Current.Inputs.Image
+	candidate.Leader().Handover = cmp.Or(candidate.Leader().Handover, leader.Current.Inputs.Leader.Handover)
+	if leader.Wanted(a.config, candidate).Stamp != leader.Current.Stamp {
 		return ""
 	}
-	return candidate.Spec.Image
+	if candidate.Leader().Image == "" {
+		return candidate.Spec.Image
+	}
+	store := a.caches.Running(candidate)
+	for _, group := range candidate.Groups() {
+		if runs := store.Group(group.Name).Current; runs != nil && group.Image == "" {
+			return runs.Inputs.Image
+		}
+	}
+	return ""
 }

@@ -23,11 +23,18 @@ type admitter struct {
 	kube   kubernetes.Interface
 }
 
+func (a *admitter) awaitCaches(ctx context.Context) error {
+	if !a.caches.Synced() && !a.caches.WaitSynced(ctx) {
+		return errors.New("the operator is still loading its caches")
+	}
+	return nil
+}
+
 // evaluate decides from the caches. Before a refusal stands it decides again from live reads, since
 // one kubectl apply may raise a pool's total and a ceiling faster than the caches follow.
 func (a *admitter) evaluate(ctx context.Context, rule func(*view) rules.Result) (rules.Result, error) {
-	if !a.caches.Synced() && !a.caches.WaitSynced(ctx) {
-		return rules.Result{}, errors.New("the operator is still loading its caches")
+	if err := a.awaitCaches(ctx); err != nil {
+		return rules.Result{}, err
 	}
 	v := &view{admitter: a, ctx: ctx}
 	result := rule(v)

@@ -138,7 +138,7 @@ func misplacedLabel(object []byte, templatePath string) []string {
 func (a *admitter) checkWorkload(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	kind := schema.GroupKind{Group: request.Kind.Group, Kind: request.Kind.Kind}
 	result, err := a.evaluate(ctx, func(v *view) rules.Result {
-		_, found, _ := InjectObject(rules.Rules{Config: a.config, View: v, Running: v}, kind, request.Namespace, request.Object.Raw)
+		_, found, _ := InjectObject(rules.Rules{Config: a.config, View: v, Running: v, Namespaces: v}, kind, request.Namespace, request.Object.Raw)
 		return found.Result
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,11 +30,14 @@ func newFlushCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	o := newChangeOptions(command, streams)
-	command.RunE = func(command *cobra.Command, args []string) error { return o.flush(command.Context(), args[0]) }
+	newTenant := command.Flags().Bool("new-tenant", false, "also give the domain a new secret tenant, which only Pods made afterwards are told")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return o.flush(command.Context(), args[0], *newTenant)
+	}
 	return command
 }
 
-func (o *changeOptions) flush(ctx context.Context, name string) error {
+func (o *changeOptions) flush(ctx context.Context, name string, newTenant bool) error {
 	namespace, _, err := o.cluster.ToRawKubeConfigLoader().Namespace()
 	if err != nil {
 		return err
@@ -47,15 +51,22 @@ func (o *changeOptions) flush(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if refusal := knownFlushRefusal(ctx, client, binding); refusal != "" {
-		return errors.New(refusal)
+	request, effect := string(binding.UID)+"/"+time.Now().UTC().Format(time.RFC3339Nano), "Where the backend cannot remove keys, the domain gets a new tenant instead, and they need a restart."
+	switch backend := readBackendOf(ctx, client, binding); {
+	case backend != nil && !backend.MultiTenancyEnabled():
+		return errors.New(v1alpha1.FlushRefusal(backend, false))
+	case newTenant:
+		request, effect = request+v1alpha1.FlushNewTenant, "The domain gets a new tenant, so they need a restart."
+	case backend != nil && v1alpha1.FlushRefusal(backend, false) != "":
+		effect = v1alpha1.FlushRefusal(backend, false) + " The domain gets a new tenant instead, so the Pods need a restart."
+	case backend != nil:
+		effect = ""
 	}
-	if err := o.confirm(fmt.Sprintf("This removes every key of domain %s (%s), which %d Pods use through Binding %s/%s. They will compute those prefixes again.",
-		binding.Spec.Domain.TenantID(), cmp.Or(binding.Status.UsageText, "size unknown"), len(binding.Status.UsedBy), namespace, name)); err != nil {
+	if err := o.confirm(strings.TrimSpace(fmt.Sprintf("This removes every key of domain %s (%s), which %d Pods use through Binding %s/%s. They will compute those prefixes again. %s",
+		binding.Spec.Domain.TenantID(), cmp.Or(binding.Status.UsageText, "size unknown"), len(binding.Status.UsedBy), namespace, name, effect))); err != nil {
 		return err
 	}
 
-	request := string(binding.UID) + "/" + time.Now().UTC().Format(time.RFC3339Nano)
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		UID: binding.UID, Annotations: map[string]string{v1alpha1.AnnotationFlush: request},
 	}})
@@ -79,15 +90,15 @@ func (o *changeOptions) flush(ctx context.Context, name string) error {
 	return nil
 }
 
-// knownFlushRefusal spares the question where the backend can be read. The operator checks in any case.
-func knownFlushRefusal(ctx context.Context, client clientset.Interface, binding *v1alpha1.KVCachePoolBinding) string {
+// readBackendOf returns nil to a user who may not read it.
+func readBackendOf(ctx context.Context, client clientset.Interface, binding *v1alpha1.KVCachePoolBinding) *v1alpha1.KVCacheBackend {
 	pool, err := client.KVCacheV1alpha1().KVCachePools().Get(ctx, binding.Spec.PoolRef.Name, metav1.GetOptions{})
 	if err != nil {
-		return ""
+		return nil
 	}
 	backend, err := client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, pool.BackendName(), metav1.GetOptions{})
 	if err != nil {
-		return ""
+		return nil
 	}
-	return v1alpha1.FlushRefusal(backend, false)
+	return backend
 }

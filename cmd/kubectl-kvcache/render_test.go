@@ -63,7 +63,7 @@ func TestRenderPrintsTheDefaultedChildrenAsOneList(t *testing.T) {
 	}, got); diff != "" {
 		t.Errorf("children (-want +got):\n%s", diff)
 	}
-	for _, want := range []string{"-ha_backend_type=k8s", "-enable_multi_tenants", "qwen", "8589934592"} {
+	for _, want := range []string{"--handover-dir=", "-enable_multi_tenants", "qwen", "8589934592"} {
 		if !strings.Contains(stdout, want) {
 			t.Errorf("the children lack %q", want)
 		}

@@ -63,7 +63,7 @@ func TestRealReceiverKilledAtEachStepLeavesAThirdReplicaEmpty(t *testing.T) {
 	}
 }
 
-func TestRealSenderThatFreezesHoldsNobodyUp(t *testing.T) {
+func TestRealSenderThatFreezesIsGivenUpOnWhenItsOfferEnds(t *testing.T) {
 	s := newStore(t)
 	sender, c := s.filled(at("Sending the snapshot", syscall.SIGSTOP))
 	receiver := s.add(replicaOptions{})
@@ -155,7 +155,7 @@ func TestRealChangeOfTheDiskTierStartsEmpty(t *testing.T) {
 	s.requireOutcome(receiver, c, "SettingsChanged")
 }
 
-func TestRealReplicaThatFailsItsProofServesAsWithoutHandover(t *testing.T) {
+func TestRealReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T) {
 	t.Parallel()
 	for reason, options := range map[string]replicaOptions{
 		// A stand-in for an image that has dropped the switch.
@@ -166,9 +166,17 @@ func TestRealReplicaThatFailsItsProofServesAsWithoutHandover(t *testing.T) {
 			s := newStore(t)
 			sender, c := s.filled(replicaOptions{})
 			receiver := s.add(options)
+			var ready metav1.Condition
+			await(t, "the leader names its standby's fault", func() bool {
+				return s.annotation(sender, v1alpha1.AnnotationHandoverReady, &ready) && ready.Reason == v1alpha1.ReasonSuccessorUnable
+			})
+			if _, health := receiver.get("/health"); strings.Contains(health, sender.identity()) {
+				t.Errorf("the standby counts as fit: %s", health)
+			}
+			s.lease.Annotate(v1alpha1.AnnotationNoSuccessor, "true")
+			receiver.awaitStandby(sender)
 			sender.signal(syscall.SIGTERM)
 			s.requireOutcome(receiver, c, reason)
-			var ready metav1.Condition
 			if s.annotation(receiver, v1alpha1.AnnotationHandoverReady, &ready); ready.Status != metav1.ConditionFalse || ready.Reason != reason {
 				t.Errorf("HandoverReady is %+v", ready)
 			}
@@ -179,4 +187,13 @@ func TestRealReplicaThatFailsItsProofServesAsWithoutHandover(t *testing.T) {
 			receiver.awaitExit()
 		})
 	}
+}
+
+func TestRealReplicaThatCannotRestoreLeavesTheLeaseToOneThatCan(t *testing.T) {
+	s := newStore(t)
+	sender, c := s.filled(replicaOptions{})
+	for range 3 {
+		s.add(replicaOptions{env: []string{envNoPtrace + "=1"}}).awaitLog("Standing by")
+	}
+	s.requireOutcome(s.handOver(sender, replicaOptions{}), c, kept)
 }

@@ -18,7 +18,7 @@ func (h *handler) scaleWhileHeld(ctx context.Context, o leadership.Observation, 
 	state, live := p.State, *p.State.Deployment
 	live.Outdated, state.Deployment = false, &live
 	leader := o.Backend.Leader()
-	if live.Mode != leader.Election() || !live.Mode.Mode().Elected {
+	if live.Mode != leader.Elector() || !live.Mode.Mode().Elected {
 		return nil
 	}
 	if next := rollout.Decide(rollout.Want{Mode: live.Mode, Replicas: leader.ReplicaCount()}, state); next.Step == rollout.Scaling && !next.Postponed {

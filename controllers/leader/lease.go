@@ -70,5 +70,6 @@ func (h *handler) ensureLease(ctx context.Context, o leadership.Observation) err
 func expectsNoSuccessor(o leadership.Observation) bool {
 	templateKeeps := o.Deployment != nil && leaderrender.KeepsCache(o.Deployment.Spec.Template.Labels)
 	keeps := o.Backend.Leader().KeepsCache() || templateKeeps
-	return !keeps && o.Lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
+	consented := o.Find(leadership.Named(o.Backend.Annotations[v1alpha1.AnnotationLoseCache])) != nil
+	return (!keeps || consented) && o.Lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }

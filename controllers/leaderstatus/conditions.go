@@ -102,7 +102,7 @@ func (a assessment) hasPredecessor() bool {
 
 func (a assessment) rolloutComplete() metav1.Condition {
 	const kind = v1alpha1.ConditionRolloutComplete
-	if problem := cmp.Or(a.twoMayServe(), a.blocked, a.podProblem(), a.paused(), a.heldUpdate()); problem.Reason != "" {
+	if problem := cmp.Or(a.twoMayServe(), a.blocked, a.podProblem(), a.paused(), a.heldUpdate(), a.heldForTheCache()); problem.Reason != "" {
 		return status.False(kind, problem.Reason, problem.Message)
 	}
 	up := a.Count(func(pod *corev1.Pod) bool { return a.Current(pod) && leadership.Running(pod) })
@@ -119,7 +119,7 @@ func (a assessment) rolloutComplete() metav1.Condition {
 func (a assessment) progress() (reason, message string) {
 	switch step := a.plan.Step; {
 	case step == rollout.Switching:
-		return v1alpha1.ReasonReplicasPending, fmt.Sprintf("changing electionBackend to %s at one replica, so that no two masters serve", a.Backend.Leader().Election())
+		return v1alpha1.ReasonReplicasPending, "changing who elects the leader at one replica, so that no two masters serve"
 	case step == rollout.Clearing:
 		return v1alpha1.ReasonReplicasPending, "no leader Pod starts while one that could serve beside it is left"
 	case a.tenure.Since == nil:

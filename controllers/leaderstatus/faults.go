@@ -46,7 +46,7 @@ var startFailures = []struct {
 	{
 		reasonLeaseUnsupported,
 		[]string{"HA backend config: UNAVAILABLE_IN_CURRENT_MODE", "leader coordinator: UNAVAILABLE_IN_CURRENT_MODE", unknownFlag + "ha_backend_type'"},
-		"the image has no Lease support: set `leader.electionBackend` to Supervisor, or to None for one unelected leader",
+		"the image has no Lease support: set `leader.handover` to KeepCache or `leader.electionBackend` to Supervisor, under which the supervisor holds the Lease",
 	},
 	{
 		reasonDiskTierUnsupported, []string{unknownFlag + "offload_on_evict'"},

@@ -3,13 +3,16 @@ package leaderstatus
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/diagnose"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/rollout"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
@@ -65,4 +68,16 @@ func fate(handover *v1alpha1.HandoverStatus) string {
 		return fmt.Sprintf("all %d keys were kept, and no leader served for %s", handover.Keys, handover.Duration.Duration)
 	}
 	return fmt.Sprintf("%s (%s: %s)", keysLost, handover.Reason, handover.Message)
+}
+
+// heldForTheCache names a rollout that waits because its standbys could not take the leader's index.
+func (a assessment) heldForTheCache() diagnose.Problem {
+	report, _ := leaderrender.HandoverReady(a.Lease)
+	holds := slices.Contains([]string{v1alpha1.ReasonSuccessorUnable, v1alpha1.ReasonSnapshotFailed, v1alpha1.ReasonRestoreFailed}, report.Reason)
+	if !holds || a.plan.Step != rollout.RollingStandbys || a.tenure.Pod == "" || a.Lease.Annotations[v1alpha1.AnnotationNoSuccessor] != "" {
+		return diagnose.Problem{}
+	}
+	return diagnose.Problem{Reason: report.Reason, Message: fmt.Sprintf(
+		"the old leader stays, since its cache would be lost: %s. Undo the edit, or go on with an empty cache: kubectl annotate --overwrite kvcachebackend %s %s=%s",
+		report.Message, a.Backend.Name, v1alpha1.AnnotationLoseCache, a.tenure.Pod)}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // bindingStatus describes one Binding. No message holds a usage or a grant, which change far more often than a verdict.
@@ -30,11 +31,11 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 	saturated := deriveCondition(metav1.ConditionUnknown, v1alpha1.ConditionQuotaSaturated, observed)
 
 	listing, _ := o.listing()
-	if quota := listing[c.tenant()]; quota.Registered && isTrue(exclusive) {
+	if quota := listing[c.tenant]; quota.Registered && isTrue(exclusive) {
 		result.EffectiveQuota, result.EffectiveQuotaText = new(v1alpha1.Size(quota.EffectiveBytes)), v1alpha1.SizeText(quota.EffectiveBytes)
 		result.Usage, result.UsageText = new(v1alpha1.Size(quota.UsedBytes)), v1alpha1.SizeText(quota.UsedBytes)
 		result.OverQuota = new(quota.OverQuota)
-		saturated = quotaSaturated(quota, o.store.Pressed[c.tenant()])
+		saturated = quotaSaturated(quota, o.store.Pressed[c.tenant])
 		if isTrue(observed) {
 			granted = quotaGranted(o, c, quota)
 		}
@@ -52,7 +53,15 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 	if c.pool != nil && c.pool.Spec.AllowedNamespaces != nil {
 		conditions = append(conditions, namespaceAllowed(c))
 	}
-	if restarts := o.restarts[c.binding.UID]; restarts.Needed() {
+	if result.Claim == v1alpha1.ClaimHeld {
+		result.Tenant, result.Reach, result.SharedWith, result.FormerlySharedWith = tenants.Public(c.tenant), c.reach(o), c.sharers, c.former
+		conditions = append(conditions, c.safety(o)...)
+	} else if result.Claim == "" {
+		// Who was told which tenant must outlast a pool or a backend that is away.
+		last := &c.binding.Status
+		result.Tenant, result.SharedWith, result.FormerlySharedWith = tenants.Shown(c.binding), last.SharedWith, last.FormerlySharedWith
+	}
+	if restarts := c.restarts; restarts.Needed() {
 		current := enginesCurrent(restarts)
 		if conditions = append(conditions, current); restarts.CutOff && isTrue(verdict) {
 			verdict = current
@@ -65,12 +74,20 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 // shown is the claim as the status gives it.
 func (c *claim) shown(o *observation) v1alpha1.Claim {
 	switch {
-	case c.state == noPool, c.state == noBackend, c.state == holds && !o.onRecord(c.tenant(), c.owner):
+	case c.state == noPool, c.state == noBackend, c.state == holds && !c.onRecord(o):
 		return ""
 	case c.state == holds:
 		return v1alpha1.ClaimHeld
 	}
 	return v1alpha1.ClaimRefused
+}
+
+// onRecord reports whether a holder's tenant has been saved as its own, or the one key space has.
+func (c *claim) onRecord(o *observation) bool {
+	if o.saved == nil {
+		return false
+	}
+	return o.saved.Tenants[c.tenant].Owner == c.owner || o.mode() != ledgerOn && o.saved.Sole == c.owner
 }
 
 func enginesCurrent(restarts engine.Restarts) metav1.Condition {
@@ -86,6 +103,9 @@ func domainExclusive(o *observation, c *claim) metav1.Condition {
 	const kind = v1alpha1.ConditionDomainExclusive
 	switch c.state {
 	case holds:
+		if !c.onRecord(o) {
+			return status.Unknown(kind, reasonQuotaPending, "The domain is being put on record.")
+		}
 		return status.True(kind, reasonExclusive, "This Binding holds its domain.")
 	case noPool:
 		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Correct poolRef in a new Binding, or ask a cluster administrator to create the pool.", c.binding.Spec.PoolRef.Name))
@@ -100,7 +120,7 @@ func domainExclusive(o *observation, c *claim) metav1.Condition {
 			"The external store's tenants cannot be listed, so the domain may be another's. The pool's administrator can read why in its QuotaLedgerAvailable condition.")
 	case domainTaken:
 		return status.False(kind, reasonDomainTaken, fmt.Sprintf(
-			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.tenant()))
+			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.name()))
 	case domainStrayedInto:
 		return status.False(kind, reasonLedgerPending, "Pods of another Binding were injected before the tenant ledger ran, and use the default domain. "+
 			"This Binding takes it once they have been replaced.")
@@ -113,19 +133,17 @@ func domainExclusive(o *observation, c *claim) metav1.Condition {
 		return status.False(kind, reasonBackendTaken, fmt.Sprintf(
 			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Use a pool on another backend, or ask this one's administrator to turn multiTenancy on.", c.rival.Namespace, c.rival.Name))
 	case domainReleasing:
+		return status.False(kind, reasonDomainReleasing, "An earlier Binding's keys in the domain default have yet to be removed, which waits ten minutes if that "+
+			"Binding vanished. "+unfinishedWrites+" Wait, or use a domain.name, which is free at once.")
+	case domainKept:
 		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
-			"An earlier Binding's keys in domain %q have yet to be removed. This Binding takes the domain once a leader has done that.", c.tenant()))
-	case domainAbandoned:
-		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
-			"Domain %q holds the keys of a Binding that vanished without releasing it. They are kept for ten minutes by default, "+
-				"or for as long as the backend's status.ledger.kept lists the domain. Wait, or use another domain.name.", c.tenant()))
-	case domainRetired:
-		return status.False(kind, reasonDomainRetired, fmt.Sprintf(
-			"Domain %q is retired and may still hold blocks of blockSize %d and dtype %q. Recreate this Binding with those, or with another domain.name.",
-			c.tenant(), c.retiredAs.BlockSize, c.retiredAs.DType))
+			"Domain %q is kept for a Binding that a restore has yet to bring back. Use another domain.name, or have it taken off the backend's status.ledger.kept.", c.name()))
+	case keysRemain:
+		return status.False(kind, reasonKeysRemain, "The backend has no tenant ledger, and may hold another's keys. This Binding takes it once it is seen to be empty. "+
+			"If that does not come, its administrator can restart the members and empty their disks, or turn multiTenancy on.")
 	case foreignTenant:
 		return status.False(kind, reasonForeignTenant, fmt.Sprintf(
-			"The external store has a tenant %q that the operator did not create. Recreate this Binding with another domain.name, or ask the store's administrator to delete that tenant.", c.tenant()))
+			"The external store has a tenant %q that the operator did not create. Recreate this Binding with another domain.name, or ask the store's administrator to delete that tenant.", c.name()))
 	default:
 		return status.False(kind, reasonLimitReached, fmt.Sprintf(
 			"A backend takes at most %d Bindings. Delete one, or use another backend.", v1alpha1.MaxBindingsPerBackend))
@@ -135,7 +153,7 @@ func domainExclusive(o *observation, c *claim) metav1.Condition {
 func quotaObserved(o *observation, c *claim, failed faults) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaObserved
 	listing, listed := o.listing()
-	switch quota := listing[c.tenant()]; {
+	switch quota := listing[c.tenant]; {
 	case !listed:
 		return deriveCondition(metav1.ConditionFalse, kind, ledgerAvailable(o))
 	// A share moves with demand, and the Binding stays Ready meanwhile.
@@ -174,7 +192,7 @@ func quotaSaturated(quota mooncake.Quota, pressed bool) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaSaturated
 	if grant := quota.EffectiveBytes; grant > 0 && (pressed || quota.UsedBytes >= grant-grant/20) {
 		return status.True(kind, reasonAtGrant,
-			"The domain is at its grant, so new writes evict its older blocks. To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory.")
+			"The domain is at its grant, so new writes evict its older blocks. To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory. "+unfinishedWrites)
 	}
 	return status.False(kind, reasonBelowGrant, "The quota is evicting nothing.")
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger/internal/fair"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -22,10 +21,12 @@ const (
 	released
 	domainTaken
 	backendTaken
+	// domainReleasing is the default domain, whose one tenant still has an earlier Binding's keys.
 	domainReleasing
-	domainRetired
-	// domainAbandoned still holds the keys of a Binding that vanished without releasing it.
-	domainAbandoned
+	// domainKept waits for another Binding, which a restore has yet to bring back.
+	domainKept
+	// keysRemain is a store with one key space, which may still have another's keys.
+	keysRemain
 	// domainStrayedInto is the default domain, while another Binding's Pods have no tenant and so use it.
 	domainStrayedInto
 	notAllowed
@@ -38,16 +39,17 @@ const (
 type claim struct {
 	binding *v1alpha1.KVCachePoolBinding
 	// pool is nil if it does not exist.
-	pool  *v1alpha1.KVCachePool
-	users []v1alpha1.Reference
+	pool *v1alpha1.KVCachePool
+	engines
 	owner owner
 	state claimState
-	// incumbent is true if the record already names the Binding as its domain's owner.
+	// incumbent is true if the Binding already has a tenant, or the store's one key space.
 	incumbent bool
+	// tenant is the Binding's, or "". wants is the bare name that it is to get, if it is to get no secret one.
+	tenant, wants string
+	sharing
 	// rival holds what a domainTaken or backendTaken Binding wants.
 	rival *v1alpha1.KVCachePoolBinding
-	// retiredAs is the shape on record for a domainRetired Binding.
-	retiredAs v1alpha1.Domain
 	// unrecorded is true of a leaving Binding for which the backend's status has no room.
 	unrecorded bool
 	// outsider is true if the pool does not allow the Binding's namespace.
@@ -57,11 +59,11 @@ type claim struct {
 	divided bool
 }
 
-func (c *claim) tenant() string { return c.binding.Spec.Domain.TenantID() }
+func (c *claim) name() string { return c.binding.Spec.Domain.TenantID() }
 
 func (c *claim) domain() v1alpha1.Domain {
 	domain := c.binding.Spec.Domain
-	domain.Name = c.tenant()
+	domain.Name = c.name()
 	return domain
 }
 
@@ -97,15 +99,15 @@ func assignDomains(o *observation) []claim {
 	for _, pool := range o.pools {
 		pools[pool.Name] = pool
 	}
+	arbiter := newArbiter(o)
 	claims := make([]claim, len(o.bindings))
 	var contenders []*claim
 	for i, binding := range o.bindings {
 		c := &claims[i]
 		*c = claim{
-			binding: binding, pool: pools[binding.Spec.PoolRef.Name], users: o.users[binding.UID], owner: ownerOf(binding),
+			binding: binding, pool: pools[binding.Spec.PoolRef.Name], engines: o.engines[binding.UID], owner: ownerOf(binding),
 		}
-		c.incumbent = o.ledger.Owners[c.tenant()] == c.owner
-		c.outsider = c.pool != nil && !c.pool.Spec.Allows(o.namespaces[binding.Namespace])
+		c.outsider = c.pool != nil && !c.pool.Spec.Allows(o.labelsOf(binding.Namespace))
 		switch {
 		case c.pool == nil:
 			c.state = noPool
@@ -114,16 +116,15 @@ func assignDomains(o *observation) []claim {
 		case deleting(binding) && !finalized(binding):
 			c.state = released
 		default:
+			arbiter.recognize(c)
 			contenders = append(contenders, c)
 		}
 	}
-	if len(contenders) > 0 {
-		slices.SortStableFunc(contenders, seniority)
-		arbiter := newDomainArbiter(o)
-		for _, c := range contenders {
-			arbiter.enter(c)
-		}
+	slices.SortStableFunc(contenders, seniority)
+	for _, c := range contenders {
+		arbiter.enter(c)
 	}
+	traceSharing(o, contenders)
 	return claims
 }
 
@@ -150,93 +151,4 @@ func trueFirst(a, b bool) int {
 	default:
 		return 1
 	}
-}
-
-// domainArbiter admits claims in order of seniority.
-type domainArbiter struct {
-	observation      *observation
-	mode             mode
-	holders          map[string]*v1alpha1.KVCachePoolBinding
-	first            *v1alpha1.KVCachePoolBinding
-	pending, retired map[string]v1alpha1.Domain
-	own              sets.Set[string]
-	owners           map[string]owner
-}
-
-func newDomainArbiter(o *observation) *domainArbiter {
-	record := o.record()
-	return &domainArbiter{
-		observation: o, mode: o.mode(), holders: make(map[string]*v1alpha1.KVCachePoolBinding, len(o.bindings)),
-		pending: byName(record.PendingRemovals), retired: byName(record.Retired), own: sets.New(record.Tenants...), owners: o.owners(),
-	}
-}
-
-func (t *domainArbiter) enter(c *claim) {
-	if c.state = t.stateOf(c); c.state != holds {
-		return
-	}
-	t.holders[c.tenant()], t.first = c.binding, cmp.Or(t.first, c.binding)
-	if t.observation.external() && t.mode == ledgerOn {
-		t.own.Insert(c.tenant())
-	}
-}
-
-func (t *domainArbiter) stateOf(c *claim) claimState {
-	tenant := c.tenant()
-	_, isPending := t.pending[tenant]
-	shape, isRetired := t.retired[tenant]
-	_, owned := t.owners[tenant]
-	switch {
-	case c.outsider && !c.incumbent:
-		return notAllowed
-	case t.first != nil && t.observation.oneKeySpace():
-		c.rival = t.first
-		return backendTaken
-	case t.mode == ledgerOff:
-		return holds
-	case t.holders[tenant] != nil:
-		c.rival = t.holders[tenant]
-		return domainTaken
-	case isRetired && shape != c.domain():
-		c.retiredAs = shape
-		return domainRetired
-	case isPending && !c.incumbent:
-		return domainReleasing
-	case owned && !c.incumbent && !isRetired:
-		return domainAbandoned
-	case tenant == v1alpha1.DefaultDomainName && !c.incumbent && t.observation.hasStrays():
-		return domainStrayedInto
-	case len(t.holders) >= v1alpha1.MaxBindingsPerBackend:
-		return overLimit
-	case !t.observation.external() || t.own.Has(tenant):
-		return holds
-	default:
-		return t.stateOnExternal(c, isRetired)
-	}
-}
-
-// stateOnExternal judges a claim to a tenant that is not among the operator's own.
-func (t *domainArbiter) stateOnExternal(c *claim, isRetired bool) claimState {
-	_, exists := t.observation.store.Quotas.Value[c.tenant()]
-	switch {
-	case t.mode == ledgerUnknown && c.incumbent:
-		return holds
-	case t.mode == ledgerUnknown:
-		return storeUnseen
-	case exists && !isRetired:
-		return foreignTenant
-	case len(t.own) >= v1alpha1.MaxBindingsPerBackend:
-		return overLimit
-	default:
-		return holds
-	}
-}
-
-func byName(domains []v1alpha1.Domain) map[string]v1alpha1.Domain {
-	named := make(map[string]v1alpha1.Domain, len(domains))
-	for _, domain := range domains {
-		domain.Name = domain.TenantID()
-		named[domain.Name] = domain
-	}
-	return named
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // lostPodTimeout is how long past its grace period an engine holds its Binding. Only a silent node takes longer.
@@ -29,57 +31,49 @@ type liveCluster struct {
 }
 
 func (c liveCluster) observe() *observation {
-	o := &observation{
-		now: c.Clock.Now(), users: map[types.UID][]v1alpha1.Reference{}, restarts: map[types.UID]engine.Restarts{}, namespaces: map[string]map[string]string{},
-	}
+	o := &observation{now: c.Clock.Now(), engines: map[types.UID]engines{}, labelsOf: c.Caches.NamespaceLabels}
 	if c.key.Backend != "" {
 		c.observeBackend(o)
 		o.pools = c.Caches.Pools.OfBackend(c.key.Backend)
 		for _, pool := range o.pools {
-			bindings := c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)
-			if o.bindings = append(o.bindings, bindings...); pool.Spec.AllowedNamespaces != nil {
-				c.observeNamespaces(o, bindings)
-			}
+			o.bindings = append(o.bindings, c.Caches.Bindings.ByIndex(informers.IndexPool, pool.Name)...)
 		}
 	} else if _, exists := c.Caches.Pools.Get(c.key.MissingPool); !exists {
 		o.bindings = c.Caches.Bindings.ByIndex(informers.IndexPool, c.key.MissingPool)
 	}
-	c.observeUsers(o)
-	return o
-}
-
-func (c liveCluster) observeUsers(o *observation) {
 	var target engine.Target
 	if o.backend != nil {
 		target = engine.TargetOf(c.Config, o.backend, o.running)
 	}
 	for _, binding := range o.bindings {
-		var restarts engine.Restarts
-		for _, pod := range c.Caches.UsersOf(binding) {
-			if deleted := pod.DeletionTimestamp; deleted != nil {
-				givenUp := deleted.Add(lostPodTimeout)
-				if !o.now.Before(givenUp) {
-					continue
-				}
-				o.usersChange = append(o.usersChange, givenUp)
-			}
-			o.users[binding.UID] = append(o.users[binding.UID], v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
-			if o.backend != nil {
-				restarts.Check(pod, target.For(binding))
-			}
-		}
-		if restarts.Needed() || restarts.Tenantless {
-			o.restarts[binding.UID] = restarts
+		if pods := c.Caches.PodsNaming(binding); len(pods) > 0 {
+			o.engines[binding.UID] = c.enginesOf(o, binding, pods, target.For(binding))
 		}
 	}
+	return o
 }
 
-func (c liveCluster) observeNamespaces(o *observation, bindings []*v1alpha1.KVCachePoolBinding) {
-	for _, binding := range bindings {
-		if namespace, found := c.Caches.Namespaces.Get(binding.Namespace); found {
-			o.namespaces[namespace.Name] = namespace.Labels
+func (c liveCluster) enginesOf(o *observation, binding *v1alpha1.KVCachePoolBinding, pods []*corev1.Pod, target engine.Target) (e engines) {
+	pool, _ := c.Caches.Pools.Get(binding.Spec.PoolRef.Name)
+	sharers := tenants.Sharers(binding, pool, o.labelsOf)
+	for _, pod := range pods {
+		if deleted := pod.DeletionTimestamp; deleted != nil {
+			givenUp := deleted.Add(lostPodTimeout)
+			if !o.now.Before(givenUp) {
+				continue
+			}
+			o.usersChange = append(o.usersChange, givenUp)
+		}
+		reference, told := v1alpha1.Reference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}, engine.InjectedInto(pod).Tenant
+		if pod.Namespace == binding.Namespace || slices.Contains(sharers, pod.Namespace) {
+			if e.users, e.told = append(e.users, reference), append(e.told, told); o.backend != nil {
+				e.restarts.Check(pod, target)
+			}
+		} else if tenants.Public(told) == binding.Status.Tenant {
+			e.shutOut = append(e.shutOut, reference)
 		}
 	}
+	return e
 }
 
 func (c liveCluster) observeBackend(o *observation) {
@@ -91,12 +85,12 @@ func (c liveCluster) observeBackend(o *observation) {
 	o.store, o.polled = c.Store.SnapshotOf(backend)
 	o.running = c.Caches.Running(backend)
 	o.disks = backend.HasDiskTier() || o.running.HasDisks(backend)
+	o.saved = c.savedRecord()
 	if policy, ok := c.Caches.ConfigMaps.Get(base.PolicyName(backend.Name)); ok && !o.external() {
-		if o.adopting = children.Adoptable(policy, backend); o.disks || o.adopting {
+		if o.adopting = children.Adoptable(policy, backend); o.disks || o.adopting || o.saved == nil {
 			o.policyTenants = leaderrender.PolicyTenants(policy)
 		}
 	}
-	o.saved = c.savedRecord()
 }
 
 func (c liveCluster) relist(ctx context.Context) { c.Store.RefreshQuotas(ctx, c.key.Backend) }

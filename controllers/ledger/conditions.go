@@ -142,7 +142,7 @@ func summary(o *observation, object metav1.Object, verdict, releasable metav1.Co
 // passing is true of a reason that an ordinary start, failover or order of applying explains.
 func passing(reason string) bool {
 	switch reason {
-	case reasonPoolNotFound, reasonBackendNotFound, reasonNoCapacity, reasonZeroGrant, reasonQuotaPending, reasonDomainReleasing, reasonLedgerPending:
+	case reasonPoolNotFound, reasonBackendNotFound, reasonNoCapacity, reasonZeroGrant, reasonQuotaPending, reasonDomainReleasing, reasonKeysRemain, reasonLedgerPending:
 		return true
 	default:
 		return v1alpha1.Transient(reason)

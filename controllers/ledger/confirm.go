@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +15,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // pageSize keeps a live listing from needing much memory.
@@ -47,7 +47,7 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 	}
 	// The plan is only good for the record that it was made from.
 	sameSpec := backend.UID == cached.UID && backend.Generation == cached.Generation
-	if !sameSpec || !slices.Equal(recordOf(backend).Retired, recordOf(cached).Retired) {
+	if !sameSpec || backend.Status.LedgerSerial != cached.Status.LedgerSerial {
 		return false, nil, nil
 	}
 	disks := backend.HasDiskTier()
@@ -64,7 +64,7 @@ func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheB
 	return err == nil, claimed, err
 }
 
-// claimedTenants counts a Binding whose pool was removed by force, as it may be this backend's.
+// claimedTenants returns their public parts. It counts a Binding whose pool was removed by force, as it may be this backend's.
 func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.Set[string], error) {
 	api, elsewhere, claimed := c.Client.KVCacheV1alpha1(), sets.New[string](), sets.New[string]()
 	err := eachPage(ctx, "", api.KVCachePools().List, func(page *v1alpha1.KVCachePoolList) {
@@ -79,16 +79,11 @@ func (c liveCluster) claimedTenants(ctx context.Context, backend string) (sets.S
 	}
 	return claimed, eachPage(ctx, "", api.KVCachePoolBindings(metav1.NamespaceAll).List, func(page *v1alpha1.KVCachePoolBindingList) {
 		for i := range page.Items {
-			if binding := &page.Items[i]; mayHoldKeys(binding) && !elsewhere.Has(binding.Spec.PoolRef.Name) {
-				claimed.Insert(binding.Spec.Domain.TenantID())
+			if binding := &page.Items[i]; !deleting(binding) && !elsewhere.Has(binding.Spec.PoolRef.Name) {
+				claimed.Insert(tenants.Shown(binding))
 			}
 		}
 	})
-}
-
-// mayHoldKeys is false of a Binding that is going, never had a tenant, or waits for this very purge.
-func mayHoldKeys(binding *v1alpha1.KVCachePoolBinding) bool {
-	return finalized(binding) && !deleting(binding) && binding.Status.Claim != v1alpha1.ClaimRefused
 }
 
 func eachPage[L metav1.ListInterface](ctx context.Context, selector string, list func(context.Context, metav1.ListOptions) (L, error), visit func(L)) error {

@@ -1,13 +1,18 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // storeBudget is how long one pass goes on changing a store, after which other backends get the worker.
@@ -17,8 +22,8 @@ const storeBudget = 2 * time.Second
 type admin interface {
 	SetQuota(ctx context.Context, address, tenant string, bytes int64) error
 	DeleteTenant(ctx context.Context, address, tenant string) error
-	Purge(ctx context.Context, address, tenant string) error
-	RemoveUnread(ctx context.Context, address, tenant string) error
+	Purge(ctx context.Context, address, tenant string) (removed int64, _ error)
+	RemoveUnread(ctx context.Context, address, tenant string) (removed int64, _ error)
 }
 
 // enforcer sends one pass's changes to the serving leader.
@@ -27,6 +32,8 @@ type enforcer struct {
 	address string
 	// confirmed is nil until the first purge asks for the live read, which the rest share.
 	confirmed *confirmation
+	// removed counts the keys of each tenant that has been purged.
+	removed map[string]int64
 }
 
 type confirmation struct {
@@ -39,10 +46,9 @@ func (p *pass) enforce(ctx context.Context) error {
 	if _, listed := p.observation.listing(); !listed {
 		return nil
 	}
-	e := &enforcer{pass: p, address: p.observation.store.Leader.Address}
+	e := &enforcer{pass: p, address: p.observation.store.Leader.Address, removed: map[string]int64{}}
 	var changes []func() error
-	differing, _ := p.plan.differing(p.observation)
-	for _, tenant := range differing {
+	for _, tenant := range p.plan.differing(p.observation) {
 		changes = append(changes, func() error { return e.refusal(p.admin.SetQuota(ctx, e.address, tenant, p.plan.quotas[tenant])) })
 	}
 	for _, tenant := range p.dueRemovals() {
@@ -58,7 +64,38 @@ func (p *pass) enforce(ctx context.Context) error {
 	// Also after an error, since a request that failed may have taken effect.
 	p.cluster.relist(ctx)
 	p.refresh()
-	return err
+	if len(e.removed) > 0 && p.plan.next != nil {
+		p.plan.next.countPurges(e.removed)
+	}
+	return errors.Join(err, p.writeRecord(ctx))
+}
+
+// vacate empties a store with one key space, once, when another Binding waits for it.
+func (p *pass) vacate(ctx context.Context) error {
+	o, m := p.observation, p.pacing
+	if !slices.ContainsFunc(p.plan.claims, func(c claim) bool { return c.state == keysRemain }) {
+		m.awaitedSince, m.vacated = time.Time{}, false
+		return nil
+	}
+	m.awaitedSince = cmp.Or(m.awaitedSince, p.now())
+	if p.requeueAt(p.now().Add(flushRetry)); m.vacated || !o.purgeable() || o.store.Leader == nil {
+		return nil
+	}
+	safe, _, err := p.cluster.confirmPurge(ctx, o.backend)
+	if !safe || err != nil {
+		return err
+	}
+	if err := p.cluster.confirmLeader(ctx, o.backend, o.store.Leader); err != nil {
+		return err
+	}
+	removed, err := p.admin.Purge(ctx, o.store.Leader.Address, v1alpha1.DefaultDomainName)
+	if m.vacated = err == nil || errors.Is(err, mooncake.ErrUnsupported); !m.vacated {
+		return err
+	}
+	if removed > 0 {
+		p.cluster.announce(o.backend, eventDomainPurged, fmt.Sprintf("Removed the last Binding's %d keys, since the store has one key space and another waits for it", removed))
+	}
+	return nil
 }
 
 // apply stops at the first error that would meet the other changes too.
@@ -90,7 +127,7 @@ func (e *enforcer) refusal(err error) error {
 func (p *pass) dueRemovals() []string {
 	unwanted := p.plan.unwanted(p.observation)
 	p.pacing.keepRemovals(p.observation.store.Leader.Term, unwanted)
-	if len(unwanted) > 0 && !diskKeysKnown(p.observation) {
+	if len(unwanted) > 0 && !p.observation.diskKeysKnown() {
 		p.requeueAt(p.now().Add(diskKeysReturnWithin / 4))
 		return nil
 	}
@@ -144,7 +181,7 @@ func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone 
 		}
 		e.confirmed = &confirmation{safe: safe, claimed: claimed}
 	}
-	if !e.confirmed.safe || e.confirmed.claimed.Has(tenant) {
+	if !e.confirmed.safe || e.confirmed.claimed.Has(tenants.Public(tenant)) {
 		return false, nil
 	}
 	if err := e.cluster.confirmLeader(ctx, e.observation.backend, e.observation.store.Leader); err != nil {
@@ -152,16 +189,19 @@ func (e *enforcer) emptyAndUnregister(ctx context.Context, tenant string) (gone 
 	}
 	// This stops new writes. It also proves, a moment before the purge, that this master keeps
 	// tenants apart: one that does not would remove every key.
-	if err := e.admin.SetQuota(ctx, e.address, tenant, retiredQuota); err != nil {
+	if err := e.admin.SetQuota(ctx, e.address, tenant, leastQuota); err != nil {
 		return false, e.refusal(err)
 	}
-	switch err := e.admin.Purge(ctx, e.address, tenant); {
+	removed, err := e.admin.Purge(ctx, e.address, tenant)
+	switch {
 	case errors.Is(err, mooncake.ErrUnsupported), errors.Is(err, mooncake.ErrInvalidTenant):
 		e.unpurgeable.Insert(tenant)
 		return false, nil
 	case err != nil:
 		return false, e.refusal(err)
 	}
-	e.cluster.announce(e.observation.backend, eventDomainPurged, "Removed the keys of domain "+tenant+", which no Binding holds")
+	if e.removed[tenant] = removed; removed > 0 {
+		e.cluster.announce(e.observation.backend, eventDomainPurged, fmt.Sprintf("Removed the %d keys of tenant %s, which no Binding holds", removed, tenants.Public(tenant)))
+	}
 	return e.unregister(ctx, tenant)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 const (
@@ -34,6 +35,19 @@ func (c *claim) flushRequest() string {
 type flushing struct {
 	began, next time.Time
 	outcome     *v1alpha1.FlushStatus
+	removed     int64
+	// replaces is the tenant that is to give way to a new one, and why says for what reason.
+	replaces, why string
+}
+
+func (m *pacing) renewals() map[string]v1alpha1.ReleaseCause {
+	renewals := map[string]v1alpha1.ReleaseCause{}
+	for _, f := range m.flushes {
+		if f.replaces != "" && f.outcome == nil {
+			renewals[f.replaces] = v1alpha1.ReleaseFlushed
+		}
+	}
+	return renewals
 }
 
 // flush empties the domains whose Bindings ask for it.
@@ -47,7 +61,7 @@ func (p *pass) flush(ctx context.Context) error {
 		}
 		f := cmp.Or(p.pacing.flushes[request], &flushing{began: p.now()})
 		if open[request] = f; f.outcome == nil && !p.now().Before(f.next) {
-			emptied, message, err := p.tryFlush(ctx, &c, p.now().Sub(f.began) > flushTimeout)
+			emptied, message, err := p.tryFlush(ctx, &c, f)
 			if f.next, errs = p.now().Add(flushRetry), append(errs, err); message != "" {
 				f.outcome = &v1alpha1.FlushStatus{Request: request, Emptied: emptied, Message: message}
 			}
@@ -56,53 +70,93 @@ func (p *pass) flush(ctx context.Context) error {
 			p.requeueAt(f.next)
 		}
 	}
-	p.pacing.flushes = open
+	if p.pacing.flushes = open; len(p.pacing.renewals()) > 0 {
+		p.refresh()
+		errs = append(errs, p.writeRecord(ctx))
+	}
 	return errors.Join(errs...)
 }
 
-// tryFlush returns no message if it should be tried again. It spares the keys that are being read: their
-// memory would go to other keys in the middle of a read, and the reader would get those keys' bytes.
-func (p *pass) tryFlush(ctx context.Context, c *claim, lastTry bool) (emptied bool, message string, _ error) {
-	o, tenant := p.observation, c.tenant()
-	listing, _ := o.listing()
-	if refusal := cmp.Or(v1alpha1.FlushRefusal(o.backend, o.disks), c.flushRefusal()); refusal != "" {
-		return false, refusal, nil
+// tryFlush returns no message if it should be tried again. Where it cannot remove the keys, it leaves them behind with their tenant.
+func (p *pass) tryFlush(ctx context.Context, c *claim, f *flushing) (emptied bool, message string, _ error) {
+	o, lastTry := p.observation, p.now().Sub(f.began) > flushTimeout
+	obstacle := v1alpha1.FlushRefusal(o.backend, o.disks)
+	switch {
+	case !c.live():
+		return false, "The Binding does not hold its domain, so nothing was removed. Its DomainExclusive condition says why.", nil
+	case o.oneKeySpace():
+		return false, "The backend has no tenant ledger, so it cannot tell one domain's keys from another's." + reviseInstead, nil
+	case f.replaces != "" && c.tenant != f.replaces:
+		return true, renewed(c, f.why), nil
+	case f.replaces != "" || c.tenant == "":
+		return false, ifLast(p.now().Sub(f.began) > 2*flushTimeout, "The domain's new tenant could not be put on record. The backend's Events and status.ledger say why."), nil
+	case obstacle != "" || strings.HasSuffix(c.flushRequest(), v1alpha1.FlushNewTenant):
+		return false, f.renew(c, obstacle), nil
 	}
-	if !listing[tenant].Registered {
-		return false, ifLast(lastTry, fmt.Sprintf("No leader of KVCacheBackend %q lists the domain, so nothing was removed. Try again once the Binding is Ready.", o.backend.Name)), nil
-	}
-	safe, _, err := p.cluster.confirmPurge(ctx, o.backend)
-	if safe && err == nil {
-		err = p.cluster.confirmLeader(ctx, o.backend, o.store.Leader)
-	}
-	if safe && err == nil {
-		// This proves, a moment before, that the master keeps tenants apart.
-		if err = p.admin.SetQuota(ctx, o.store.Leader.Address, tenant, listing[tenant].RequestedBytes); err == nil {
-			err = p.admin.RemoveUnread(ctx, o.store.Leader.Address, tenant)
-		}
-	}
+	removed, done, err := p.removeUnread(ctx, c.tenant)
+	f.removed += removed
+	listing, listed := p.observation.listing()
+	left := listing[c.tenant].UsedBytes
 	switch {
 	case errors.Is(err, mooncake.ErrUnsupported):
-		return false, "This release of Mooncake cannot empty one domain. The backend's administrator can upgrade it to 0.3.12.post1 or later.", nil
-	case err != nil || !safe:
-		return false, ifLast(lastTry, "The store could not be emptied safely just now. Try again."), err
+		return false, f.renew(c, "This release of Mooncake cannot empty one tenant."), nil
+	case !done || !listed:
+		return false, ifLast(lastTry, "The store could not be emptied safely just now. Try again once the Binding is Ready."), err
+	case left == 0:
+		p.cluster.announce(o.backend, eventDomainFlushed, fmt.Sprintf("Emptied domain %s of %d keys, as Binding %s/%s asked", c.name(), f.removed, c.binding.Namespace, c.binding.Name))
+		return true, fmt.Sprintf("Domain %q is empty.", c.name()), nil
+	case lastTry && len(c.users) == 0 && !tenants.Guessable(c.tenant):
+		return false, f.renew(c, fmt.Sprintf("No Pod uses it, and %s could not be removed. %s", v1alpha1.SizeText(left), unfinishedWrites)), nil
 	}
-	p.cluster.relist(ctx)
-	p.refresh()
-	if after, listed := p.observation.listing(); listed && after[tenant].UsedBytes == 0 {
-		p.cluster.announce(o.backend, eventDomainFlushed, fmt.Sprintf("Emptied domain %s, as Binding %s/%s asked", tenant, c.binding.Namespace, c.binding.Name))
-		return true, fmt.Sprintf("Domain %q is empty.", tenant), nil
-	}
-	return false, ifLast(lastTry, fmt.Sprintf(
-		"Domain %q still holds the keys that engines keep reading or writing; all others were removed. Stop those engines and flush again, "+
-			"or give the new weights a %s of their own.", tenant, v1alpha1.AnnotationModelRevision)), nil
+	return false, ifLast(lastTry, fmt.Sprintf("Domain %q still holds %s; all else was removed. Those are keys that clients keep reading, or unfinished writes. %s "+
+		"Flush again later, or with --new-tenant.", c.name(), v1alpha1.SizeText(left), unfinishedWrites)), nil
 }
 
-func (c *claim) flushRefusal() string {
-	if !c.live() {
-		return "The Binding does not hold its domain, so nothing was removed. Its DomainExclusive condition says why."
+const (
+	reviseInstead    = " Give the new weights a " + v1alpha1.AnnotationModelRevision + " of their own instead."
+	unfinishedWrites = "An unfinished write, as of a client that was killed, cannot be read, and keeps its memory for 10 to 20 minutes."
+)
+
+// renew asks for a new tenant, or says why there can be none.
+func (f *flushing) renew(c *claim, why string) (refusal string) {
+	if c.tenant == v1alpha1.DefaultDomainName {
+		return strings.TrimSpace(why + " The domain default can have no other tenant." + reviseInstead)
 	}
+	f.replaces, f.why = c.tenant, why
 	return ""
+}
+
+func renewed(c *claim, why string) string {
+	message := strings.TrimSpace(fmt.Sprintf("Domain %q has a new, empty tenant. %s", c.name(), why))
+	if len(c.users) > 0 {
+		message += fmt.Sprintf(" Replace %s, which can store nothing until then, and can read what is left of the old keys.", someOf(c.users, len(c.users), "Pod"))
+	}
+	return message
+}
+
+// removeUnread spares the keys that are being read: their memory would go to other keys in the middle of
+// a read, and the reader would get those keys' bytes.
+func (p *pass) removeUnread(ctx context.Context, tenant string) (removed int64, done bool, _ error) {
+	o := p.observation
+	listing, _ := o.listing()
+	if !listing[tenant].Registered {
+		return 0, false, nil
+	}
+	safe, _, err := p.cluster.confirmPurge(ctx, o.backend)
+	if !safe || err != nil {
+		return 0, false, err
+	}
+	if err := p.cluster.confirmLeader(ctx, o.backend, o.store.Leader); err != nil {
+		return 0, false, err
+	}
+	// This proves, a moment before, that the master keeps tenants apart.
+	if err := p.admin.SetQuota(ctx, o.store.Leader.Address, tenant, listing[tenant].RequestedBytes); err != nil {
+		return 0, false, err
+	}
+	removed, err = p.admin.RemoveUnread(ctx, o.store.Leader.Address, tenant)
+	p.cluster.relist(ctx)
+	p.refresh()
+	return removed, err == nil, err
 }
 
 func ifLast(lastTry bool, message string) string {

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
 	"go.uber.org/fx"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
@@ -95,40 +93,17 @@ func register(deps dependencies) {
 			h.addBinding(event.Old)
 		}
 	})
-	h.Caches.Namespaces.Watch(func(event informers.Event[*corev1.Namespace]) {
-		if event.Old == nil || !maps.Equal(event.Old.Labels, event.Object.Labels) {
-			h.addSelectivePools()
-		}
-	})
-	h.Caches.InjectedPods.Watch(func(event informers.Event[*corev1.Pod]) {
-		h.addUser(event.Object)
-		if event.Old != nil {
-			h.addUser(event.Old)
-		}
-	})
+	h.Caches.WatchAllowedNamespaces(h.addBackend)
+	h.Caches.WatchEngines(h.addBinding)
 }
 
 func (h *handler) addBackend(name string) { h.queue.Add(key{Backend: name}) }
-
-func (h *handler) addSelectivePools() {
-	for _, pool := range h.Caches.Pools.List() {
-		if pool.Spec.AllowedNamespaces != nil {
-			h.addBackend(pool.BackendName())
-		}
-	}
-}
 
 func (h *handler) addBinding(binding *v1alpha1.KVCachePoolBinding) {
 	if backend, ok := h.Caches.BackendOfBinding(binding); ok {
 		h.addBackend(backend)
 	} else {
 		h.queue.Add(key{MissingPool: binding.Spec.PoolRef.Name})
-	}
-}
-
-func (h *handler) addUser(pod *corev1.Pod) {
-	if binding, ok := h.Caches.Bindings.GetIn(pod.Namespace, pod.Annotations[v1alpha1.AnnotationBinding]); ok {
-		h.addBinding(binding)
 	}
 }
 

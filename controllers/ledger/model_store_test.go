@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // master is the model's store.
@@ -35,7 +37,6 @@ type tenant struct {
 type written struct {
 	bytes  int64
 	author types.UID
-	shape  v1alpha1.Domain
 }
 
 // failover starts a leader with no keys in memory, from some version of the policy.
@@ -58,16 +59,39 @@ func (m *model) handOver(policy map[string]int64) {
 	}
 }
 
-// write stores keys under a Binding's domain, if the leader knows it.
-func (m *model) write(name string, bytes int64) {
+// tenantOf returns the tenant that admission would give a Binding's Pods.
+func (m *model) tenantOf(name string) string {
 	binding := m.binding(name)
-	domain := binding.Spec.Domain
-	if t := m.master.tenants[domain.Name]; t != nil && t.requested > retiredQuota && !m.master.down {
-		t.written = written{bytes: bytes, author: binding.UID, shape: domain}
+	if m.master.ledgerOff {
+		return v1alpha1.DefaultDomainName
+	}
+	record, _ := json.Marshal(m.saved)
+	return tenants.Find(string(record), tenants.Shown(binding))
+}
+
+// write stores keys under a Binding's tenant, if the leader knows it.
+func (m *model) write(name string, bytes int64) {
+	binding, id := m.binding(name), m.tenantOf(name)
+	if m.master.ledgerOff {
+		m.master.tenants[id] = &tenant{requested: bytes + leastQuota}
+	}
+	if t := m.master.tenants[id]; t != nil && t.requested > leastQuota && !m.master.down {
+		t.written = written{bytes: bytes, author: binding.UID}
 		if m.backend.HasDiskTier() {
-			m.master.disk[domain.Name] = t.written
+			m.master.disk[id] = t.written
 		}
 	}
+}
+
+// reads is how much a Binding's Pods would find.
+func (m *model) reads(name string) int64 { return m.keys(m.tenantOf(name)).bytes }
+
+func byDomain(quotas map[string]int64) map[string]int64 {
+	summed := map[string]int64{}
+	for tenant, bytes := range quotas {
+		summed[tenants.Domain(tenant)] += bytes
+	}
+	return summed
 }
 
 // keys is what a tenant holds. A new leader takes a while to learn of the disks.
@@ -81,7 +105,9 @@ func (m *model) keys(name string) written {
 	return written{}
 }
 
-func (m *model) quotas() map[string]int64 {
+func (m *model) quotas() map[string]int64 { return byDomain(m.requests()) }
+
+func (m *model) requests() map[string]int64 {
 	quotas := map[string]int64{}
 	for name, t := range m.master.tenants {
 		quotas[name] = t.requested
@@ -115,6 +141,10 @@ func (m *model) poll() {
 		m.snapshot.Leader = &store.Leader{Term: m.master.term, Since: m.master.since}
 		m.snapshot.Segments.At = m.now
 		m.snapshot.Capacity = store.Reading[mooncake.Capacity]{Value: mooncake.Capacity{TotalBytes: m.master.capacity}, At: m.now}
+		for name := range m.master.tenants {
+			m.snapshot.Capacity.Value.Keys += m.keys(name).bytes
+		}
+		m.snapshot.Capacity.Value.Keys += int64(len(m.master.disk))
 	}
 }
 
@@ -163,9 +193,8 @@ func (m *model) DeleteTenant(_ context.Context, _, name string) error {
 	})
 }
 
-// Purge fails the test for any purge that would cost a live Binding its keys.
-func (m *model) RemoveUnread(_ context.Context, _, name string) error {
-	return m.change(opPurge, func(s *master) error {
+func (m *model) RemoveUnread(_ context.Context, _, name string) (int64, error) {
+	return m.keys(name).bytes, m.change(opPurge, func(s *master) error {
 		if m.backend.Managed() == nil || m.backend.HasDiskTier() || s.ledgerOff {
 			m.t.Errorf("flushed %q where that empties other tenants too", name)
 		}
@@ -176,16 +205,22 @@ func (m *model) RemoveUnread(_ context.Context, _, name string) error {
 	})
 }
 
-func (m *model) Purge(_ context.Context, _, name string) error {
-	return m.change(opPurge, func(s *master) error {
+// Purge fails the test for any purge that would cost a live Binding its keys. Each byte counts as a key.
+func (m *model) Purge(_ context.Context, _, name string) (removed int64, _ error) {
+	if !m.master.stuck {
+		removed = m.keys(name).bytes
+	}
+	return removed, m.change(opPurge, func(s *master) error {
 		if s.lacksRemoveAll {
 			return mooncake.ErrUnsupported
 		}
-		if m.backend.Managed() == nil || m.backend.HasDiskTier() || s.ledgerOff {
+		if m.backend.Managed() == nil || m.backend.HasDiskTier() || s.ledgerOff && m.backend.MultiTenancyEnabled() {
 			m.t.Errorf("purged %q where that empties other tenants too: %v", name, slices.Collect(maps.Keys(s.tenants)))
 		}
 		for _, b := range slices.Concat(m.bindings, m.backup) {
-			if b.UID == m.keys(name).author && (!deleting(b) || len(m.users[b.UID]) > 0) {
+			release := m.saved.releaseOf(name)
+			renewed := release != nil && (release.Cause == v1alpha1.ReleaseFlushed || release.Cause == v1alpha1.ReleaseUnshared)
+			if b.UID == m.keys(name).author && !renewed && (!deleting(b) || len(m.users[b.UID]) > 0) {
 				m.t.Errorf("purged %q, the tenant of the live Binding %s", name, b.Name)
 			}
 		}

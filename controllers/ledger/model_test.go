@@ -2,24 +2,27 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // reporter is what testing.T and rapid.T have in common.
@@ -70,6 +73,7 @@ type model struct {
 	pool     *v1alpha1.KVCachePool
 	bindings []*v1alpha1.KVCachePoolBinding
 	users    map[types.UID][]v1alpha1.Reference
+	told     []string
 	policy   map[string]int64
 	saved    *savedRecord
 	// backup has the Bindings that a restore has yet to bring back.
@@ -106,6 +110,7 @@ func newModel(t reporter, options ...option) *model {
 		pool:    &v1alpha1.KVCachePool{ObjectMeta: metav1.ObjectMeta{Name: "shared", Generation: 1}},
 	}
 	m.backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{{}}}
+	m.backend.Spec.QuotaPolicy = v1alpha1.QuotaProportional
 	m.backend.Status.Groups = []v1alpha1.GroupStatus{{Desired: 1, Mounted: 1}}
 	m.pool.Spec = v1alpha1.PoolSpec{Backends: []string{"store"}, Quota: v1alpha1.PoolQuota{Total: resource.MustParse("1Ti")}}
 	m.master = &master{capacity: 1 << 40, tenants: map[string]*tenant{}, disk: map[string]written{}}
@@ -155,6 +160,15 @@ func (m *model) settle() {
 		}
 	}
 	m.t.Fatalf("the passes never come to rest: %v", m.counts)
+}
+
+// wait lets time go by in steps, each with a poll and its passes.
+func (m *model) wait(steps int, step time.Duration) {
+	for range steps {
+		m.settle()
+		m.now = m.now.Add(step)
+	}
+	m.settle()
 }
 
 func (m *model) create(name, domain string, ceiling int64) {
@@ -224,10 +238,16 @@ func (m *model) bringBack(i int) {
 	m.bindings, m.backup = append(m.bindings, binding), slices.Delete(m.backup, i, i+1)
 }
 
-func (m *model) record() v1alpha1.LedgerStatus { return recordOf(m.backend) }
+func (m *model) record() v1alpha1.LedgerStatus {
+	return ptr.Deref(m.backend.Status.Ledger, v1alpha1.LedgerStatus{})
+}
 
 func (m *model) observe() *observation {
-	o := &observation{now: m.now, backend: m.backend, users: m.users, polled: m.snapshot != nil, saved: m.saved}
+	o := &observation{now: m.now, backend: m.backend, engines: map[types.UID]engines{}, polled: m.snapshot != nil, saved: m.saved}
+	o.labelsOf = func(string) map[string]string { return nil }
+	for uid, users := range m.users {
+		o.engines[uid] = engines{users: users, told: m.told}
+	}
 	if m.pool != nil {
 		o.pools = []*v1alpha1.KVCachePool{m.pool}
 	}
@@ -249,8 +269,9 @@ func (m *model) confirmLeader(context.Context, *v1alpha1.KVCacheBackend, *store.
 
 func (m *model) saveRecord(_ context.Context, _ *v1alpha1.KVCacheBackend, record savedRecord) error {
 	return m.request(opSave, func() error {
-		m.saved = &record
-		return nil
+		text, err := json.Marshal(record)
+		m.saved = &savedRecord{}
+		return errors.Join(err, json.Unmarshal(text, m.saved))
 	})
 }
 
@@ -258,8 +279,8 @@ func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, s
 	claimed := sets.New[string]()
 	return !m.backend.HasDiskTier(), claimed, m.request(opConfirm, func() error {
 		for _, binding := range m.bindings {
-			if mayHoldKeys(binding) {
-				claimed.Insert(binding.Spec.Domain.TenantID())
+			if !deleting(binding) {
+				claimed.Insert(tenants.Shown(binding))
 			}
 		}
 		return nil
@@ -294,7 +315,7 @@ func (m *model) writePolicy(_ context.Context, _ *v1alpha1.KVCacheBackend, quota
 }
 
 func (m *model) writeBackend(_ context.Context, backend *v1alpha1.KVCacheBackend, status v1alpha1.BackendStatus) error {
-	if reflect.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) &&
+	if equality.Semantic.DeepEqual(backend.Status.Ledger, status.Ledger) && slices.Equal(backend.Status.UsedBy, status.UsedBy) &&
 		backend.Status.LedgerSaved == status.LedgerSaved && backend.Status.LedgerSerial == status.LedgerSerial {
 		return nil
 	}

@@ -22,7 +22,7 @@ func namespaceAllowed(c *claim) metav1.Condition {
 	}
 	condition := c.notAllowed(kind)
 	if c.state == holds {
-		condition.Message += " This Binding keeps its quota and its keys, but could not be made again."
+		condition.Message += " This Binding keeps its quota and its keys, and gets no new Pods."
 	}
 	return condition
 }

@@ -24,17 +24,14 @@ type observation struct {
 	backend  *v1alpha1.KVCacheBackend
 	pools    []*v1alpha1.KVCachePool
 	bindings []*v1alpha1.KVCachePoolBinding
-	// namespaces has the labels of the Bindings' namespaces, for the pools that select by them.
-	namespaces map[string]map[string]string
-	// users has each Binding's unfinished injected Pods.
-	users map[types.UID][]v1alpha1.Reference
+	// labelsOf returns a namespace's labels.
+	labelsOf func(namespace string) map[string]string
+	engines  map[types.UID]engines
 	// usersChange has the times at which one of those is given up on.
 	usersChange    []time.Time
 	clientEndpoint string
 
-	// restarts has, for each Binding that has some, the Pods whose injected settings have gone stale.
-	restarts map[types.UID]engine.Restarts
-	running  running.Store
+	running running.Store
 	// polled is false until this process has first heard from the store.
 	polled bool
 	store  store.Snapshot
@@ -42,7 +39,7 @@ type observation struct {
 	disks bool
 	// adopting is true while the policy ConfigMap is still an earlier backend's.
 	adopting bool
-	// policyTenants are that ConfigMap's. They are filled in only if disks or adopting is true.
+	// policyTenants are that ConfigMap's. They are filled in only if disks or adopting is true, or there is no record.
 	policyTenants []string
 
 	// saved is the record as it was last saved, or nil. ledger is what recall makes of it.
@@ -52,6 +49,22 @@ type observation struct {
 	found bool
 	// overdue has the tenants that have been unexplained for too long.
 	overdue sets.Set[string]
+	// unpurgeable has those whose leader has turned out to lack remove_all.
+	unpurgeable sets.Set[string]
+	// renewals has those that a flush is to replace.
+	renewals map[string]v1alpha1.ReleaseCause
+	// awaitedSince is when a Binding began to wait for one key space to empty, or zero.
+	awaitedSince time.Time
+}
+
+// engines are the unfinished injected Pods that name one Binding.
+type engines struct {
+	// users are those that may. shutOut are the others that were told its tenant.
+	users, shutOut []v1alpha1.Reference
+	// told has the tenants that the users were given.
+	told []string
+	// restarts has the users whose injected settings have gone stale.
+	restarts engine.Restarts
 }
 
 // mode says whether a store keeps tenants apart.
@@ -101,28 +114,25 @@ func present(quota mooncake.Quota) bool { return quota.Registered || quota.UsedB
 // purgeable reports whether a tenant's keys may be deleted. They may not wherever remove_all could cost other tenants theirs.
 func (o *observation) purgeable() bool { return !o.external() && !o.disks }
 
-func (o *observation) record() v1alpha1.LedgerStatus { return o.ledger.Ledger }
-
-// owners returns a copy of the saved owners, without those whose keys are known to be gone.
-func (o *observation) owners() map[string]owner {
-	owners := map[string]owner{}
-	maps.Copy(owners, o.ledger.Owners)
-	if listing, listed := o.listing(); listed && o.purgeable() {
-		maps.DeleteFunc(owners, func(tenant string, _ owner) bool { return !present(listing[tenant]) })
-	}
-	return owners
+func (o *observation) canPurge(tenant string) bool {
+	return o.purgeable() && !o.unpurgeable.Has(tenant)
 }
 
-// onRecord reports whether a tenant's saved owner is this one, or need not be.
-func (o *observation) onRecord(tenant string, holder owner) bool {
-	return holder == "" || o.saved != nil && o.saved.Owners[tenant] == holder
+// diskKeysReturnWithin bounds how long a new leader takes to learn of the keys on disk.
+const diskKeysReturnWithin = time.Minute
+
+// diskKeysKnown is false while a leader could take a tenant for empty because the members have
+// yet to tell it what their disks hold.
+func (o *observation) diskKeysKnown() bool {
+	groups := o.backend.Status.Groups
+	allMounted := len(groups) > 0 && !slices.ContainsFunc(groups, func(g v1alpha1.GroupStatus) bool { return g.Desired == 0 || g.Mounted < g.Desired })
+	return !o.disks || o.now.Sub(o.store.Leader.Since) >= diskKeysReturnWithin && o.store.Segments.Fresh() && allMounted
 }
 
-func recordOf(backend *v1alpha1.KVCacheBackend) v1alpha1.LedgerStatus {
-	if backend == nil || backend.Status.Ledger == nil {
-		return v1alpha1.LedgerStatus{}
-	}
-	return *backend.Status.Ledger
+// emptied reports whether the store has been seen without a key since a Binding began to wait for that.
+func (o *observation) emptied() bool {
+	capacity := o.store.Capacity
+	return !o.awaitedSince.IsZero() && o.store.Leader != nil && capacity.Fresh() && capacity.At.After(o.awaitedSince) && capacity.Value.Keys == 0 && o.diskKeysKnown()
 }
 
 func finalized(object metav1.Object) bool {
@@ -132,5 +142,5 @@ func finalized(object metav1.Object) bool {
 func deleting(object metav1.Object) bool { return object.GetDeletionTimestamp() != nil }
 
 func (o *observation) hasStrays() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(o.restarts)), func(r engine.Restarts) bool { return r.Tenantless })
+	return slices.ContainsFunc(slices.Collect(maps.Values(o.engines)), func(e engines) bool { return e.restarts.Tenantless })
 }

@@ -1,9 +1,11 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -32,8 +34,12 @@ type pacing struct {
 	flushes map[string]*flushing
 
 	unexplainedSince map[string]time.Time
-	// unsaved stands in for a record that the API server refuses.
-	unsaved *savedRecord
+	// awaitedSince is the observation's. vacated means that the store has been purged since.
+	awaitedSince time.Time
+	vacated      bool
+	// last is the record as it was last seen or made. unsaved means that the API server does not have it.
+	last    *savedRecord
+	unsaved bool
 	parsed  parsedRecord
 }
 
@@ -71,4 +77,24 @@ func (m *pacing) postpone(tenant string, now time.Time) time.Time {
 	delay := min(max(2*m.removals[tenant].delay, firstRemovalRetry), lastRemovalRetry)
 	m.removals[tenant] = retry{at: now.Add(delay), delay: delay}
 	return now.Add(delay)
+}
+
+// overdue returns the tenants that have been unexplained for that long.
+func (m *pacing) overdue(now time.Time, timeout time.Duration) sets.Set[string] {
+	overdue := sets.New[string]()
+	for tenant, since := range m.unexplainedSince {
+		if now.Sub(since) >= timeout {
+			overdue.Insert(tenant)
+		}
+	}
+	return overdue
+}
+
+// timeUnexplained starts the clock of each newly unexplained tenant, and forgets those of the explained.
+func (m *pacing) timeUnexplained(unexplained []string, now time.Time) {
+	since := make(map[string]time.Time, len(unexplained))
+	for _, tenant := range unexplained {
+		since[tenant] = cmp.Or(m.unexplainedSince[tenant], now)
+	}
+	m.unexplainedSince = since
 }

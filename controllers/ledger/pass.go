@@ -71,36 +71,37 @@ type pass struct {
 // run goes on past a failed step wherever the later ones do not depend on it.
 func (p *pass) run(ctx context.Context) error {
 	p.refresh()
+	held := p.hold(ctx)
+	saved := p.writeRecord(ctx)
 	// What an adoption has found must be on record before the policy, which shows it, is rewritten.
-	if p.observation.found {
-		if err := p.writeRecord(ctx); err != nil {
-			return err
-		}
+	if saved != nil && p.observation.found {
+		return saved
 	}
-	return errors.Join(
-		p.hold(ctx),
-		p.ownNewTenants(ctx),
-		p.enforce(ctx),
-		p.writePolicy(ctx),
-		p.flush(ctx),
-		p.removeFinalizers(ctx),
-		p.report(ctx),
-	)
+	return errors.Join(held, saved, p.flush(ctx), p.enforce(ctx), p.vacate(ctx), p.writePolicy(ctx), p.removeFinalizers(ctx), p.report(ctx))
 }
 
 func (p *pass) refresh() {
-	p.observation = p.cluster.observe()
-	if unsaved := p.pacing.unsaved; unsaved != nil && p.observation.backend != nil && unsaved.Backend == p.observation.backend.UID {
-		p.observation.saved = unsaved
+	o := p.cluster.observe()
+	if p.observation = o; o.backend != nil {
+		// The last record stands in for one that the API server refuses or has lost.
+		if last := p.pacing.last; last != nil && last.Backend == o.backend.UID && (o.saved == nil || p.pacing.unsaved) {
+			o.saved, p.pacing.unsaved = last, true
+		}
+		o.ledger, o.found = o.recall()
 	}
-	p.observation.ledger, p.observation.found = p.observation.recall()
-	p.observation.overdue = p.pacing.overdue(p.observation.now, p.unexplainedFor)
-	p.plan = decide(p.observation, p.unpurgeable)
-	p.timeUnexplained()
+	o.overdue, o.awaitedSince, o.unpurgeable, o.renewals = p.pacing.overdue(o.now, p.unexplainedFor), p.pacing.awaitedSince, p.unpurgeable, p.pacing.renewals()
+	if p.plan = decide(o); o.backend != nil {
+		p.pacing.timeUnexplained(p.plan.next.unexplained, o.now)
+	}
+	for _, since := range p.pacing.unexplainedSince {
+		if due := since.Add(p.unexplainedFor); due.After(o.now) {
+			p.requeueAt(due)
+		}
+	}
 	if !p.plan.divideAt.IsZero() {
 		p.requeueAt(p.plan.divideAt)
 	}
-	for _, at := range p.observation.usersChange {
+	for _, at := range o.usersChange {
 		p.requeueAt(at)
 	}
 }
@@ -132,19 +133,6 @@ func (p *pass) hold(ctx context.Context) error {
 	}
 	defer p.refresh()
 	return p.send(writes)
-}
-
-// ownNewTenants records the tenants that are about to be made. On an external store it first takes
-// a last look, to see that nobody else has made them.
-func (p *pass) ownNewTenants(ctx context.Context) error {
-	if _, unowned := p.plan.differing(p.observation); len(unowned) == 0 {
-		return nil
-	}
-	if p.observation.external() {
-		p.cluster.relist(ctx)
-		p.refresh()
-	}
-	return p.writeRecord(ctx)
 }
 
 func (p *pass) writePolicy(ctx context.Context) error {

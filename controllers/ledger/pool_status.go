@@ -34,7 +34,7 @@ func tallies(o *observation, claims []claim) map[string]tally {
 		}
 		if c.state == holds {
 			t.ceilings = plus(t.ceilings, bytesOf(c.binding.Spec.Quota.Ceiling))
-			t.usage = plus(t.usage, listing[c.tenant()].UsedBytes)
+			t.usage = plus(t.usage, listing[c.tenant].UsedBytes)
 			if len(t.domains) < v1alpha1.MaxUsedBy {
 				t.domains = append(t.domains, c.domain())
 			}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"encoding/json"
 	"flag"
 	"maps"
 	"os"
@@ -10,9 +11,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // TestMain fixes the seed. -rapid.seed and -rapid.checks still override it.
@@ -40,12 +44,12 @@ func TestTheLedgerConvergesAndNeverPurgesALiveTenant(t *testing.T) {
 			t.Repeat(map[string]func(*rapid.T){
 				"": s.checkSafety, "create": s.createOne, "edit": s.editOne, "delete": s.deleteOne, "write": s.writeOne, "use": s.toggleUser,
 				"pass": s.cleanPass, "pass again": s.cleanPass, "failing pass": s.failingPass, "disturb": s.disturb,
-				"mishap": s.mishap,
+				"mishap": s.mishap, "flush": s.flushOne,
 			})
 			for len(s.backup) > 0 {
 				s.bringBack(0)
 			}
-			for range 4 {
+			for range 6 {
 				s.master.down, s.master.stuck, s.now = false, false, s.now.Add(DefaultUnexplainedFor)
 				s.settle()
 				s.checkSafety(t)
@@ -76,7 +80,7 @@ func (s *scenario) withOne(t *rapid.T, act func(*v1alpha1.KVCachePoolBinding)) {
 
 func (s *scenario) createOne(t *rapid.T) {
 	name := "b" + s.nextVersion()
-	s.create(name, rapid.SampledFrom([]string{"a", "b", "c", foreignDomain}).Draw(t, "domain"), rapid.Int64Range(2, 9).Draw(t, "ceiling"))
+	s.create(name, rapid.SampledFrom([]string{"a", "b", v1alpha1.DefaultDomainName, foreignDomain}).Draw(t, "domain"), rapid.Int64Range(2, 9).Draw(t, "ceiling"))
 	s.binding(name).Spec.Domain.BlockSize = rapid.SampledFrom([]int32{16, 64}).Draw(t, "blockSize")
 }
 
@@ -86,6 +90,12 @@ func (s *scenario) editOne(t *rapid.T) {
 
 func (s *scenario) deleteOne(t *rapid.T) {
 	s.withOne(t, func(b *v1alpha1.KVCachePoolBinding) { s.remove(b.Name) })
+}
+
+func (s *scenario) flushOne(t *rapid.T) {
+	s.withOne(t, func(b *v1alpha1.KVCachePoolBinding) {
+		s.askForFlush(b.Name, rapid.SampledFrom([]string{"", v1alpha1.FlushNewTenant}).Draw(t, "how"))
+	})
 }
 
 func (s *scenario) writeOne(*rapid.T) {
@@ -136,8 +146,8 @@ func (s *scenario) disturb(t *rapid.T) {
 	case "operator restart":
 		s.pacing, s.snapshot = &pacing{}, nil
 	case "hand edit":
-		name := rapid.SampledFrom([]string{"a", "stray"}).Draw(t, "tenant")
-		if existing := s.master.tenants[name]; existing != nil {
+		name := rapid.SampledFrom(append(slices.Sorted(maps.Keys(s.master.tenants)), "a", "stray")).Draw(t, "tenant")
+		if existing := s.master.tenants[name]; existing != nil && name != foreignDomain {
 			existing.requested = 100
 		} else if s.backend.Managed() != nil {
 			s.master.tenants[name] = &tenant{requested: 100}
@@ -176,15 +186,13 @@ func (s *scenario) checkSafety(t *rapid.T) {
 			t.Fatalf("%q has keys on disk but has left the policy, so members would exit", name)
 		}
 	}
-	mayInherit := s.backend.Managed() == nil || s.backend.HasDiskTier() || s.master.lacksRemoveAll
 	for _, b := range s.bindings {
-		keys := s.keys(b.Spec.Domain.Name)
-		if !meta.IsStatusConditionTrue(b.Status.Conditions, v1alpha1.ConditionReady) || keys.bytes == 0 || keys.author == b.UID {
-			continue
+		if keys := s.keys(s.tenantOf(b.Name)); b.Status.Claim == v1alpha1.ClaimHeld && keys.bytes > 0 && keys.author != b.UID {
+			t.Fatalf("%s holds keys that are not its own: %+v", b.Name, keys)
 		}
-		if !mayInherit || keys.shape != b.Spec.Domain {
-			t.Fatalf("%s is Ready on keys that are not its own: %+v", b.Name, keys)
-		}
+	}
+	if shown, _ := json.Marshal([]any{s.backend, s.pool, s.bindings}); tenants.Public(string(shown)) != string(shown) {
+		t.Fatalf("a secret shows in %s", shown)
 	}
 }
 
@@ -193,34 +201,34 @@ func (s *scenario) wasInPolicy(name string) bool {
 }
 
 func (s *scenario) checkConverged(t *rapid.T) {
-	want, retired, kept := map[string]int64{}, byName(s.record().Retired), s.record().Kept
+	want, holders := map[string]int64{}, sets.New[string]()
 	for _, b := range s.bindings {
 		if deleting(b) && len(s.users[b.UID]) == 0 {
 			t.Fatalf("%s was never released: %s", b.Name, b.Status.PhaseMessage)
 		}
 		if s.condition(b.Name, v1alpha1.ConditionQuotaGranted) == "True/Granted" {
-			if want[b.Spec.Domain.Name] != 0 {
+			if holders.Has(b.Spec.Domain.Name) {
 				t.Fatalf("two Bindings hold %q", b.Spec.Domain.Name)
 			}
-			want[b.Spec.Domain.Name] = b.Spec.Quota.Ceiling.Value()
+			holders.Insert(b.Spec.Domain.Name)
+			want[s.tenantOf(b.Name)] = b.Spec.Quota.Ceiling.Value()
 		}
 	}
 	for _, b := range s.bindings {
-		domain := b.Spec.Domain
-		shape, isRetired := retired[domain.Name]
-		barred := isRetired && shape != domain || s.backend.Managed() == nil && domain.Name == foreignDomain || slices.Contains(kept, domain.Name)
-		if want[domain.Name] == 0 && !barred {
-			t.Fatalf("nobody holds %q, which %s wants: %s", domain.Name, b.Name, b.Status.PhaseMessage)
+		if name := b.Spec.Domain.Name; !holders.Has(name) && !slices.Contains(s.record().Kept, name) {
+			t.Fatalf("nobody holds %q, which %s wants: %s", name, b.Name, b.Status.PhaseMessage)
 		}
 	}
-	for name := range retired {
-		want[name] += retiredQuota
-	}
-	got, policy := s.quotas(), maps.Clone(s.policy)
-	// A kept tenant has whatever quota it was found with.
-	for _, name := range kept {
-		delete(got, name)
-		delete(policy, name)
+	got, policy := s.requests(), maps.Clone(s.policy)
+	for name, e := range ptr.Deref(s.saved, savedRecord{}).Tenants {
+		switch e.State {
+		case retired:
+			want[name] += leastQuota
+		case kept:
+			// It has whatever quota it was found with.
+			delete(got, name)
+			delete(policy, name)
+		}
 	}
 	if s.backend.Managed() == nil {
 		want[foreignDomain] = foreignQuota

@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,41 +21,107 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
-const recordKey = "ledger.json"
-
-// savedRecord is the content of the ConfigMap <backend>-ledger, and the one truth about who holds each domain.
+// savedRecord is the content of the ConfigMap <backend>-ledger, and the one truth about who holds each tenant.
 // The statuses only show it. It has no owner, so that it outlives the backend's deletion by force.
 type savedRecord struct {
 	// Backend is the object that it was last saved for. Another of the same name has been restored.
 	Backend types.UID `json:"backend,omitempty"`
-	// Serial rises with each change of Ledger.
+	// Serial rises with each change of what the status shows.
 	Serial int64 `json:"serial,omitempty"`
 	// Store is an external store's admin address. The record says nothing of another store.
-	Store  string                `json:"store,omitempty"`
-	Ledger v1alpha1.LedgerStatus `json:"ledger"`
-	// Owners says whose keys each tenant holds.
-	Owners map[string]owner `json:"owners,omitempty"`
+	Store string `json:"store,omitempty"`
+	// Tenants has all that the operator may change, by their whole names. A tenant is here before it is made.
+	Tenants map[string]entry `json:"tenants,omitempty"`
+	// Sole is the last Binding to have had a store with one key space.
+	Sole     owner              `json:"sole,omitempty"`
+	Releases []v1alpha1.Release `json:"releases,omitempty"`
+	formerRecord
+}
+
+// entry is one tenant on record. One that was only found in a managed store has no owner.
+type entry struct {
+	Owner owner `json:"owner,omitempty"`
+	State state `json:"state,omitempty"`
+}
+
+type state string
+
+const (
+	// held is released once no Binding has explained it for too long, and kept waits for its Binding for ever.
+	held state = ""
+	kept state = "kept"
+	// pending is to be dropped from the store. So is purged, which has only unfinished writes left.
+	pending state = "pending"
+	purged  state = "purged"
+	// retired stays registered, since its keys cannot be removed safely.
+	retired state = "retired"
+)
+
+func (e entry) released() bool { return e.State != held && e.State != kept }
+
+func (r savedRecord) clone() savedRecord {
+	entries := make(map[string]entry, len(r.Tenants))
+	maps.Copy(entries, r.Tenants)
+	r.Tenants, r.Releases = entries, slices.Clone(r.Releases)
+	return r
 }
 
 func (r savedRecord) equal(other savedRecord) bool {
-	return r.Backend == other.Backend && r.Store == other.Store && maps.Equal(r.Owners, other.Owners) && equality.Semantic.DeepEqual(r.Ledger, other.Ledger)
+	return r.Backend == other.Backend && r.Store == other.Store && r.Sole == other.Sole &&
+		maps.Equal(r.Tenants, other.Tenants) && equality.Semantic.DeepEqual(r.Releases, other.Releases)
+}
+
+// shown returns the backend's status.ledger, which has no secret.
+func (r savedRecord) shown() v1alpha1.LedgerStatus {
+	result := v1alpha1.LedgerStatus{Releases: r.Releases}
+	for tenant, e := range r.Tenants {
+		domain := e.Owner.domain(tenants.Domain(tenant))
+		switch {
+		case e.State == retired:
+			result.Retired = append(result.Retired, domain)
+		case e.State == kept:
+			result.Kept = append(result.Kept, domain.Name)
+		case e.released() && e.Owner != "":
+			result.PendingRemovals = append(result.PendingRemovals, domain)
+		}
+		if r.Store != "" && !e.released() {
+			result.Tenants = append(result.Tenants, domain.Name)
+		}
+	}
+	byName := func(a, b v1alpha1.Domain) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.BlockSize, b.BlockSize), cmp.Compare(a.DType, b.DType))
+	}
+	slices.SortFunc(result.Retired, byName)
+	slices.SortFunc(result.PendingRemovals, byName)
+	result.Kept, result.Tenants = firstNames(result.Kept), firstNames(result.Tenants)
+	return result
+}
+
+func firstNames(names []string) []string {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return names[:min(len(names), v1alpha1.MaxBindingsPerBackend)]
 }
 
 // owner is a digest of a Binding's namespace and name, its block size and its data type, joined by slashes.
 type owner string
 
 func ownerOf(binding *v1alpha1.KVCachePoolBinding) owner {
-	domain := binding.Spec.Domain
-	return owner(base.Hash(binding.Namespace+"/"+binding.Name) + "/" + strconv.Itoa(int(domain.BlockSize)) + "/" + domain.DType)
+	return ownerFrom(base.Hash(binding.Namespace+"/"+binding.Name), binding.Spec.Domain)
 }
 
-func (o owner) domain(tenant string) v1alpha1.Domain {
+func ownerFrom(digest string, domain v1alpha1.Domain) owner {
+	return owner(digest + "/" + strconv.Itoa(int(domain.BlockSize)) + "/" + domain.DType)
+}
+
+func (o owner) domain(name string) v1alpha1.Domain {
 	_, shape, _ := strings.Cut(string(o), "/")
 	size, dtype, _ := strings.Cut(shape, "/")
 	blockSize, _ := strconv.ParseInt(size, 10, 32)
-	return v1alpha1.Domain{Name: tenant, BlockSize: int32(blockSize), DType: dtype}
+	return v1alpha1.Domain{Name: name, BlockSize: int32(blockSize), DType: dtype}
 }
 
 func storeOf(backend *v1alpha1.KVCacheBackend) string {
@@ -77,7 +145,7 @@ func (c liveCluster) savedRecord() *savedRecord {
 	}
 	if c.parsed.version != stored.ResourceVersion {
 		*c.parsed = parsedRecord{version: stored.ResourceVersion, record: &savedRecord{}}
-		if json.Unmarshal([]byte(stored.Data[recordKey]), c.parsed.record) != nil {
+		if json.Unmarshal([]byte(stored.Data[base.LedgerKey]), c.parsed.record) != nil {
 			c.parsed.record = nil
 		}
 	}
@@ -104,7 +172,7 @@ func (c liveCluster) writeRecord(ctx context.Context, backend *v1alpha1.KVCacheB
 	}
 	desired := &corev1.ConfigMap{
 		ObjectMeta: c.Config.Meta(backend, base.LedgerName(backend.Name), base.ComponentLedger),
-		Data:       map[string]string{recordKey: string(text)},
+		Data:       map[string]string{base.LedgerKey: string(text)},
 	}
 	desired.OwnerReferences = nil
 	stored, found := c.Caches.ConfigMaps.Get(desired.Name)

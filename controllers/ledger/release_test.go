@@ -11,14 +11,20 @@ import (
 
 var domainA = []v1alpha1.Domain{{Name: "a", BlockSize: 16, DType: "float16"}}
 
-func TestOnePassReleasesABindingThatHoldsKeys(t *testing.T) {
+func TestOnePassReleasesABindingAndLeavesARecordOfWhatWasRemoved(t *testing.T) {
 	m := bound(t)
 	m.write("a", 50)
+	m.poll()
+	tenant, now := m.binding("a").Status.Tenant, metav1.NewTime(m.now)
 	m.remove("a")
 	_, _ = m.run()
 	expect(t, "Bindings", len(m.bindings), 1)
 	expect(t, "quotas", m.quotas(), map[string]int64{"b": 300})
-	expect(t, "purges and writes of the record", []int{m.counts[opPurge], m.counts[opRecord]}, []int{1, 0})
+	m.restore()
+	m.wait(2, time.Hour)
+	expect(t, "record", m.record().Releases, []v1alpha1.Release{{
+		Tenant: tenant, Binding: "team/a", Cause: v1alpha1.ReleaseDeleted, Time: now, Size: new(v1alpha1.Size(50)), RemovedKeys: 50, GoneAt: &now,
+	}})
 }
 
 func TestABindingStaysUntilItsRemovalIsOnRecord(t *testing.T) {
@@ -27,7 +33,7 @@ func TestABindingStaysUntilItsRemovalIsOnRecord(t *testing.T) {
 	m.master.down = true
 	m.poll()
 	m.remove("a")
-	m.faults = map[string]fault{opRecord: lostRequest}
+	m.faults = map[string]fault{opSave: lostRequest}
 	_, _ = m.run()
 	expect(t, "Bindings without a record", len(m.bindings), 2)
 
@@ -35,13 +41,13 @@ func TestABindingStaysUntilItsRemovalIsOnRecord(t *testing.T) {
 	m.create("heir", "a", 70)
 	m.settle()
 	expect(t, "pending", m.record().PendingRemovals, domainA)
-	expect(t, "heir", m.condition("heir", v1alpha1.ConditionDomainExclusive), "False/DomainReleasing")
+	expect(t, "heir", m.condition("heir", v1alpha1.ConditionDomainExclusive), "True/Exclusive")
 
 	m.master.down = false
 	m.settle()
 	expect(t, "quotas", m.quotas(), map[string]int64{"a": 70, "b": 300})
-	expect(t, "inherited bytes", m.keys("a").bytes, 0)
-	expect(t, "record", m.backend.Status.Ledger, nil)
+	expect(t, "inherited bytes", m.reads("heir"), 0)
+	expect(t, "pending", m.record().PendingRemovals, nil)
 }
 
 func TestAWriteUnderWayDelaysTheRemovalButNotTheRelease(t *testing.T) {
@@ -70,33 +76,17 @@ func TestADomainIsRetiredWhereItCannotBePurged(t *testing.T) {
 			expect(t, "retired", m.record().Retired, domainA)
 			expect(t, "quotas", m.quotas(), map[string]int64{"a": 1, "b": 300})
 
-			m.create("other", "a", 70)
-			m.binding("other").Spec.Domain.DType = "fp8"
-			m.settle()
-			expect(t, "another shape", m.condition("other", v1alpha1.ConditionDomainExclusive), "False/DomainRetired")
-			expectText(t, m.binding("other").Status.PhaseMessage, "blockSize 16", `"float16"`)
-
-			m.create("same", "a", 80)
-			m.settle()
-			expect(t, "quotas of the same shape", m.quotas(), map[string]int64{"a": 80, "b": 300})
-			expect(t, "retired afterwards", m.record().Retired, nil)
+			for _, heir := range []string{"a", "other"} {
+				m.create(heir, "a", 80)
+				m.wait(1, time.Minute)
+				expect(t, heir, m.condition(heir, v1alpha1.ConditionReady), "True/Granted")
+				expect(t, "inherited bytes", m.reads(heir), 0)
+				m.write(heir, 50)
+				m.remove(heir)
+				m.settle()
+			}
 		})
 	}
-}
-
-func TestARetiredShapeStaysOnRecordUntilItsHeirIsEstablished(t *testing.T) {
-	m := bound(t, withDisks)
-	m.remove("a")
-	m.settle()
-	m.create("other", "a", 70)
-	m.binding("other").Spec.Domain.DType = "fp8"
-	m.now = m.now.Add(time.Second)
-	m.create("same", "a", 80)
-	m.faults = map[string]fault{opBinding: lostRequest}
-	_, _ = m.run()
-	m.faults = nil
-	m.settle()
-	expect(t, "holder", m.condition("same", v1alpha1.ConditionDomainExclusive), "True/Exclusive")
 }
 
 func TestAPendingRemovalIsRetiredOnceADiskAppears(t *testing.T) {
@@ -109,7 +99,7 @@ func TestAPendingRemovalIsRetiredOnceADiskAppears(t *testing.T) {
 	withDisks(m)
 	m.master.down = false
 	m.settle()
-	expect(t, "record", m.record(), v1alpha1.LedgerStatus{Retired: domainA})
+	expect(t, "retired and pending", [][]v1alpha1.Domain{m.record().Retired, m.record().PendingRemovals}, [][]v1alpha1.Domain{domainA, nil})
 }
 
 func TestABindingRemovedByForceLeavesItsDiskTenantRegistered(t *testing.T) {
@@ -122,7 +112,7 @@ func TestABindingRemovedByForceLeavesItsDiskTenantRegistered(t *testing.T) {
 	expect(t, "before the disks are known", m.quotas(), map[string]int64{"a": 1, "b": 1})
 	m.now = m.now.Add(DefaultUnexplainedFor)
 	m.settle()
-	expect(t, "policy", m.policy, map[string]int64{"a": 1, "b": 1})
+	expect(t, "policy", byDomain(m.policy), map[string]int64{"a": 1, "b": 1})
 	expect(t, "retired", len(m.record().Retired), 2)
 }
 
@@ -131,7 +121,7 @@ func TestATenantThatOnlyTheCacheHasLostIsNotPurged(t *testing.T) {
 	m.write("a", 50)
 	m.uncached.Insert(m.binding("a").UID)
 	m.settle()
-	expect(t, "bytes and quota", []int64{m.keys("a").bytes, m.quotas()["a"]}, []int64{50, 100})
+	expect(t, "bytes and quota", []int64{m.reads("a"), m.quotas()["a"]}, []int64{50, 100})
 }
 
 func TestAMasterThatHasLostItsLedgerIsNotPurged(t *testing.T) {
@@ -174,7 +164,7 @@ func TestTheOlderOfTwoRacersKeepsTheDomain(t *testing.T) {
 		m.write("older", 50)
 		m.remove("newer")
 		m.settle()
-		expect(t, "quota and bytes", []int64{m.quotas()["a"], m.keys("a").bytes}, []int64{100, 50})
+		expect(t, "quota and bytes", []int64{m.quotas()["a"], m.reads("older")}, []int64{100, 50})
 	}
 }
 
@@ -196,11 +186,11 @@ func TestAnExternalTenantIsOnRecordBeforeItIsMade(t *testing.T) {
 
 func TestAnExternalTenantMadeSinceTheLastPollIsNotTakenOver(t *testing.T) {
 	m := bound(t, external)
-	m.master.tenants["c"] = &tenant{requested: 5}
-	m.create("c", "c", 100)
+	m.master.tenants["default"] = &tenant{requested: 5}
+	m.create("c", "default", 100)
 	_, _ = m.run()
 	expect(t, "standing", m.condition("c", v1alpha1.ConditionDomainExclusive), "False/ForeignTenant")
 	m.remove("c")
 	m.settle()
-	expect(t, "quota", m.quotas()["c"], 5)
+	expect(t, "quota", m.quotas()["default"], 5)
 }

@@ -72,7 +72,9 @@ func (p *pass) whenDue(due, writes []func() error, turn *time.Time, pause time.D
 
 func bindingChange(old, now *v1alpha1.BindingStatus) changeKind {
 	switch {
-	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), old.Claim != now.Claim, !slices.Equal(old.UsedBy, now.UsedBy), !ptr.Equal(old.Flush, now.Flush):
+	case !sameVerdict(&old.CommonStatus, &now.CommonStatus), old.Claim != now.Claim, old.Tenant != now.Tenant, old.Reach != now.Reach,
+		!slices.Equal(old.SharedWith, now.SharedWith), !slices.Equal(old.FormerlySharedWith, now.FormerlySharedWith),
+		!slices.Equal(old.UsedBy, now.UsedBy), !ptr.Equal(old.Flush, now.Flush):
 		return verdictChanged
 	case !sameSize(old.EffectiveQuota, now.EffectiveQuota), !sameSize(old.RequestedQuota, now.RequestedQuota):
 		return grantChanged

@@ -1,17 +1,14 @@
 package ledger
 
 import (
-	"encoding/json"
-	"fmt"
-	"math"
-	"strings"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 func TestARestoreKeepsEveryKeyHoweverLateItsBindingReturns(t *testing.T) {
@@ -31,7 +28,7 @@ func TestARestoreKeepsEveryKeyHoweverLateItsBindingReturns(t *testing.T) {
 			m.bringBack(0)
 			m.settle()
 			expect(t, "owner", m.condition("a", v1alpha1.ConditionQuotaGranted), "True/Granted")
-			expect(t, "bytes and quota", []int64{m.keys("a").bytes, m.quotas()["a"]}, []int64{50, 100})
+			expect(t, "bytes and quota", []int64{m.reads("a"), m.quotas()["a"]}, []int64{50, 100})
 			expect(t, "kept afterwards", m.record().Kept, nil)
 		})
 	}
@@ -49,16 +46,63 @@ func TestARestoreRemembersRetiredShapes(t *testing.T) {
 func TestABindingRemovedByForcePassesNoKeysOn(t *testing.T) {
 	m := bound(t)
 	m.write("a", 50)
+	old := m.tenantOf("a")
 	m.removeByForce("a")
 	m.create("heir", "a", 70)
 	m.settle()
-	expect(t, "heir", m.condition("heir", v1alpha1.ConditionDomainExclusive), "False/DomainReleasing")
-	expect(t, "bytes while the owner may return", m.keys("a").bytes, 50)
+	expect(t, "heir", m.condition("heir", v1alpha1.ConditionQuotaGranted), "True/Granted")
+	expect(t, "bytes inherited, and left while the owner may return", []int64{m.reads("heir"), m.keys(old).bytes}, []int64{0, 50})
+	m.wait(1, DefaultUnexplainedFor)
+	expect(t, "bytes later", m.keys(old).bytes, 0)
+	expect(t, "cause", m.record().Releases[0].Cause, v1alpha1.ReleaseVanished)
+}
 
-	m.now = m.now.Add(DefaultUnexplainedFor)
+func TestRunningPodsKeepTheirTenantWhenEveryRecordIsLost(t *testing.T) {
+	m := bound(t)
+	tenant := m.tenantOf("a")
+	m.users[m.binding("a").UID], m.users[m.binding("b").UID] = []v1alpha1.Reference{{Name: "engine"}}, []v1alpha1.Reference{{Name: "liar"}}
+	m.told = []string{"b", tenant}
+	m.restore()
+	m.saved, m.policy = nil, nil
+	m.failover(nil)
+	m.bringBack(0)
+	m.bringBack(0)
 	m.settle()
-	expect(t, "heir later", m.condition("heir", v1alpha1.ConditionQuotaGranted), "True/Granted")
-	expect(t, "inherited bytes", m.keys("a").bytes, 0)
+	expect(t, "tenant", m.tenantOf("a"), tenant)
+	expect(t, "a bare name on a Pod is believed", tenants.Guessable(m.tenantOf("b")), false)
+}
+
+func TestTheRecordOfFormatVersion2OpensWhole(t *testing.T) {
+	for name, restored := range map[string]bool{"upgraded": false, "restored": true} {
+		t.Run(name, func(t *testing.T) {
+			m := newModel(t, withDisks)
+			m.create("a", "a", 100)
+			lists := &v1alpha1.LedgerStatus{Kept: []string{"late"}, Retired: []v1alpha1.Domain{{Name: "old", BlockSize: 64}}}
+			m.saved = &savedRecord{formerRecord: formerRecord{lists, map[string]owner{"a": ownerOf(m.binding("a")), "late": "0/16/fp8"}}}
+			if !restored {
+				m.backend.Status.Ledger, m.backend.Status.LedgerSaved = lists, true
+			}
+			m.policy = map[string]int64{"a": 100, "late": 7, "old": 1}
+			m.failover(m.policy)
+			m.create("heir", "old", 9)
+			m.wait(3, time.Hour)
+			expect(t, "tenant", m.tenantOf("a"), "a")
+			expect(t, "lists", []any{m.record().Kept, m.record().Retired}, []any{lists.Kept, lists.Retired})
+			expect(t, "quotas", m.requests(), map[string]int64{"a": 100, "late": 7, "old": 1, m.tenantOf("heir"): 9})
+			expectText(t, meta.FindStatusCondition(m.binding("a").Status.Conditions, v1alpha1.ConditionSafeSettings).Message, "bare name", "--new-tenant")
+		})
+	}
+}
+
+func TestAnAdministratorCanKeepABareTenantThatOnlyADiskKnows(t *testing.T) {
+	m := bound(t, withDisks)
+	m.backend = m.backend.DeepCopy()
+	m.backend.Status.Ledger = &v1alpha1.LedgerStatus{Kept: []string{"old"}}
+	m.settle()
+	expect(t, "quota", m.policy["old"], leastQuota)
+	m.create("old", "old", 9)
+	m.settle()
+	expect(t, "tenant", m.tenantOf("old"), "old")
 }
 
 func TestNothingIsSentToALeaderThatIsNotConfirmed(t *testing.T) {
@@ -73,21 +117,6 @@ func TestNothingIsSentToALeaderThatIsNotConfirmed(t *testing.T) {
 	expect(t, "puts, purges and deletions", m.counts[opPut]+m.counts[opPurge]+m.counts[opDelete], 0)
 }
 
-func TestTheRecordOfTheMostBindingsFitsAConfigMap(t *testing.T) {
-	record := savedRecord{Owners: map[string]owner{}}
-	for i := range v1alpha1.MaxBindingsPerBackend {
-		binding := &v1alpha1.KVCachePoolBinding{}
-		binding.Spec.Domain = v1alpha1.Domain{Name: fmt.Sprintf("%063d", i), BlockSize: math.MaxInt32, DType: strings.Repeat("x", 32)}
-		domain := binding.Spec.Domain
-		record.Owners[domain.Name] = ownerOf(binding)
-		record.Ledger.Tenants, record.Ledger.Kept = append(record.Ledger.Tenants, domain.Name), append(record.Ledger.Kept, domain.Name)
-		record.Ledger.Retired = append(record.Ledger.Retired, domain)
-	}
-	if text, _ := json.Marshal(record); len(text) > corev1.MaxSecretSize {
-		t.Errorf("it takes %d bytes", len(text))
-	}
-}
-
 func TestTheRecordAndNoStatusSaysWhoHoldsADomain(t *testing.T) {
 	m := bound(t)
 	m.create("pretender", "a", 70)
@@ -98,10 +127,11 @@ func TestTheRecordAndNoStatusSaysWhoHoldsADomain(t *testing.T) {
 	m.settle()
 	expect(t, "claims", []v1alpha1.Claim{m.binding("a").Status.Claim, m.binding("pretender").Status.Claim}, []v1alpha1.Claim{v1alpha1.ClaimHeld, v1alpha1.ClaimRefused})
 
-	t.Log("a record that is lost is made again from the statuses")
-	m.saved = nil
+	t.Log("a record that is lost is made again from the statuses and the policy")
+	tenant := m.tenantOf("a")
+	m.saved, m.pacing = nil, &pacing{}
 	m.settle()
-	expect(t, "owner", m.saved.Owners["a"], ownerOf(m.binding("a")))
+	expect(t, "owner", m.saved.Tenants[tenant].Owner, ownerOf(m.binding("a")))
 }
 
 func TestOnlyAnEditOfAnUpToDateStatusWithdrawsADomain(t *testing.T) {
@@ -116,5 +146,5 @@ func TestOnlyAnEditOfAnUpToDateStatusWithdrawsADomain(t *testing.T) {
 	m.backend = m.backend.DeepCopy()
 	m.backend.Status.Ledger = nil
 	m.settle()
-	expect(t, "retired after an edit", m.saved.Ledger.Retired, nil)
+	expect(t, "retired after an edit", m.saved.shown().Retired, nil)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -11,41 +12,44 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
-// writeRecord saves the plan's record if it differs from the saved one.
+// writeRecord saves the next record if it differs from the saved one, and plans again from it.
 func (p *pass) writeRecord(ctx context.Context) error {
+	if o := p.observation; o.backend == nil {
+		return nil
+	} else if o.external() && slices.ContainsFunc(p.plan.claims, func(c claim) bool { return c.wants != "" }) {
+		// A last look, to see that nobody else has made the tenant.
+		p.cluster.relist(ctx)
+		p.refresh()
+	}
 	o := p.observation
 	if o.backend == nil {
 		return nil
 	}
-	ledger := p.plan.record()
-	record := savedRecord{Backend: o.backend.UID, Store: storeOf(o.backend), Ledger: ptr.Deref(ledger, v1alpha1.LedgerStatus{}), Owners: p.plan.owners}
-	last := ptr.Deref(o.saved, savedRecord{})
-	worthSaving := o.saved != nil || o.found || ledger != nil || len(record.Owners) > 0
-	retries := p.pacing.unsaved != nil && !p.refused
-	if !worthSaving || last.equal(record) && !retries {
+	record, last := p.plan.next.savedRecord, ptr.Deref(o.saved, savedRecord{})
+	worthSaving := o.saved != nil || o.found || len(record.Tenants) > 0 || record.Sole != ""
+	if retries := p.pacing.unsaved && !p.refused; !worthSaving || last.equal(record) && !retries {
+		p.pacing.last = o.saved
 		return nil
 	}
-	if record.Serial = last.Serial; last.Backend != record.Backend || !equality.Semantic.DeepEqual(last.Ledger, record.Ledger) {
+	if last.Backend != record.Backend || !equality.Semantic.DeepEqual(last.shown(), record.shown()) {
 		record.Serial = max(last.Serial, o.backend.Status.LedgerSerial) + 1
 	}
 	err := errRecordRefused
 	if !p.refused {
 		err = p.cluster.saveRecord(ctx, o.backend, record)
 	}
-	switch p.refused = errors.Is(err, errRecordRefused); {
-	case p.refused:
-		// Engines matter more than the record, so they get their quotas without it.
-		p.pacing.unsaved = &record
+	// Engines matter more than a record that is refused, so they get their quotas without it.
+	if p.refused = errors.Is(err, errRecordRefused); p.refused {
 		p.requeueAt(p.now().Add(time.Minute))
-	case err != nil:
+	} else if err != nil {
 		return err
-	default:
-		p.pacing.unsaved = nil
 	}
+	p.pacing.last, p.pacing.unsaved = &record, p.refused
 	p.announceRecord()
-	o.saved, o.ledger, o.found = &record, record, false
+	p.refresh()
 	return nil
 }
 
@@ -57,7 +61,7 @@ func (p *pass) showRecord(ctx context.Context) error {
 	}
 	status := v1alpha1.BackendStatus{OneKeySpace: o.oneKeySpace() || o.mode() == ledgerUnknown && o.backend.Status.OneKeySpace}
 	if saved := o.saved; saved != nil {
-		status.Ledger, status.LedgerSerial, status.LedgerSaved = base.NilIfEmpty(&saved.Ledger), saved.Serial, p.pacing.unsaved == nil
+		status.Ledger, status.LedgerSerial, status.LedgerSaved = base.NilIfEmpty(new(saved.shown())), saved.Serial, !p.pacing.unsaved
 	}
 	for _, pool := range o.pools[:min(len(o.pools), v1alpha1.MaxUsedBy)] {
 		status.UsedBy = append(status.UsedBy, v1alpha1.Reference{Kind: v1alpha1.KindPool, Name: pool.Name})
@@ -66,14 +70,16 @@ func (p *pass) showRecord(ctx context.Context) error {
 }
 
 func (p *pass) announceRecord() {
-	backend, retired := p.observation.backend, byName(p.observation.record().Retired)
-	for tenant := range p.plan.retired {
-		if _, known := retired[tenant]; !known {
-			p.cluster.announce(backend, eventDomainRetired, "Domain "+tenant+" stays registered at one byte, since its keys cannot be removed safely")
+	o, waiting := p.observation, 0
+	for tenant, e := range p.plan.next.Tenants {
+		if e.State == kept {
+			waiting++
+		} else if e.State == retired && o.ledger.Tenants[tenant].State != retired {
+			p.cluster.announce(o.backend, eventDomainRetired, "Tenant "+tenants.Public(tenant)+" stays registered at one byte, since its keys cannot be removed safely")
 		}
 	}
-	if count := len(p.plan.kept); count > 0 && p.observation.found {
-		p.cluster.announce(backend, eventDomainsKept, fmt.Sprintf(
-			"Adopted a store in which %d domains have no Binding; status.ledger.kept lists them, and they keep their keys until theirs return", count))
+	if waiting > 0 && o.found {
+		p.cluster.announce(o.backend, eventDomainsKept, fmt.Sprintf(
+			"Adopted a store in which %d domains have no Binding; status.ledger.kept lists them, and they keep their keys until theirs return", waiting))
 	}
 }

@@ -3,16 +3,20 @@ package ledger
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 func populated(t reporter, bindings int, options ...option) *model {
@@ -34,10 +38,10 @@ func TestAnEditAmongAThousandSendsOnePutAndOneStatus(t *testing.T) {
 
 func TestANewLeaderGetsAllItsQuotasInOnePass(t *testing.T) {
 	m := populated(t, 3*batch)
-	m.failover(map[string]int64{"b0": 100, "b1": 5})
+	m.failover(map[string]int64{m.tenantOf("b0"): 100, m.tenantOf("b1"): 5})
 	m.poll()
 	_, _ = m.run()
-	expect(t, "quotas", m.quotas(), m.policy)
+	expect(t, "quotas", m.requests(), m.policy)
 	expect(t, "puts", m.counts[opPut], 3*batch-1)
 }
 
@@ -52,7 +56,7 @@ func TestShiftingGrantsAreWrittenInTurns(t *testing.T) {
 	}
 	m.now = m.now.Add(100 * grantPause)
 	m.settle()
-	expect(t, "grant", m.binding("b1").Status.EffectiveQuota.Value(), m.snapshot.Quotas.Value["b1"].EffectiveBytes)
+	expect(t, "grant", m.binding("b1").Status.EffectiveQuota.Value(), m.snapshot.Quotas.Value[m.tenantOf("b1")].EffectiveBytes)
 }
 
 func TestPassesOverManyBindingsAreSpacedAfterABurst(t *testing.T) {
@@ -72,46 +76,43 @@ func TestTheNewestBindingPastTheLimitGetsNoTenant(t *testing.T) {
 	expect(t, "listed users", len(m.pool.Status.UsedBy), v1alpha1.MaxUsedBy)
 }
 
-func longest(prefix string) (domains []v1alpha1.Domain) {
+func longest(prefix string, in state) map[string]entry {
+	entries := map[string]entry{}
 	for i := range v1alpha1.MaxBindingsPerBackend {
-		domains = append(domains, v1alpha1.Domain{Name: fmt.Sprintf("%s%062d", prefix, i), BlockSize: 1 << 20, DType: strings.Repeat("x", 32)})
+		domain := v1alpha1.Domain{Name: fmt.Sprintf("%s%062d", prefix, i), BlockSize: 1 << 20, DType: strings.Repeat("x", 32)}
+		entries[tenants.New(domain.Name)] = entry{ownerFrom(base.Hash(i), domain), in}
 	}
-	return domains
+	return entries
 }
 
 func TestAFullRecordHoldsAReleaseAndSaysWhy(t *testing.T) {
 	m := bound(t, withDisks)
-	m.saved.Serial, m.saved.Ledger = m.saved.Serial+1, v1alpha1.LedgerStatus{Retired: longest("r")}
+	m.saved.Serial++
+	maps.Copy(m.saved.Tenants, longest("r", retired))
 	m.remove("a")
 	m.now = m.now.Add(time.Hour)
 	m.settle()
 	expect(t, "releasable", m.condition("a", v1alpha1.ConditionReleasable), "False/RecordFull")
-	expect(t, "quota", m.quotas()["a"], retiredQuota)
+	expect(t, "quota", m.quotas()["a"], 100)
 }
 
-// The fullest ledger has the most Bindings, retired domains, pending removals and strays, all with the longest names.
-func TestTheFullestLedgerFitsItsConfigMapAndStatus(t *testing.T) {
-	m := newModel(t, withDisks)
-	m.pool.Spec.Quota.Total = v1alpha1.Size(math.MaxInt64)
-	m.backend.Status.Ledger = &v1alpha1.LedgerStatus{Retired: longest("r"), PendingRemovals: longest("p")}
-	for _, domain := range longest("b") {
-		m.create(domain.Name, domain.Name, math.MaxInt64)
-		m.bindings[len(m.bindings)-1].Finalizers = []string{v1alpha1.Finalizer}
+// The fullest ledger has the most tenants that are held and that are released, and a whole history, all with the longest names.
+func TestTheFullestLedgerFitsItsConfigMapsAndStatus(t *testing.T) {
+	record, quotas := savedRecord{Store: "external", Tenants: longest("r", retired)}, map[string]int64{}
+	maps.Copy(record.Tenants, longest("k", kept))
+	for tenant := range record.Tenants {
+		quotas[tenant] = math.MaxInt64
 	}
-	o := m.observe()
-	for _, domain := range append(longest("s"), longest("t")...) {
-		o.policyTenants = append(o.policyTenants, domain.Name)
-	}
-	o.ledger, _ = o.recall()
-	plan := decide(o, nil)
-	expect(t, "tenants", len(plan.quotas), 4*v1alpha1.MaxBindingsPerBackend)
-
-	if size := len(leaderrender.Policy(base.DefaultConfig(), m.backend, plan.quotas).Data[base.PolicyKey]); size > corev1.MaxSecretSize {
-		t.Errorf("the policy has %d bytes", size)
-	}
+	record.Releases = slices.Repeat([]v1alpha1.Release{{
+		Tenant: strings.Repeat("t", 68), Binding: strings.Repeat("b", 317), Cause: v1alpha1.ReleaseUnshared, Time: metav1.Now(),
+		Size: new(v1alpha1.Size(math.MaxInt64)), RemovedKeys: math.MaxInt64, GoneAt: new(metav1.Now()),
+	}}, v1alpha1.MaxReleases)
+	saved, _ := json.Marshal(record)
+	shown, _ := json.Marshal(record.shown())
+	policy := leaderrender.Policy(base.DefaultConfig(), newModel(t).backend, quotas).Data[base.PolicyKey]
 	// etcd takes 1.5 MiB, and the rest of a backend needs room too.
-	if record, err := json.Marshal(plan.record()); err != nil || len(record) > 768<<10 {
-		t.Errorf("the record has %d bytes: %v", len(record), err)
+	if len(saved) > corev1.MaxSecretSize || len(policy) > corev1.MaxSecretSize || len(shown) > 768<<10 {
+		t.Errorf("the record has %d bytes, the policy %d and the status %d", len(saved), len(policy), len(shown))
 	}
 }
 

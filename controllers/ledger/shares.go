@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger/internal/fair"
-	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 )
 
 func (o *observation) fair() bool {
-	return o.backend != nil && o.backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && o.mode() != ledgerOff
+	return o.backend != nil && o.backend.DividesFairly() && o.mode() != ledgerOff
 }
 
 // divisible returns the memory to divide. It is false while usage is unknown, or members may still be mounting.
@@ -52,7 +51,7 @@ func (p *plan) divisible(o *observation) (int64, bool) {
 func (p *plan) share(o *observation) {
 	var live []*claim
 	for i := range p.claims {
-		if c := &p.claims[i]; c.live() {
+		if c := &p.claims[i]; c.live() && c.tenant != "" {
 			live = append(live, c)
 		}
 	}
@@ -64,24 +63,22 @@ func (p *plan) share(o *observation) {
 		if !known {
 			c.share.Grant = c.lastShare()
 		}
-		if _, planned := p.quotas[c.tenant()]; planned {
-			p.quotas[c.tenant()] = c.share.Grant
-		}
+		p.quotas[c.tenant] = c.share.Grant
 	}
 }
 
 func divide(o *observation, memory int64, live []*claim) {
 	slices.SortStableFunc(live, func(a, b *claim) int {
-		return cmp.Or(a.binding.CreationTimestamp.Compare(b.binding.CreationTimestamp.Time), cmp.Compare(a.tenant(), b.tenant()))
+		return cmp.Or(a.binding.CreationTimestamp.Compare(b.binding.CreationTimestamp.Time), cmp.Compare(a.name(), b.name()))
 	})
 	listing, _ := o.listing()
 	claims := make([]fair.Claim, len(live))
 	for i, c := range live {
-		quota := listing[c.tenant()]
+		quota := listing[c.tenant]
 		claims[i] = fair.Claim{
 			Pool: c.pool.Name, Namespace: c.binding.Namespace, PoolTotal: bytesOf(c.pool.Spec.Quota.Total),
 			Ceiling: c.ceiling(), Guaranteed: c.guaranteed(),
-			Usage: min(quota.UsedBytes, memory), Pressed: o.store.Pressed[c.tenant()], Grant: quota.RequestedBytes,
+			Usage: min(quota.UsedBytes, memory), Pressed: o.store.Pressed[c.tenant], Grant: quota.RequestedBytes,
 		}
 	}
 	for i, share := range fair.Divide(memory, claims) {

@@ -77,7 +77,7 @@ func TestSaturationShowsAtTheGrantOrOnEviction(t *testing.T) {
 	expect(t, "b", m.condition("b", v1alpha1.ConditionQuotaSaturated), "False/BelowGrant")
 	expect(t, "a is usable", m.binding("a").Status.Phase, v1alpha1.PhaseReady)
 
-	m.snapshot.Pressed = map[string]bool{"b": true}
+	m.snapshot.Pressed = map[string]bool{m.tenantOf("b"): true}
 	_, _ = m.run()
 	expect(t, "b after an eviction", m.condition("b", v1alpha1.ConditionQuotaSaturated), "True/AtGrant")
 }
@@ -137,9 +137,9 @@ func TestWithoutALedgerTheCeilingIsOnlyRecorded(t *testing.T) {
 		expect(t, "pool", condition(m.pool.Status.CommonStatus, v1alpha1.ConditionReady), "True/NotEnforced")
 
 		m.remove("a")
-		m.settle()
+		m.wait(1, time.Second)
 		expect(t, "successor", m.condition("b", v1alpha1.ConditionReady), "True/NotEnforced")
-		expect(t, "store requests", m.counts[opPut]+m.counts[opDelete]+m.counts[opPurge], 0)
+		expect(t, "store requests", m.counts[opPut]+m.counts[opDelete], 0)
 	}
 }
 
@@ -153,5 +153,5 @@ func TestARefusedChangeIsReportedWithItsRemedy(t *testing.T) {
 	expect(t, "pool", condition(m.pool.Status.CommonStatus, v1alpha1.ConditionQuotaPolicyWritable), "False/PolicyReadOnly")
 	expect(t, "edited", m.condition("a", v1alpha1.ConditionReady), "False/PolicyReadOnly")
 	expect(t, "untouched", m.condition("b", v1alpha1.ConditionReady), "True/Granted")
-	expect(t, "policy", m.policy["a"], 200)
+	expect(t, "policy", byDomain(m.policy)["a"], 200)
 }

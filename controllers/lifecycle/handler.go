@@ -110,6 +110,6 @@ func (h *handler) reportAs(ctx context.Context, backend *v1alpha1.KVCacheBackend
 		ObservedGeneration: backend.Generation,
 		Phase:              v.phase,
 		PhaseMessage:       v.message,
-		Conditions:         []metav1.Condition{v.condition(), deletable},
+		Conditions:         append(safeSettings(backend), v.condition(), deletable),
 	}})
 }

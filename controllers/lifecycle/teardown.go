@@ -156,8 +156,12 @@ func isCleaner(child metav1.Object) bool {
 	return child.GetLabels()[v1alpha1.LabelComponent] == string(base.ComponentCleaner)
 }
 
-// removeLedgerRecord removes the one child that has no owner.
+// removeLedgerRecord removes the one child that has no owner. It stays while disks keep their keys, since a member
+// of a later backend starts on those only if its leader knows their tenants.
 func (h *handler) removeLedgerRecord(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
+	if slices.ContainsFunc(backend.Groups(), func(g v1alpha1.MemberGroup) bool { return g.Disk() != nil && !g.Disk().CleanAfterDelete }) {
+		return nil
+	}
 	record, found, err := h.Children.ConfigMaps.Live(ctx, base.LedgerName(backend.Name))
 	if !found || !children.Adoptable(record, backend) {
 		return err

@@ -52,7 +52,7 @@ func diskFault(m *member, general diagnose.Problem) (diagnose.Problem, bool) {
 }
 
 func unknownTenantRemedy(m *member) string {
-	return fmt.Sprintf("directory %q%s holds keys of a domain that this backend does not have; bind that domain again, or empty the directory",
+	return fmt.Sprintf("directory %q%s holds keys of a tenant that this backend does not have; empty the directory, or restore the ledger ConfigMap of the backend that wrote them",
 		m.group.spec.Disk().Path, onNode(m.pod))
 }
 

@@ -86,7 +86,7 @@ func TestMembersMountedNamesTheFault(t *testing.T) {
 			s.stop("m-0")
 			s.checkDisk("m-0", "not writable by uid 65532\n")
 		}, "False/DiskUnwritable", "uid 65532; chown"},
-		"unknown tenant": {func(s *scene) { s.crash("m-0", "TENANT_NOT_REGISTERED\n"+failedStart) }, "False/DiskHoldsUnknownTenant", "bind that domain again"},
+		"unknown tenant": {func(s *scene) { s.crash("m-0", "TENANT_NOT_REGISTERED\n"+failedStart) }, "False/DiskHoldsUnknownTenant", "empty the directory"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := diskScene(2)

@@ -57,21 +57,7 @@ func (h *handler) watch() {
 			h.queue.Add(informers.BackendOf(event.Object))
 		}
 	})
-	// The policies name the namespaces that have a Binding, and neither kind can be pointed elsewhere.
-	h.Caches.Pools.Watch(func(event informers.Event[*v1alpha1.KVCachePool]) {
-		if event.ChangesIdentity() {
-			h.queue.Add(event.Object.BackendName())
-		}
-	})
-	h.Caches.Bindings.Watch(func(event informers.Event[*v1alpha1.KVCachePoolBinding]) {
-		if !event.ChangesIdentity() {
-			return
-		}
-		name, _ := h.Caches.BackendOfBinding(event.Object)
-		if backend, found := h.Caches.Backends.Get(name); found && admitsBoundNamespaces(backend) {
-			h.queue.Add(name)
-		}
-	})
+	h.watchClients()
 }
 
 func (h *handler) reconcile(ctx context.Context, name string) error {
@@ -86,16 +72,10 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 	return h.Status.Outcome(ctx, backend, base.ComponentNetwork, err)
 }
 
-func admitsBoundNamespaces(backend *v1alpha1.KVCacheBackend) bool {
-	return backend.Managed() != nil && backend.Managed().NetworkPolicyMode() == v1alpha1.NetworkPolicyBoundNamespaces
-}
-
 func (h *handler) ensurePolicies(ctx context.Context, backend *v1alpha1.KVCacheBackend) error {
-	var bound []string
-	if admitsBoundNamespaces(backend) {
-		for _, binding := range h.Caches.BindingsOf(backend.Name) {
-			bound = append(bound, binding.Namespace)
-		}
+	var bound network.Clients
+	if backend.KeepsUnboundOut() {
+		bound = h.clientsOf(backend)
 	}
 	rendered := sets.New[string]()
 	var errs []error

@@ -65,7 +65,7 @@ func (c candidate) is(master Master) bool { return c.uid == master.UID && c.addr
 
 // targetOf takes the leader Pods with the backend's labels and its Lease, which may be nil.
 func targetOf(backend *v1alpha1.KVCacheBackend, pods []*corev1.Pod, lease *coordinationv1.Lease, owned func(*corev1.Pod) bool) target {
-	t := target{uid: backend.UID, ledger: backend.MultiTenancyEnabled(), frequent: backend.Spec.QuotaPolicy == v1alpha1.QuotaFair}
+	t := target{uid: backend.UID, ledger: backend.MultiTenancyEnabled(), frequent: backend.DividesFairly()}
 	if external := backend.Spec.Connection.External; external != nil {
 		t.masters = []candidate{{address: v1alpha1.Address(external.Endpoints, v1alpha1.EndpointAdmin)}}
 		return t

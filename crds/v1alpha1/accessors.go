@@ -63,7 +63,15 @@ func (b *KVCacheBackend) TransportOf(group *MemberGroup) Transport {
 
 // NetworkPolicyMode returns networkPolicy or its default.
 func (m *Managed) NetworkPolicyMode() NetworkPolicyMode {
-	return cmp.Or(m.NetworkPolicy, NetworkPolicyAdminOnly)
+	return cmp.Or(m.NetworkPolicy, NetworkPolicyBoundNamespaces)
+}
+
+// DividesFairly is true unless quotaPolicy is Proportional.
+func (b *KVCacheBackend) DividesFairly() bool { return b.Spec.QuotaPolicy != QuotaProportional }
+
+// KeepsUnboundOut reports whether only namespaces that hold or share a Binding may reach the store.
+func (b *KVCacheBackend) KeepsUnboundOut() bool {
+	return b.Managed() != nil && b.Managed().NetworkPolicyMode() == NetworkPolicyBoundNamespaces
 }
 
 // Address returns the address of the named endpoint, or "" if there is none.
@@ -132,5 +140,5 @@ func (p *KVCachePool) BackendName() string {
 	return p.Spec.Backends[0]
 }
 
-// TenantID returns the domain's name or its default. It is never empty.
+// TenantID returns the domain's name or its default, with which its tenant's name begins. It is never empty.
 func (d Domain) TenantID() string { return cmp.Or(d.Name, DefaultDomainName) }

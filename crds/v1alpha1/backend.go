@@ -49,7 +49,7 @@ type BackendSpec struct {
 	// +default="Mooncake"
 	Type BackendType `json:"type,omitempty"`
 	// Image runs the leader and the members of a managed store. Left out, it is set once to the
-	// operator's default, so that a later default restarts nothing. Changing it restarts the leader, and the members of groups without an image of their own.
+	// operator's default, so that a later default restarts nothing. Changing it restarts each part that has no image of its own.
 	// +optional
 	// +k8s:validation:maxLength=512
 	Image string `json:"image,omitempty"`
@@ -71,8 +71,9 @@ type BackendSpec struct {
 	IPFamily IPFamily `json:"ipFamily,omitempty"`
 	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
 	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
-	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+	// and guarantees and each pool's total hold. Changing it restarts nothing.
 	// +optional
+	// +default="Fair"
 	QuotaPolicy QuotaPolicy `json:"quotaPolicy,omitempty"`
 	// Connection says whether the operator runs the store or uses one that runs elsewhere.
 	// +required
@@ -155,7 +156,7 @@ type NetworkPolicyMode string
 const (
 	// NetworkPolicyAdminOnly keeps the leader's admin port to the operator and the monitoring namespaces, and closes the members' REST port.
 	NetworkPolicyAdminOnly NetworkPolicyMode = "AdminOnly"
-	// NetworkPolicyBoundNamespaces also keeps the rest of the store to namespaces that have a Binding.
+	// NetworkPolicyBoundNamespaces also keeps the rest of the store to namespaces that hold or share a Binding.
 	NetworkPolicyBoundNamespaces NetworkPolicyMode = "BoundNamespaces"
 	// NetworkPolicyNone makes no NetworkPolicy.
 	NetworkPolicyNone NetworkPolicyMode = "None"
@@ -187,7 +188,7 @@ type Managed struct {
 	// NetworkPolicy says who may reach the store. Neither the leader's admin port nor the members'
 	// REST port has authentication.
 	// +optional
-	// +default="AdminOnly"
+	// +default="BoundNamespaces"
 	NetworkPolicy NetworkPolicyMode `json:"networkPolicy,omitempty"`
 }
 

@@ -52,6 +52,15 @@ type BindingSpec struct {
 	// can then read blocks of other weights. A change applies to Pods created afterwards.
 	// +optional
 	KeyScope KeyScope `json:"keyScope,omitempty"`
+
+	// SharedWith names other namespaces whose Pods may use this Binding, as NAMESPACE/NAME and under its quota.
+	// They can read and replace all of its keys. The pool must allow them too.
+	// +optional
+	// +listType=set
+	// +k8s:validation:maxItems=32
+	// +k8s:validation:items:maxLength=63
+	// +k8s:validation:items:pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+	SharedWith []string `json:"sharedWith,omitempty"`
 }
 
 // KeyScope says which of a domain's engines share keys.
@@ -88,7 +97,8 @@ type BindingQuota struct {
 
 // Domain is a key space whose engines lay out their cache blocks alike.
 type Domain struct {
-	// Name is the store's tenant id. One Binding per backend may hold it. It is not a credential.
+	// Name is held by one Binding per backend. The store's tenant is the name with a secret suffix, except
+	// for default, which any client that reaches the store can use.
 	// +optional
 	// +default="default"
 	// +k8s:validation:maxLength=63
@@ -118,6 +128,19 @@ const (
 	ClaimRefused Claim = "Refused"
 )
 
+// Reach says whose clients can get at a domain's keys.
+// +enum
+type Reach string
+
+const (
+	// ReachOwn is the Binding's namespace and those that it is shared with.
+	ReachOwn Reach = "OwnNamespaces"
+	// ReachBound is every namespace that holds or shares a Binding on the backend.
+	ReachBound Reach = "BoundNamespaces"
+	// ReachAnyone is every client that can connect to the store.
+	ReachAnyone Reach = "Anyone"
+)
+
 // BindingStatus is what the operator last observed of a Binding.
 type BindingStatus struct {
 	CommonStatus `json:",inline"`
@@ -125,6 +148,30 @@ type BindingStatus struct {
 	// Claim says whether the Binding has been given its domain. It is absent until that can be decided.
 	// +optional
 	Claim Claim `json:"claim,omitempty"`
+	// Tenant is the name of the domain's tenant in the store, without its secret part.
+	// +optional
+	// +k8s:validation:maxLength=68
+	Tenant string `json:"tenant,omitempty"`
+
+	// Reach says whose clients can get at the domain's keys.
+	// +optional
+	Reach Reach `json:"reach,omitempty"`
+
+	// SharedWith lists the namespaces of spec.sharedWith that the pool allows.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=32
+	// +k8s:validation:items:maxLength=63
+	SharedWith []string `json:"sharedWith,omitempty"`
+
+	// FormerlySharedWith lists namespaces that may still know the tenant's name, and cannot reach the store.
+	// If one can again, the domain gets a new tenant.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=32
+	// +k8s:validation:items:maxLength=63
+	FormerlySharedWith []string `json:"formerlySharedWith,omitempty"`
+
 	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	// +optional
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
@@ -159,16 +206,18 @@ type BindingStatus struct {
 // UID, a slash and any text, so that a copy of the Binding from a backup asks for nothing.
 const AnnotationFlush = GroupName + "/flush"
 
-// FlushRefusal says why no domain of a backend can be emptied, or is empty. disks is true if a Pod of it still has a disk tier.
+// FlushNewTenant ends a value of AnnotationFlush that asks for a new tenant, which only Pods made afterwards are told.
+const FlushNewTenant = "/new-tenant"
+
+// FlushRefusal says why no key of a backend can be removed, or is empty. disks is true if a Pod of it still has a disk tier.
 func FlushRefusal(backend *KVCacheBackend, disks bool) string {
-	const remedy = " Give the new weights a " + AnnotationModelRevision + " of their own instead."
 	switch subject := "KVCacheBackend " + strconv.Quote(backend.Name); {
-	case backend.Managed() == nil:
-		return subject + " is an external store, from which the operator removes no keys." + remedy
-	case disks || backend.HasDiskTier():
-		return subject + " has a disk tier, which would bring the keys back, and lose other domains' keys." + remedy
 	case !backend.MultiTenancyEnabled():
-		return subject + " has no tenant ledger, so it cannot tell one domain's keys from another's." + remedy
+		return subject + " has no tenant ledger, so it cannot tell one domain's keys from another's."
+	case backend.Managed() == nil:
+		return subject + " is an external store, from which the operator removes no keys."
+	case disks || backend.HasDiskTier():
+		return subject + " has a disk tier, from which one domain's keys cannot be removed."
 	}
 	return ""
 }

@@ -42,6 +42,9 @@ type CommonStatus struct {
 // MaxMessageLength bounds phaseMessage and each condition's message.
 const MaxMessageLength = 2048
 
+// ConditionSafeSettings is on a backend or a Binding only while it is less safe than the defaults would make it.
+const ConditionSafeSettings = "SafeSettings"
+
 // ConditionReady is on all three kinds.
 const ConditionReady = "Ready"
 
@@ -78,7 +81,9 @@ const (
 	ConditionQuotaSaturated  = "QuotaSaturated"
 	// ConditionEnginesCurrent is on a Binding only while some of its Pods need a restart.
 	ConditionEnginesCurrent = "EnginesCurrent"
-	ConditionReleasable     = "Releasable"
+	// ConditionSharingEnded is on a Binding only while Pods still run in a namespace that may no longer use it.
+	ConditionSharingEnded = "SharingEnded"
+	ConditionReleasable   = "Releasable"
 )
 
 // Reasons that mark ordinary progress. A False condition with any other reason is a fault.

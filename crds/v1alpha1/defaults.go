@@ -19,10 +19,11 @@ const (
 	DefaultEFAResource     = "vpc.amazonaws.com/efa"
 )
 
-// SetDefaults fills in what the CRD schema would. The image is not among those: its default
-// belongs to the operator's configuration.
+// SetDefaults fills in what the CRD schema would. The image and handover are not among those:
+// their defaults depend on what already runs.
 func (s *BackendSpec) SetDefaults() {
 	s.Type = cmp.Or(s.Type, BackendMooncake)
+	s.QuotaPolicy = cmp.Or(s.QuotaPolicy, QuotaFair)
 	s.Transport = cmp.Or(s.Transport, &Transport{})
 	s.Transport.setDefaults()
 	managed := s.Connection.Managed

@@ -30,5 +30,14 @@ func (e ElectionBackend) Mode() ElectionMode {
 	return ElectionMode{Elected: true}
 }
 
-// Mode returns the row of the leader's electionBackend.
-func (l *Leader) Mode() ElectionMode { return l.Election().Mode() }
+// Elector says who holds the leader's Lease. Only the supervisor can hand the cache over, so under KeepCache it
+// runs the election of Kubernetes too.
+func (l *Leader) Elector() ElectionBackend {
+	if l != nil && l.Election() == ElectionKubernetes && l.Handover == HandoverKeepCache {
+		return ElectionSupervisor
+	}
+	return l.Election()
+}
+
+// Mode returns the row of the leader's Elector.
+func (l *Leader) Mode() ElectionMode { return l.Elector().Mode() }

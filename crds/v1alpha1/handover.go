@@ -34,6 +34,9 @@ const (
 	AnnotationNoSuccessor = GroupName + "/no-successor"
 )
 
+// AnnotationLoseCache on a backend lets a rollout retire the leader Pod that it names, though no standby can take its index.
+const AnnotationLoseCache = GroupName + "/lose-cache"
+
 // ConditionHandoverReady says whether a backend's leader could pass its index on now.
 const ConditionHandoverReady = "HandoverReady"
 
@@ -41,6 +44,13 @@ const ConditionHandoverReady = "HandoverReady"
 const (
 	ReasonImageUnsupported = "ImageUnsupported"
 	ReasonPtraceForbidden  = "PtraceForbidden"
+)
+
+// Reasons of a False HandoverReady that hold a rollout.
+const (
+	ReasonSuccessorUnable = "SuccessorUnable"
+	ReasonSnapshotFailed  = "SnapshotFailed"
+	ReasonRestoreFailed   = "RestoreFailed"
 )
 
 // HandoverStatus says what the latest leader took over from the one before.

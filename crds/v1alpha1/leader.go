@@ -7,9 +7,10 @@ import corev1 "k8s.io/api/core/v1"
 type ElectionBackend string
 
 const (
-	// ElectionKubernetes is Mooncake's own election through a Lease. The image must be built with it.
+	// ElectionKubernetes elects through a Lease. Under handover KeepCache the supervisor holds it, on any image.
+	// Under handover None Mooncake does, on an image that is built for that.
 	ElectionKubernetes ElectionBackend = "Kubernetes"
-	// ElectionSupervisor has the operator's supervisor hold the Lease. It works with any image.
+	// ElectionSupervisor has the operator's supervisor hold the Lease. It does so under either handover.
 	ElectionSupervisor ElectionBackend = "Supervisor"
 	// ElectionNone runs one leader with no election and no fencing.
 	ElectionNone ElectionBackend = "None"
@@ -47,17 +48,23 @@ type Leader struct {
 	// +k8s:validation:minimum=1
 	// +k8s:validation:maximum=5
 	Replicas *int32 `json:"replicas,omitempty"`
+	// Image runs the leader in place of spec.image, which updates it without the members.
+	// +optional
+	// +k8s:validation:maxLength=512
+	Image string `json:"image,omitempty"`
+
 	// ElectionBackend says how the replicas agree on which of them serves. An election runs at one
 	// replica too, so that scaling out restarts nothing. None allows only one replica.
 	// +optional
 	// +default="Kubernetes"
 	ElectionBackend ElectionBackend `json:"electionBackend,omitempty"`
 	// Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an
-	// outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+	// outage of the API server. Left out of a new backend it is KeepCache, or None under electionBackend None or
+	// memberAddressing Lease. A stored backend without it runs as under None, until an edit restarts its leader.
 	// +optional
 	Handover Handover `json:"handover,omitempty"`
 	// MemberAddressing says how members find the serving leader. Lease takes effect only with
-	// electionBackend Kubernetes; otherwise members dial the Service.
+	// electionBackend Kubernetes and handover None; otherwise members dial the Service.
 	// +optional
 	// +default="Service"
 	MemberAddressing MemberAddressing `json:"memberAddressing,omitempty"`

@@ -48,13 +48,13 @@ type PoolSpec struct {
 	// Quota is how much the pool offers.
 	// +required
 	Quota PoolQuota `json:"quota"`
-	// AllowedNamespaces selects, by their labels, the namespaces that may make a Binding. Left out, any may.
-	// A Binding that holds its domain keeps it when it no longer fits.
+	// AllowedNamespaces selects, by their labels, the namespaces that may hold or share a Binding. Left out, any may.
+	// A Binding that no longer fits keeps its domain and its running Pods, and gets no new ones.
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 }
 
-// Allows reports whether a namespace with these labels may make a Binding. An invalid selector allows none.
+// Allows reports whether a namespace with these labels may use the pool. An invalid selector allows none.
 func (s *PoolSpec) Allows(namespace map[string]string) bool {
 	selector, err := metav1.LabelSelectorAsSelector(s.AllowedNamespaces)
 	return s.AllowedNamespaces == nil || err == nil && selector.Matches(labels.Set(namespace))

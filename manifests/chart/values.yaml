@@ -6,8 +6,8 @@ image:
   # sha256:..., which takes the place of the tag.
   digest: ""
   pullPolicy: IfNotPresent
-  # Names of existing pull Secrets. Leaders under `electionBackend: Supervisor` pull this image
-  # too, so each Secret must exist in both the release's namespace and the store namespace.
+  # Names of existing pull Secrets. Leaders pull this image too, for their
+  # supervisor, so each Secret must exist in both the release's namespace and the store namespace.
   pullSecrets: []
   # The content of a Docker config.json. The chart makes a pull Secret of it in both namespaces.
   dockerConfigJSON: ""

@@ -1,4 +1,4 @@
-# A store for several teams, which keeps its cache through the leader's updates and drains.
+# A store for several teams, with a standby for the loss of the leader's node.
 # Replace the image, the node label and the sizes. docs/concepts.md gives the reason for each setting.
 apiVersion: kvcache-operator.io/v1alpha1
 kind: KVCacheBackend
@@ -6,20 +6,15 @@ metadata:
   name: production
 spec:
   image: registry.example/mooncake:0.3.13.post1
-  quotaPolicy: Fair
   connection:
     managed:
       leader:
-        electionBackend: Supervisor
-        handover: KeepCache
         replicas: 2
         resources:
           # 256Mi, and 1 KiB for each of a million keys.
           requests: {memory: 1280Mi}
       members:
         - name: gpu-nodes
-          # With an image of their own, the members stay up when spec.image changes.
-          image: registry.example/mooncake:0.3.13.post1
           nodeSelector: {example.com/pool: gpu}
           capacityPerMember: 64Gi
 ---

@@ -179,12 +179,14 @@ tests:
       - {series: 'master_evicted_size_bytes{backend="other"}', values: 5x70}
       - {series: 'vllm:prompt_tokens_total{namespace="a", binding="chat"}', values: 0+600x70}
       - {series: 'vllm:external_prefix_cache_hits_total{namespace="a", binding="chat"}', values: 0+300x70}
+      - {series: 'vllm:prompt_tokens_total{namespace="dev", binding="a/chat"}', values: 0+1200x70}
+      - {series: 'vllm:external_prefix_cache_hits_total{namespace="dev", binding="a/chat"}', values: 0+900x70}
       - {series: 'sglang:prompt_tokens_total{namespace="b", binding="search"}', values: 0+600x70}
       - {series: 'sglang:cached_tokens_total{namespace="b", binding="search", cache_source="device"}', values: 0+300x70}
     promql_expr_test:
       - expr: kvcache:backend_hit:ratio5m
         eval_time: 10m
-        exp_samples: [{labels: 'kvcache:backend_hit:ratio5m{backend="dram"}', value: 0.25}]
+        exp_samples: [{labels: 'kvcache:backend_hit:ratio5m{backend="dram"}', value: 0.5}]
     alert_rule_test:
       - {eval_time: 10m, alertname: KVCachePutsRefused}
       - eval_time: 20m

@@ -47,7 +47,15 @@ func DefaultConfig() Config {
 	}
 }
 
-// Image returns the image of a backend's leader, and of members that name none.
+// LeaderImage returns the image of a backend's leader.
+func (c Config) LeaderImage(backend *v1alpha1.KVCacheBackend) string {
+	if leader := backend.Leader(); leader != nil && leader.Image != "" {
+		return leader.Image
+	}
+	return c.Image(backend)
+}
+
+// Image returns the image of the parts of a backend that name none.
 func (c Config) Image(backend *v1alpha1.KVCacheBackend) string {
 	return cmp.Or(backend.Spec.Image, c.DefaultStoreImage)
 }

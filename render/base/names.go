@@ -127,5 +127,8 @@ func HostPort(host string, port int) string { return net.JoinHostPort(host, strc
 // ComponentLedger is the ConfigMap that records who owns each of a backend's tenants.
 const ComponentLedger Component = "ledger"
 
+// LedgerKey is the record's key in that ConfigMap.
+const LedgerKey = "ledger.json"
+
 // LedgerName names that ConfigMap.
 func LedgerName(backend string) string { return ChildName(backend, string(ComponentLedger)) }

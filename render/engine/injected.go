@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 const (
@@ -79,7 +80,7 @@ func (in Injected) Stale(target Target) (settings []string, cutOff bool) {
 		{"address", in.Address != target.Address, true},
 		{"transport", in.Protocol != target.Protocol, !target.MixedProtocols},
 		// A leader without the ledger ignores a tenant.
-		{settingTenant, target.Tenant != "" && cmp.Or(in.Tenant, v1alpha1.DefaultDomainName) != target.Tenant, true},
+		{settingTenant, target.Tenant != "" && cmp.Or(tenants.Public(in.Tenant), v1alpha1.DefaultDomainName) != tenants.Public(target.Tenant), true},
 		{"IP family", differs(in.IPv6, target.IPv6), true},
 		{"disk tier", target.DiskTier && differs(in.DiskTier, true), false},
 		{"keyScope", differs(in.ScopedByModel, target.Scope() == v1alpha1.KeyScopeModel), false},

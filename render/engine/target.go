@@ -8,6 +8,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // Target is the cache that an engine is pointed at.
@@ -68,12 +69,15 @@ func TargetOf(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.S
 	return target
 }
 
-// For fills in a Binding's part.
+// HasTenants reports whether engines must be told their tenant.
+func (t Target) HasTenants() bool { return t.ledger }
+
+// For fills in a Binding's part. The tenant is only the public part of its name, or the domain until it has one.
 func (t Target) For(binding *v1alpha1.KVCachePoolBinding) Target {
 	domain := binding.Spec.Domain
 	t.BlockSize, t.DType, t.KeyScope = domain.BlockSize, domain.DType, binding.Spec.KeyScope
 	if t.ledger {
-		t.Tenant = domain.TenantID()
+		t.Tenant = cmp.Or(tenants.Shown(binding), domain.TenantID())
 	}
 	return t
 }

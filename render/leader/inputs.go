@@ -32,8 +32,8 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend) Inputs {
 		spec.DeepCopyInto(&in.Leader)
 	}
 	leader := &in.Leader
-	leader.Replicas, leader.MemberAddressing, leader.Handover = nil, "", ""
-	leader.ElectionBackend, leader.AllocationStrategy, leader.MultiTenancy = spec.Election(), spec.Allocation(), new(spec.MultiTenancyEnabled())
+	leader.Replicas, leader.MemberAddressing, leader.Handover, leader.Image = nil, "", "", ""
+	leader.ElectionBackend, leader.AllocationStrategy, leader.MultiTenancy = spec.Elector(), spec.Allocation(), new(spec.MultiTenancyEnabled())
 	leader.SecurityContext = base.NilIfEmpty(leader.SecurityContext)
 	if spec.KeepsCache() {
 		leader.Handover = v1alpha1.HandoverKeepCache
@@ -42,6 +42,7 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend) Inputs {
 		in.DiskWrites = cmp.Or(backend.Managed().DiskWrites, v1alpha1.DiskWritesOnEviction)
 	}
 	in.PodInputs = cfg.PodInputs(backend, &leader.PodSettings)
+	in.Image = cfg.LeaderImage(backend)
 	return in
 }
 

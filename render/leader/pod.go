@@ -17,11 +17,11 @@ import (
 const (
 	// Container names the container that runs the master.
 	Container = "leader"
-	// LabelElection holds the electionBackend under which a leader Pod runs.
+	// LabelElection holds the Elector under which a leader Pod runs.
 	LabelElection = v1alpha1.GroupName + "/election"
 )
 
-// ElectionOf returns the electionBackend that the labels of a leader Pod or template record.
+// ElectionOf returns the Elector that the labels of a leader Pod or template record.
 func ElectionOf(labels map[string]string) v1alpha1.ElectionBackend {
 	return v1alpha1.ElectionBackend(labels[LabelElection])
 }

@@ -4,12 +4,14 @@ package network
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -18,22 +20,32 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
-// Policies returns the ingress policies of a backend's leader and members. boundNamespaces
-// are those with a Binding on it, in any order.
+// Clients are those who may use a store, in any order.
+type Clients struct {
+	Namespaces []string
+	// Pods are their engines. One on the host network has its node's address, which no namespace matches.
+	Pods []*corev1.Pod
+}
+
+// Policies returns the ingress policies of a backend's leader and members. bound
+// counts only under BoundNamespaces.
 //
 // A policy can only allow, and the store picks its data ports at random, so each policy opens every
 // port but those without authentication. It closes them for the spec and for what still runs.
-func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.Store, boundNamespaces []string) []*networkingv1.NetworkPolicy {
+func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.Store, bound Clients) []*networkingv1.NetworkPolicy {
 	managed := backend.Managed()
 	if managed == nil || managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyNone {
 		return nil
 	}
 	var clients []networkingv1.NetworkPolicyPeer
-	if managed.NetworkPolicyMode() == v1alpha1.NetworkPolicyBoundNamespaces {
+	if backend.KeepsUnboundOut() {
 		ownPods := networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{
 			MatchLabels: map[string]string{v1alpha1.LabelBackend: base.BackendLabel(backend.Name)},
 		}}
-		clients = append(inNamespaces(boundNamespaces, nil), ownPods)
+		for _, group := range store.Groups {
+			bound.Pods = slices.Concat(bound.Pods, group.Pods)
+		}
+		clients = slices.Concat(inNamespaces(bound.Namespaces, nil), []networkingv1.NetworkPolicyPeer{ownPods}, nodesOf(bound.Pods))
 	}
 	admins := append(
 		inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{base.LabelName: base.OperatorName}),
@@ -88,6 +100,22 @@ func inNamespaces(namespaces []string, pods map[string]string) []networkingv1.Ne
 		peer.PodSelector = &metav1.LabelSelector{MatchLabels: pods}
 	}
 	return []networkingv1.NetworkPolicyPeer{peer}
+}
+
+// nodesOf returns a peer for each node address that one of the Pods uses as its own.
+func nodesOf(pods []*corev1.Pod) (peers []networkingv1.NetworkPolicyPeer) {
+	blocks := sets.New[string]()
+	for _, pod := range pods {
+		for _, host := range pod.Status.HostIPs {
+			if address, err := netip.ParseAddr(host.IP); err == nil && pod.Spec.HostNetwork {
+				blocks.Insert(netip.PrefixFrom(address, address.BitLen()).String())
+			}
+		}
+	}
+	for _, block := range sets.List(blocks) {
+		peers = append(peers, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: block}})
+	}
+	return peers
 }
 
 // restPorts has each group's ports, by its name.

@@ -1,6 +1,7 @@
 package network_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -36,7 +37,7 @@ func flowBackend(name string, mode v1alpha1.NetworkPolicyMode) *v1alpha1.KVCache
 }
 
 func TestTheLeaderStaysReachableWhereEndPortIsIgnored(t *testing.T) {
-	ports := network.Policies(base.DefaultConfig(), flowBackend("dram", ""), running.Store{}, nil)[0].Spec.Ingress[0].Ports
+	ports := network.Policies(base.DefaultConfig(), flowBackend("dram", ""), running.Store{}, network.Clients{})[0].Spec.Ingress[0].Ports
 	if !slices.ContainsFunc(ports, func(p networkingv1.NetworkPolicyPort) bool { return p.Port.IntVal == base.RPCPort }) {
 		t.Errorf("no entry of %v starts at the RPC port", ports)
 	}
@@ -90,26 +91,26 @@ func TestNetworkPoliciesAllowExactlyTheIntendedFlows(t *testing.T) {
 		{"another backend is not covered", stranger, neighbour, 8080, true, true},
 	} {
 		for mode, want := range map[v1alpha1.NetworkPolicyMode]bool{
-			"": flow.adminOnly, v1alpha1.NetworkPolicyAdminOnly: flow.adminOnly,
+			"": flow.bound, v1alpha1.NetworkPolicyAdminOnly: flow.adminOnly,
 			v1alpha1.NetworkPolicyBoundNamespaces: flow.bound, v1alpha1.NetworkPolicyNone: true,
 		} {
-			policies := network.Policies(cfg, flowBackend("dram", mode), running.Store{}, []string{"team-b", "team-a", "team-b"})
+			policies := network.Policies(cfg, flowBackend("dram", mode), running.Store{}, network.Clients{Namespaces: []string{"team-b", "team-a", "team-b"}})
 			if got := flowAllowed(t, policies, flow.from, flow.to, flow.port); got != want {
 				t.Errorf("networkPolicy %q: %s: allowed = %t, want %t", mode, flow.name, got, want)
 			}
 		}
 	}
 
-	unbound := network.Policies(cfg, flowBackend("dram", v1alpha1.NetworkPolicyBoundNamespaces), running.Store{}, nil)
+	unbound := network.Policies(cfg, flowBackend("dram", v1alpha1.NetworkPolicyBoundNamespaces), running.Store{}, network.Clients{})
 	if flowAllowed(t, unbound, engine, leader, 50051) || !flowAllowed(t, unbound, member, leader, 50051) {
 		t.Error("with no Binding, only the store's own Pods should reach it")
 	}
 }
 
 func TestOnlyABackendsOwnLeadersReachItsHandoverPort(t *testing.T) {
-	cfg, backend := base.DefaultConfig(), flowBackend("dram", "")
+	cfg, backend := base.DefaultConfig(), flowBackend("dram", v1alpha1.NetworkPolicyAdminOnly)
 	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache}
-	policies := network.Policies(cfg, backend, running.Store{}, []string{"team-a"})
+	policies := network.Policies(cfg, backend, running.Store{}, network.Clients{Namespaces: []string{"team-a"}})
 	leader := flowEnd{cfg.StoreNamespace, running.Settled(cfg, backend).Current.Template.Labels}
 	if !flowAllowed(t, policies, leader, leader, 9004) {
 		t.Error("a leader does not")
@@ -161,7 +162,7 @@ func flowAllowed(t *testing.T, policies []*networkingv1.NetworkPolicy, from, to 
 }
 
 func TestAPortStaysClosedWhileAnythingRunsThatListensOnIt(t *testing.T) {
-	cfg, backend := base.DefaultConfig(), flowBackend("dram", "")
+	cfg, backend := base.DefaultConfig(), flowBackend("dram", v1alpha1.NetworkPolicyAdminOnly)
 	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache}
 	store := running.Settled(cfg, backend)
 	backend.Leader().Handover, backend.Managed().Members = v1alpha1.HandoverNone, backend.Groups()[:1]
@@ -169,11 +170,36 @@ func TestAPortStaysClosedWhileAnythingRunsThatListensOnIt(t *testing.T) {
 	in := func(labels map[string]string) flowEnd { return flowEnd{cfg.StoreNamespace, labels} }
 	first, removed := in(store.Groups[0].Pods[0].Labels), in(store.Groups[1].Pods[0].Labels)
 	for port, to := range map[int32]flowEnd{9004: in(store.Current.Template.Labels), 8080: first, 9000: removed} {
-		if flowAllowed(t, network.Policies(cfg, backend, store, nil), flowEnd{namespace: "team-a"}, to, port) {
+		if flowAllowed(t, network.Policies(cfg, backend, store, network.Clients{}), flowEnd{namespace: "team-a"}, to, port) {
 			t.Errorf("port %d is open while the edit waits", port)
 		}
-		if !flowAllowed(t, network.Policies(cfg, backend, running.Settled(cfg, backend), nil), flowEnd{namespace: "team-a"}, to, port) {
+		if !flowAllowed(t, network.Policies(cfg, backend, running.Settled(cfg, backend), network.Clients{}), flowEnd{namespace: "team-a"}, to, port) {
 			t.Errorf("port %d is still closed after the edit", port)
+		}
+	}
+}
+
+func TestOnlyTheNodesOfHostNetworkMembersAndEnginesAreLetIn(t *testing.T) {
+	on := func(hostNetwork bool, addresses ...string) *corev1.Pod {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{HostNetwork: hostNetwork}}
+		for _, address := range addresses {
+			pod.Status.HostIPs = append(pod.Status.HostIPs, corev1.HostIP{IP: address})
+		}
+		return pod
+	}
+	store := running.Store{Groups: []running.Group{{Name: "default", Pods: []*corev1.Pod{on(true, "192.0.2.1", "2001:db8::1"), on(true)}}}}
+	clients := network.Clients{Pods: []*corev1.Pod{on(true, "192.0.2.2"), on(true, "192.0.2.1"), on(false, "192.0.2.3")}}
+	for _, policy := range network.Policies(base.DefaultConfig(), flowBackend("dram", ""), store, clients) {
+		var blocks []string
+		for i, rule := range policy.Spec.Ingress {
+			for _, peer := range rule.From {
+				if peer.IPBlock != nil {
+					blocks = append(blocks, fmt.Sprint(i, " ", peer.IPBlock.CIDR))
+				}
+			}
+		}
+		if want := []string{"0 192.0.2.1/32", "0 192.0.2.2/32", "0 2001:db8::1/128"}; !slices.Equal(blocks, want) {
+			t.Errorf("%s lets in %v, want %v", policy.Name, blocks, want)
 		}
 	}
 }

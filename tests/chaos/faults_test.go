@@ -162,9 +162,9 @@ func (r *round) scale() string {
 
 func (r *round) editQuota() string {
 	binding, ceiling := pick(r.dice, r.bindings), (8+r.dice.Int64N(25))<<20
-	r.ceilings[binding.Tenant] = ceiling
+	r.ceilings[binding.Domain] = ceiling
 	binding.Edit(r.t, func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Quota.Ceiling = v1alpha1.Size(ceiling) })
-	return binding.Tenant + " to " + v1alpha1.SizeText(ceiling)
+	return binding.Domain + " to " + v1alpha1.SizeText(ceiling)
 }
 
 func (r *round) newEnvironment() []corev1.EnvVar {

@@ -36,7 +36,7 @@ func (r *round) stopMember() string { return r.signal(pick(r.dice, r.members), "
 func (r *round) stripFinalizer() string {
 	binding := pick(r.dice, r.bindings)
 	r.requireKeysKept(binding.Lose(r.t))
-	return "of " + binding.Tenant
+	return "of " + binding.Domain
 }
 
 // restore loses the backend, its pool and its Bindings, and brings them back in any order.

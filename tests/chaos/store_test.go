@@ -92,7 +92,7 @@ func (s *store) awaitWhole(t *testing.T) []corev1.Pod {
 		binding.Pool.WaitReady(t)
 		binding.WaitReady(t)
 		if report := s.writers[i].WaitWriting(t); report.Wrong > 0 {
-			t.Fatalf("%s read wrong bytes %d times", binding.Tenant, report.Wrong)
+			t.Fatalf("%s read wrong bytes %d times", binding.Domain, report.Wrong)
 		}
 	}
 	return s.backend.Pods(t)
@@ -123,9 +123,9 @@ func (s *store) requireQuiet(t *testing.T) {
 	for i, writer := range s.writers {
 		report := writer.Report(t)
 		t.Logf("%s: %d good puts, %d failed, %d verified reads, %d wrong, longest gap %s",
-			s.bindings[i].Tenant, report.Good, report.Failed, report.Hits, report.Wrong, report.LongestGap.Round(time.Second))
+			s.bindings[i].Domain, report.Good, report.Failed, report.Hits, report.Wrong, report.LongestGap.Round(time.Second))
 		if report.Hits == 0 {
-			t.Errorf("%s verified no read", s.bindings[i].Tenant)
+			t.Errorf("%s verified no read", s.bindings[i].Domain)
 		}
 	}
 }

@@ -32,18 +32,9 @@ install_operator() {
 	kubectl -n kvcache-system rollout status deployment/kvcache-operator --timeout 3m >/dev/null
 }
 
-# Mooncake's own wheel has no Lease support, so the supervisor holds the election.
-sample() {
-	kubectl create --dry-run=client -o json -f "$ROOT/manifests/samples/quickstart.yaml" |
-		jq 'if .kind == "KVCacheBackend" then .spec.connection.managed.leader = {electionBackend: "Supervisor", handover: "KeepCache", replicas: 3} else . end'
-}
-
-apply_sample() { sample | kubectl apply -f -; }
-
 await_store() {
 	kubectl wait --for condition=Ready --timeout 3m kvcachebackend/dram kvcachepool/shared >/dev/null
 	kubectl wait --for condition=Ready --timeout 3m -n team-a kvcachepoolbinding/chat >/dev/null
-	kubectl wait --for 'jsonpath={.status.leader.standbys}=2' --timeout 3m kvcachebackend/dram >/dev/null
 }
 
 start_client() {
@@ -104,10 +95,6 @@ show() {
 	E
 }
 
-if [[ ${1:-} == sample ]]; then
-	sample
-	exit
-fi
 choose_driver
 [[ $E2E_CLUSTER != existing ]] || die "the demo makes a cluster of its own: unset E2E_CLUSTER"
 case ${1:-} in
@@ -116,8 +103,8 @@ down) drive down ;;
 	"$ROOT/tests/needs.sh" "$E2E_CLUSTER"
 	start_cluster
 	install_operator
-	say "applying a backend with three supervised leader replicas, a pool and a Binding"
-	await 60 "the sample to be accepted" apply_sample
+	say "applying quickstart.yaml: a backend, a pool and a Binding"
+	await 60 "the sample to be accepted" kubectl apply -f "$ROOT/manifests/samples/quickstart.yaml"
 	await_store
 	start_client
 	put

@@ -49,7 +49,7 @@ func replacesALostLeader(t *testing.T, mode v1alpha1.ElectionBackend) {
 		fleet.cut.PrepareNodeLoss(t, fleet.cut.WaitServing(t).Spec.NodeName)
 		// With no operator to correct it, a winner has only the quotas that its kubelet has delivered.
 		for _, w := range []*harness.Workload{fleet.deleted, fleet.killed, fleet.cut} {
-			ledgerDeliverPolicy(t, w.Backend, w.Binding.Tenant)
+			ledgerDeliverPolicy(t, w.Backend, w.Binding.Domain)
 		}
 		env.StopOperator(t)
 		losses := fleet.loseLeaders(t)
@@ -128,7 +128,7 @@ func (l lostLeader) requireReplaced(t *testing.T) {
 	l.WaitServing(t, l.pod)
 	t.Logf("%s: writes resumed after a gap of %s", l.Name, l.Writer.WaitWriting(t).LongestGap)
 	l.Client.RequireMissing(t, l.key)
-	if quota := l.Quotas(t)[l.Binding.Tenant]; quota != 32<<20 {
+	if quota := l.Quotas(t)[l.Binding.Domain]; quota != 32<<20 {
 		t.Errorf("the new leader of %s grants %d bytes, want the Binding's 32Mi", l.Name, quota)
 	}
 }

@@ -255,3 +255,29 @@ func TestHandoverFailsSafe(t *testing.T) {
 	}
 	t.Logf("%d passed", strings.Count(string(output), "--- PASS"))
 }
+
+func TestHandoverHoldsARolloutWhoseStandbyCannotTakeOverUntilItIsToldToGoOn(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "unfit", harness.KeepCache(1))
+	_, client := backend.NewTenant(t, "chat")
+	client.Fill(t, handedKeys)
+	leader := backend.WaitServing(t)
+	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) {
+		b.Leader().ExtraEnv = []corev1.EnvVar{{Name: "GLOG_minloglevel", Value: "1"}}
+	})
+	held := backend.WaitCondition(t, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, v1alpha1.ReasonSuccessorUnable)
+	harness.Consistently(t, 10*time.Second, "the old leader", func() error {
+		if serving := backend.WaitServing(t); serving.UID != leader.UID {
+			return fmt.Errorf("%s serves", serving.Name)
+		}
+		return nil
+	})
+	client.RequireKeys(t, handedKeys)
+
+	_, command, _ := strings.Cut(held.Message, ": kubectl ")
+	if outcome := backend.ChangeLeader(t, func(corev1.Pod) { env.Kubectl(t, strings.Fields(command)...) }); outcome.Kept {
+		t.Errorf("the new leader reports %+v", outcome)
+	}
+	requireMentions(t, "HandoverReady", backend.WaitCondition(t, v1alpha1.ConditionHandoverReady, metav1.ConditionFalse, v1alpha1.ReasonImageUnsupported).Message, "loses the keys")
+	client.Fill(t, handedKeys)
+}

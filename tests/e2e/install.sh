@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs or upgrades the chart as the tests need it: one replica, on a node that they never disturb.
 #
-#   install.sh IMAGE NODE [CHART]
+#   E2E_STORE_IMAGE=DEFAULT install.sh IMAGE NODE [CHART]
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/../cluster/shell.sh"
@@ -14,7 +14,7 @@ shorter=(--set 'extraArgs={--unexplained-tenant-timeout=20s}')
 # Disk tiers need host paths, so the store namespace cannot enforce Pod Security restricted here.
 helm upgrade --install kvcache-operator "${3:-$ROOT/manifests/chart}" -n kvcache-system --create-namespace \
 	--set-string "image.repository=${1%:*},image.tag=${1##*:},nodeSelector.kubernetes\\.io/hostname=$2" \
-	"${shorter[@]}" --set replicas=1,logFormat=text,store.podSecurity=privileged \
+	--set-string "store.defaultImage=$E2E_STORE_IMAGE" "${shorter[@]}" --set replicas=1,logFormat=text,store.podSecurity=privileged \
 	--force-conflicts --history-max 2 >/dev/null
 if ! kubectl -n kvcache-system rollout status deployment/kvcache-operator --timeout 2m >/dev/null; then
 	kubectl -n kvcache-system describe pods >&2

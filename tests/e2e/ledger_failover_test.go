@@ -32,7 +32,7 @@ func ledgerQuotasOutliveAFailover(t *testing.T, mode v1alpha1.ElectionBackend) {
 	lateNamespace := env.NewNamespace(t, backend.Name)
 	backend.WaitStandbys(t, 1)
 	ledgerWaitQuotas(t, backend, map[string]int64{"kept": 8 * ledgerMi, "doomed": 8 * ledgerMi})
-	ledgerDeliverPolicy(t, backend, `"doomed"`)
+	ledgerDeliverPolicy(t, backend, `"doomed.`)
 
 	t.Log("the standby's file has a deleted tenant, and lacks one made a moment before the failover")
 	leader := backend.WaitServing(t)
@@ -47,7 +47,7 @@ func ledgerQuotasOutliveAFailover(t *testing.T, mode v1alpha1.ElectionBackend) {
 	t.Logf("the ledger was right %s after the new leader was seen to serve", time.Since(served).Round(time.Millisecond))
 
 	t.Log("a quota changed by hand is put back, and a tenant made by hand removed")
-	for _, tenant := range []string{"kept", "by-hand"} {
+	for _, tenant := range []string{kept.Tenant(t), "by-hand"} {
 		if answer := backend.Admin(t, http.MethodPut, "/api/v1/tenant_quotas?tenant_id="+tenant, `{"requested_quota_bytes":5}`); answer.Status != http.StatusOK {
 			t.Fatalf("the leader answered %d: %s", answer.Status, answer.Body)
 		}

@@ -21,6 +21,8 @@ import (
 
 const ledgerMi = 1 << 20
 
+func proportional(b *v1alpha1.KVCacheBackend) { b.Spec.QuotaPolicy = v1alpha1.QuotaProportional }
+
 func ledgerValue(fill byte) []byte { return bytes.Repeat([]byte{fill}, ledgerMi) }
 
 func ledgerSetCeiling(t *testing.T, binding *harness.Binding, ceiling string) {
@@ -60,7 +62,7 @@ func ledgerOverfill(t *testing.T, binding *harness.Binding, client *harness.Clie
 
 func TestLedgerKeepsTenantsApartWithinTheirGrantsAndReleasesThem(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "ledger")
+	backend := env.NewBackend(t, "ledger", proportional)
 	pool := backend.NewPool(t, "96Mi")
 	// The last domain is one that YAML would read as no text at all.
 	small, large, keeper := pool.NewBinding(t, "small", "4Mi"), pool.NewBinding(t, "large", "16Mi"), pool.NewBinding(t, "null", "4Mi")
@@ -105,8 +107,7 @@ func TestLedgerKeepsTenantsApartWithinTheirGrantsAndReleasesThem(t *testing.T) {
 	})
 	ledgerWaitQuotas(t, backend, map[string]int64{"null": 4 * ledgerMi})
 	keeperClient.RequireValue(t, "shared", ledgerValue('k'))
-	pool.NewBinding(t, "small", "4Mi").WaitReady(t)
-	smallClient.RequireMissing(t, "fill-11")
+	pool.NewBinding(t, "small", "4Mi").NewClient(t).RequireMissing(t, "fill-11")
 	env.RequireUndisturbed(t, pods...)
 }
 
@@ -163,7 +164,7 @@ func TestLedgerOffRecordsTheCeilingUntilItIsTurnedOn(t *testing.T) {
 
 	backend.Edit(t, multiTenancy(true))
 	binding.WaitCondition(t, v1alpha1.ConditionQuotaGranted, metav1.ConditionTrue, "Granted")
-	ledgerOverfill(t, binding, client)
+	ledgerOverfill(t, binding, binding.NewClient(t))
 	if err := backend.TryEdit(multiTenancy(false)); err == nil || !strings.Contains(err.Error(), binding.Name) {
 		t.Errorf("turning the ledger off under a Binding got: %v", err)
 	}

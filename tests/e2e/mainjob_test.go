@@ -15,11 +15,36 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
 
+func TestMainJobRunsTheQuickstartAsWrittenAndKeepsItsCache(t *testing.T) {
+	env.EnforcePolicies(t)
+	binding := env.Quickstart(t)
+	backend, client := binding.Pool.Backend, binding.NewInjectedClient(t)
+	client.Fill(t, handedKeys)
+	harness.RequireRestricted(t, backend.Pods(t)...)
+	if screen := harness.MustRun(t, "kubectl-kvcache", "status", backend.Name); strings.Contains(screen, "Less safe") {
+		t.Errorf("the defaults get:\n%s", screen)
+	}
+
+	backend.HandOver(t, backend.DeleteLeader(t))
+	client.RequireKeys(t, handedKeys)
+
+	t.Log("scaling out restarts nothing, and a new image for the leader restarts only that")
+	leader, members := backend.WaitServing(t), backend.MemberPods(t)
+	env.Kubectl(t, "scale", "kvcb/"+backend.Name, "--replicas=2")
+	backend.WaitStandbys(t, 1)
+	env.RequireUndisturbed(t, leader)
+	backend.HandOver(t, func(corev1.Pod) {
+		backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Leader().Image = env.Images.Lease })
+	})
+	client.RequireKeys(t, handedKeys)
+	env.RequireUndisturbed(t, members...)
+}
+
 func TestMainJobStoresAValueUnderABindingsDomain(t *testing.T) {
 	t.Parallel()
 	for name, leader := range map[string]harness.BackendOption{
-		"by default":       func(b *v1alpha1.KVCacheBackend) { b.Managed().Leader = nil },
-		"with no election": harness.Election(v1alpha1.ElectionNone, 1),
+		"under Mooncake's own election": harness.Election(v1alpha1.ElectionKubernetes, 1),
+		"with no election":              harness.Election(v1alpha1.ElectionNone, 1),
 		"under an assigned user id": func(b *v1alpha1.KVCacheBackend) {
 			harness.KeepCache(1)(b)
 			b.Leader().SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(1000700001))}

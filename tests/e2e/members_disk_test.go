@@ -183,14 +183,15 @@ func TestMembersReportEachFaultOfADirectoryWithItsRemedy(t *testing.T) {
 	files := membersShell(t, node, `ls "$1"`, path)
 	second := env.NewBackend(t, "second", membersDisk(path, true))
 	second.WaitCondition(t, v1alpha1.ConditionTierWasEmpty, metav1.ConditionFalse, "OldContent")
-	second.Wait(t, "another tenant's keys", membersDegraded("DiskHoldsUnknownTenant", "bind that domain again"))
-	binding, client = second.NewTenant(t, "former")
-	membersRead(t, client, 4)
-
-	binding.Delete(t)
-	binding.Pool.Delete(t)
+	second.Wait(t, "another tenant's keys", membersDegraded("DiskHoldsUnknownTenant", "empty the directory"))
 	second.Delete(t)
+	second.WaitGone(t)
 	membersAwaitEvent(t, second, "DiskNotCleaned", "were there before this backend")
+
+	t.Log("a backend of the first one's name finds its ledger, so its member starts")
+	again := env.NewBackend(t, "", membersDisk(path, true), func(b *v1alpha1.KVCacheBackend) { b.Name = first.Name })
+	_, client = again.NewTenant(t, "former")
+	client.RequireMissing(t, "key-0")
 	if left := membersShell(t, node, `ls "$1"`, path); left != files {
 		t.Errorf("the first backend's files were\n%s\nand are\n%s", files, left)
 	}

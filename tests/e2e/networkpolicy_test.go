@@ -35,9 +35,28 @@ except OSError as error: print(error)`
 	})
 }
 
+// idlePod runs in a namespace and does nothing.
+func idlePod(t *testing.T, namespace string, options ...harness.ClientOption) corev1.Pod {
+	t.Helper()
+	pod := env.ClientPod(namespace)
+	pod.Spec.Containers[0].Command = []string{"sleep", "3600"}
+	for _, option := range options {
+		option(pod)
+	}
+	running := env.CreatePod(t, pod)
+	harness.Eventually(t, pod.Name+" to run", func() error {
+		running = env.Refresh(t, running)
+		return harness.PodReady(running)
+	})
+	return running
+}
+
 func TestNetworkPolicies(t *testing.T) {
 	env.EnforcePolicies(t)
 	t.Run("let an engine reach the store and not its admin ports", policiesGuardTheAdminPorts)
+	t.Run("and secret tenants keep teams apart", teamsStayApart)
+	t.Run("follow a share and its end", aShareBeginsAndEnds)
+	t.Run("let in the node of an engine on the host network", hostNetworkEnginesAreLetIn)
 	t.Run("are named in status where endPort is ignored", policiesWithoutEndPortAreNamed)
 }
 
@@ -55,13 +74,11 @@ func policiesGuardTheAdminPorts(t *testing.T) {
 		requireReach(t, replica, leader, handoverPort, true)
 	}
 
-	stranger := backend.NewClient(t, "stranger")
-	requireReach(t, stranger.Pod, leader, base.RPCPort, true)
-	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyBoundNamespaces })
-	requireReach(t, stranger.Pod, leader, base.RPCPort, false)
-	requireReach(t, engine.Pod, leader, base.RPCPort, true)
-	backend.HandOver(t, backend.DeleteLeader(t))
-	engine.RequireKeys(t, handedKeys)
+	stranger := idlePod(t, env.NewNamespace(t, "stranger"))
+	requireReach(t, stranger, leader, base.RPCPort, false)
+	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyAdminOnly })
+	requireReach(t, stranger, leader, base.RPCPort, true)
+	requireReach(t, stranger, leader, base.AdminPort, false)
 }
 
 // The default policies, with their ranges cut down to the first port, stand in for such a plugin.
@@ -70,7 +87,7 @@ func policiesWithoutEndPortAreNamed(t *testing.T) {
 	backend := env.NewBackend(t, "endport", func(b *v1alpha1.KVCacheBackend) { b.Managed().NetworkPolicy = v1alpha1.NetworkPolicyNone })
 	guarded := backend.Get(t)
 	guarded.Managed().NetworkPolicy = v1alpha1.NetworkPolicyAdminOnly
-	for _, policy := range network.Policies(base.DefaultConfig(), guarded, running.Store{}, nil) {
+	for _, policy := range network.Policies(base.DefaultConfig(), guarded, running.Store{}, network.Clients{}) {
 		for _, rule := range policy.Spec.Ingress {
 			var firstPorts networkingv1.NetworkPolicyIngressRule
 			for _, port := range rule.Ports {

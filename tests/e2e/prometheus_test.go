@@ -14,9 +14,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
@@ -37,11 +39,21 @@ func scrapeTarget(t *testing.T, pod corev1.Pod, port int) string {
 // startPrometheus runs the chart's rules over the operator and one leader, and returns a wait for a query to have a result.
 func startPrometheus(t *testing.T, backend *harness.Backend) (await func(query string)) {
 	dir := t.TempDir()
+	var monitor struct {
+		Spec struct {
+			PodMetricsEndpoints []struct{ MetricRelabelings json.RawMessage }
+		}
+	}
+	rendered := harness.MustRun(t, "helm", "template", env.Root+"/manifests/chart", "--set", "monitoring.podMonitors.enabled=true", "-s", "templates/monitoring.yaml")
+	if err := yaml.Unmarshal([]byte(rendered), &monitor); err != nil {
+		t.Fatal(err)
+	}
+	relabelings := strings.NewReplacer("sourceLabels", "source_labels", "targetLabel", "target_label").Replace(string(monitor.Spec.PodMetricsEndpoints[0].MetricRelabelings))
 	config := fmt.Sprintf(`{global: {scrape_interval: 2s, evaluation_interval: 2s}, rule_files: [%q], scrape_configs: [
 		{job_name: operator, honor_labels: true, static_configs: [{targets: [%q]}]},
-		{job_name: leaders, static_configs: [{targets: [%q], labels: {backend: %q}}]}]}`,
+		{job_name: leaders, metric_relabel_configs: %s, static_configs: [{targets: [%q], labels: {backend: %q}}]}]}`,
 		env.Root+"/manifests/chart/files/alerts.yaml",
-		scrapeTarget(t, env.WaitOperator(t), 8080), scrapeTarget(t, backend.WaitServing(t), base.AdminPort), backend.Name)
+		scrapeTarget(t, env.WaitOperator(t), 8080), relabelings, scrapeTarget(t, backend.WaitServing(t), base.AdminPort), backend.Name)
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600)); err != nil {
 		t.Fatal(err)
@@ -96,6 +108,8 @@ func TestPrometheusShowsWhoEvictsAndWhoIsRefused(t *testing.T) {
 	}
 	client.TryPut(t, "huge", make([]byte, 3<<20))
 	await("kvcache:binding_refused_puts:rate5m" + of + " > 0")
+	await(fmt.Sprintf(`mooncake_tenant_quota_charged_bytes{tenant_id="small", tenant_serial=%q}`, strings.TrimPrefix(small.Get(t).Status.Tenant, "small.")))
+	await(`absent({tenant_id=~".*[.].*"})`)
 	await(`ALERTS{alertname="KVCachePutsRefused", binding="small"}`)
 	await(`absent(kvcache:binding_evicted_bytes:rate5m{binding="large"} > 0)`)
 

@@ -5,8 +5,6 @@ package e2e
 import (
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/e2e/harness"
 )
@@ -31,7 +29,6 @@ func TestRestoreAdoptsTheStoreAndAForcedDeletionHandsOverNoKey(t *testing.T) {
 
 	binding.Lose(t)
 	heir := binding.Pool.NewBinding(t, "chat", "32Mi", func(b *v1alpha1.KVCachePoolBinding) { b.Spec.Domain.BlockSize = 16 })
-	heir.WaitCondition(t, v1alpha1.ConditionDomainExclusive, metav1.ConditionFalse, "DomainReleasing")
 	heir.WaitReady(t)
 	if inherited := heir.NewClient(t).Readable(t, keys); inherited > 0 {
 		t.Errorf("the next holder reads %d of the old keys", inherited)

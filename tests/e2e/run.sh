@@ -45,7 +45,7 @@ image() {
 install_engines() { # REGEXP
 	local test engines=()
 	for test in VLLM SGLang LMCache; do
-		if [[ Test$test =~ $1 ]]; then engines+=("${test,,}"); fi
+		if [[ Test$test =~ $1 || $1 == *"$test"* ]]; then engines+=("${test,,}"); fi
 	done
 	((${#engines[@]})) || die "RUN matches none of TestVLLM, TestSGLang and TestLMCache"
 	E2E_ENGINES=$("$ROOT/tests/engines/runtime/install.sh" "${engines[@]}")

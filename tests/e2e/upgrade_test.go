@@ -37,14 +37,17 @@ func upgradeFrom(t *testing.T, format int) {
 	t.Cleanup(func() { env.InstallOperator(t, env.Images.Operator) })
 	installRelease(t, format)
 	disk := membersDisk(membersWritable(t, env.StableNode, membersDirectory(t, env.StableNode)), false)
-	supervised := harness.Election(v1alpha1.ElectionSupervisor, 2)
-	if format >= 2 {
-		supervised = harness.KeepCache(2)
+	// The releases' users left the field out, or wrote KeepCache.
+	unwritten := func(b *v1alpha1.KVCacheBackend) { b.Leader().Handover = "" }
+	supervised := func(b *v1alpha1.KVCacheBackend) {
+		if harness.Election(v1alpha1.ElectionSupervisor, 2)(b); format >= 2 {
+			b.Leader().Handover = v1alpha1.HandoverKeepCache
+		}
 	}
 	stores := []releasedStore{
 		{Backend: env.NewBackend(t, "upgrade", supervised)},
-		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionKubernetes, 1))},
-		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionNone, 1), disk)},
+		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionKubernetes, 1), harness.Image(env.Images.Lease), unwritten)},
+		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionNone, 1), unwritten, disk)},
 	}
 	halfWay, onDisk := &stores[0], &stores[2]
 	var pods []corev1.Pod
@@ -75,10 +78,13 @@ func upgradeFrom(t *testing.T, format int) {
 	lifecycleAwaitAPass(t, backends[1:], v1alpha1.NetworkPolicyBoundNamespaces)
 	for _, s := range stores {
 		ledgerSetCeiling(t, s.binding, "30Mi")
-		ledgerWaitQuotas(t, s.Backend, map[string]int64{s.binding.Tenant: 30 * ledgerMi})
+		ledgerWaitQuotas(t, s.Backend, map[string]int64{s.binding.Domain: 30 * ledgerMi})
 		s.binding.WaitReady(t)
 		s.client.RequireKeys(t, upgradeKeys)
+		s.binding.NewInjectedClient(t).RequireKeys(t, upgradeKeys)
+		requireMentions(t, "the Binding", s.binding.WaitCondition(t, v1alpha1.ConditionSafeSettings, metav1.ConditionFalse, "").Message, "bare name")
 	}
+	requireMentions(t, "the backend", halfWay.WaitCondition(t, v1alpha1.ConditionSafeSettings, metav1.ConditionFalse, "").Message, "networkPolicy is AdminOnly")
 	membersRead(t, onDisk.client, membersSpill)
 	if now := lifecycleTemplates(t, backends); now != templates {
 		t.Fatalf("the workloads are\n%s\nand they were\n%s", now, templates)
@@ -110,6 +116,7 @@ func upgradeFrom(t *testing.T, format int) {
 		s.client.Fill(t, harness.Keys{Prefix: "upgraded", Count: 10, Bytes: 4096})
 	}
 	membersRead(t, onDisk.client, 4)
+	stores[1].WaitCondition(t, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "")
 }
 
 func editEnv(b *v1alpha1.KVCacheBackend) {

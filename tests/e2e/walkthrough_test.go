@@ -21,14 +21,11 @@ func TestWalkthroughRunsAsWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		env.Kubectl(t, "delete", "--ignore-not-found", "--timeout=3m", "namespace/team-b", "namespace/team-a", "kvcachepool/shared", "kvcachebackend/dram")
-	})
+	env.Quickstart(t)
+	t.Cleanup(func() { env.Kubectl(t, "delete", "--ignore-not-found", "--timeout=3m", "namespace/team-b") })
 	bash := func(script string) string {
 		return harness.MustRun(t, "bash", "-euc", "exec 2>&1; cd \"$0\"\n"+strings.ReplaceAll(script, demoImage, env.Images.Store), env.Root)
 	}
-	bash(`tests/e2e/demo.sh sample | jq 'if .kind == "KVCacheBackend" then .spec.image = "` + demoImage + `" else . end' | kubectl apply -f -
-		kubectl wait --for condition=Ready --timeout 3m kvcb/dram; kubectl -n team-a wait --for condition=Ready --timeout 1m kvcpb/chat`)
 
 	for _, block := range codeBlock.FindAllStringSubmatch(string(page), -1)[1:] {
 		if block[1] == "sh" {

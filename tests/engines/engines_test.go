@@ -60,10 +60,19 @@ type service struct {
 	prompts        *int
 }
 
-func newService(t *testing.T, engine *server) *service {
+func requireNoRouteOut(t *testing.T) {
 	if routes := env.NodeExec(t, env.StableNode, "ip", "route", "show", "default"); routes != "" {
 		t.Fatalf("the engines' node has a route out: %s", routes)
 	}
+}
+
+// allowHostPaths is for the engines, which are mounted from the host.
+func allowHostPaths(t *testing.T, namespace string) {
+	env.Kubectl(t, "label", "namespace", namespace, "--overwrite", "pod-security.kubernetes.io/enforce=privileged")
+}
+
+func newService(t *testing.T, engine *server) *service {
+	requireNoRouteOut(t)
 	s := &service{server: engine, prompts: new(0)}
 	s.backend = env.NewBackend(t, engine.venv, harness.Election(v1alpha1.ElectionSupervisor, 2), harness.Capacity("1Gi"))
 	s.binding = s.bind(t, "chat")
@@ -79,8 +88,7 @@ func (s *service) bind(t *testing.T, domain string) *harness.Binding {
 	binding := s.backend.NewPool(t, "400Mi").NewBinding(t, domain, "400Mi", func(b *v1alpha1.KVCachePoolBinding) {
 		b.Spec.KeyScope, b.Spec.Domain.BlockSize, b.Spec.Domain.DType = "", blockSize, ""
 	})
-	// The engines are mounted from the host.
-	env.Kubectl(t, "label", "namespace", binding.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=privileged")
+	allowHostPaths(t, binding.Namespace)
 	s.backend.WaitReady(t)
 	binding.WaitReady(t)
 	return binding

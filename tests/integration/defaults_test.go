@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -42,7 +43,7 @@ func defaultsParse[T any](t *testing.T, manifest string) *T {
 // defaultsByAccessor is what the handlers make of a backend, whether or not anything defaulted it.
 func defaultsByAccessor(b *v1alpha1.KVCacheBackend) string {
 	leader := b.Leader()
-	text := fmt.Sprintln(leader.ReplicaCount(), leader.Election(), leader.Addressing(), b.MultiTenancyEnabled(), leader.Allocation(), b.TransportOf(nil))
+	text := fmt.Sprintln(leader.ReplicaCount(), leader.Election(), leader.Addressing(), b.MultiTenancyEnabled(), leader.Allocation(), b.TransportOf(nil), b.DividesFairly())
 	for _, group := range b.Groups() {
 		text += fmt.Sprintln(b.Managed().NetworkPolicyMode(), group.GroupName(), b.TransportOf(&group))
 	}
@@ -76,9 +77,13 @@ func TestDefaultsOfTheSchemaTheWebhookAndTheAccessorsAgree(t *testing.T) {
 	for i, connection := range defaultsSparse() {
 		bare := defaultsParse[v1alpha1.KVCacheBackend](t, admissionManifest("sparse", connection))
 		byWebhook := bare.DeepCopy()
-		rules.DefaultBackend(base.DefaultConfig(), byWebhook, nil)
+		(rules.Rules{Config: base.DefaultConfig()}).DefaultBackend(byWebhook, nil)
 		schemaAndImage := bySchema[i].Spec
 		schemaAndImage.Image, bare.Spec.Image = byWebhook.Spec.Image, byWebhook.Spec.Image
+		if managed := schemaAndImage.Connection.Managed; managed != nil {
+			bare.Managed().Leader = ptr.To(ptr.Deref(bare.Leader(), v1alpha1.Leader{}))
+			managed.Leader.Handover, bare.Leader().Handover = v1alpha1.HandoverKeepCache, v1alpha1.HandoverKeepCache
+		}
 		for what, diff := range map[string]string{
 			"the schema and the webhook's code":      cmp.Diff(schemaAndImage, byWebhook.Spec),
 			"the running webhook and its code":       cmp.Diff(admitted[i].Spec, byWebhook.Spec),

@@ -33,7 +33,7 @@ func newLeaderFixture(t *testing.T, mode v1alpha1.ElectionBackend, replicas int3
 
 func (f leaderFixture) create(mode v1alpha1.ElectionBackend, replicas int32) {
 	backend := harness.NewBackend(f.name)
-	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: mode, Replicas: &replicas}
+	backend.Managed().Leader = &v1alpha1.Leader{ElectionBackend: mode, Handover: v1alpha1.HandoverNone, Replicas: &replicas}
 	backend.Managed().Members[0].NodeSelector = map[string]string{corev1.LabelHostname: "node-1"}
 	env.Backends(f.t).Create(backend)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 func (c *invocation) ascendOptions() {
@@ -28,7 +29,7 @@ func (in *injection) configureAscend() {
 	}
 	if tenant := in.target.Tenant; tenant != "" && tenant != v1alpha1.DefaultDomainName {
 		in.refuse(field.Invalid(path, engineAscend, fmt.Sprintf(
-			"it names no tenant, so it would use the keys of domain %s instead of %s; use a Binding of the domain %[1]s", v1alpha1.DefaultDomainName, tenant)))
+			"it names no tenant, so it would use the keys of domain %s instead of %s; use a Binding of the domain %[1]s", v1alpha1.DefaultDomainName, tenants.Public(tenant))))
 	}
 	const overrides = "vLLM-Ascend would use it instead of the injected file's value"
 	in.forbidEnv(envMaster, overrides)

@@ -12,6 +12,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject/guard"
 )
 
@@ -62,9 +63,15 @@ func (in *injection) storeEnv(address string) {
 	in.requireEnv(base.FieldEnv(envHostname, "status.podIP"))
 	in.requireEnv(corev1.EnvVar{Name: "MOONCAKE_PROTOCOL", Value: in.target.Protocol})
 	in.offerEnv(corev1.EnvVar{Name: envDevice})
-	if in.target.Tenant != "" {
-		in.requireEnv(corev1.EnvVar{Name: "MOONCAKE_TENANT_ID", Value: in.target.Tenant})
+	if in.target.Tenant == "" {
+		return
 	}
+	// A manifest can only know the domain, and a copy of a Pod may have an earlier tenant.
+	tenant := corev1.EnvVar{Name: "MOONCAKE_TENANT_ID", Value: in.target.Tenant}
+	if own, _ := in.line.Env(tenant.Name); own.Text != tenant.Value && tenants.Domain(own.Text) == tenants.Domain(tenant.Value) {
+		in.setEnv(tenant)
+	}
+	in.requireEnv(tenant)
 }
 
 // offerEnv sets a variable unless the container has its own value.
@@ -119,7 +126,7 @@ func (in *injection) requireEnv(variable corev1.EnvVar) {
 	for i, given := range in.container.Env {
 		if given.Name == variable.Name && envSource(given) != envSource(variable) && !resolvesAlike {
 			in.refuse(field.Invalid(in.path.Child("env").Index(i), given.Name+"="+envSource(given),
-				fmt.Sprintf("the Binding needs %s; remove the variable and it will be injected", envSource(variable))))
+				fmt.Sprintf("the Binding needs %s; remove the variable and it will be injected", tenants.Public(envSource(variable)))))
 		}
 	}
 	in.warnOfAssignment(variable.Name)

@@ -65,9 +65,6 @@ func (rules Rules) checkBackend(r *Result, backend *v1alpha1.KVCacheBackend) {
 		rules.warnOfPodSecurity(r, backend)
 		rules.checkSurvival(r, backend)
 		checkUpdates(r, backend.Managed().Updates)
-		if backend.Spec.QuotaPolicy == v1alpha1.QuotaFair && !backend.MultiTenancyEnabled() {
-			r.warn(specPath.Child("quotaPolicy"), "Fair has no effect while leader.multiTenancy is false")
-		}
 		rules.checkDisksApart(r, backend)
 	}
 }

@@ -125,8 +125,8 @@ func TestAFindingNamesTheFieldTheValueAndTheRemedy(t *testing.T) {
 		group("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: In}]}]}}}"): "refuse members[0].affinity...values",
 
 		"image: 'm:0.3.11.post1', " + leader(""):                                       "warn set leader.multiTenancy: false or use 0.3.12 or later",
-		"image: 'm:v0.3.10', " + leader("multiTenancy: false"):                         "warn no Lease support...Supervisor or None",
-		"image: 'docker.io/kvcacheai/mooncake:0.3.13', " + leader(""):                  "warn no Lease support...Supervisor or None",
+		"image: 'm:v0.3.10', " + leader("multiTenancy: false"):                         "warn no Lease support...handover to KeepCache",
+		"image: 'docker.io/kvcacheai/mooncake:0.3.13', " + leader(""):                  "warn no Lease support...handover to KeepCache",
 		"image: 'm:0.3.12', " + leader("extraArgs: ['-metrics_host=::']"):              "warn needs Mooncake 0.3.13",
 		group("image: 'm:0.3.12.post1'"):                                               "warn members[0].image...fails every write",
 		"image: 'm:0.3.11', " + managed("multiTenancy: false", sized+", "+disk("/kv")): "warn ignore the disk tier",
@@ -194,7 +194,7 @@ func TestScalingOutNeedsAnElection(t *testing.T) {
 func TestOnlyANewBackendGetsTheQualifiedDefaultImage(t *testing.T) {
 	for old, want := range map[*v1alpha1.KVCacheBackend]string{nil: "docker.io/" + v1alpha1.DefaultStoreImage, backend(t, leader("")): v1alpha1.DefaultStoreImage} {
 		next := backend(t, leader(""))
-		if rules.DefaultBackend(base.DefaultConfig(), next, old); next.Spec.Image != want {
+		if (rules.Rules{Config: base.DefaultConfig()}).DefaultBackend(next, old); next.Spec.Image != want {
 			t.Errorf("got image %q, want %q", next.Spec.Image, want)
 		}
 	}
@@ -211,7 +211,7 @@ func TestTheImageIsWrittenOnceAndThenKept(t *testing.T) {
 		{backend(t, "image: mine, "+leader("")), backend(t, "image: old, "+leader("")), "mine"},
 		{backend(t, external("a:1", "a:2")), nil, ""},
 	} {
-		if rules.DefaultBackend(cfg, c.backend, c.old); c.backend.Spec.Image != c.want {
+		if (rules.Rules{Config: cfg}).DefaultBackend(c.backend, c.old); c.backend.Spec.Image != c.want {
 			t.Errorf("got image %q, want %q", c.backend.Spec.Image, c.want)
 		}
 	}

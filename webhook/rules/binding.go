@@ -46,7 +46,9 @@ func (rules Rules) Binding(binding, old *v1alpha1.KVCachePoolBinding) Result {
 	case len(r.Faults) == 0:
 		r.warn(poolRefPath, "there is no KVCachePool %q yet; the Binding waits for it", poolName)
 	}
-	rules.checkSharing(&r, binding, old, pool)
+	if rules.checkDemand(&r, binding, old, pool); pool != nil {
+		rules.warnOfSharing(&r, binding, old, pool)
+	}
 	return r
 }
 
@@ -95,7 +97,6 @@ func (rules Rules) checkPlacement(r *Result, binding *v1alpha1.KVCachePoolBindin
 		}
 		return
 	default:
-		checkRetiredShape(r, backend, domain)
 		if count > 0 && oneKeySpace(backend, rules.store(backend)) {
 			r.warn(poolRefPath, "a leader of backend %s still runs without the tenant ledger; this Binding and its Pods wait until it has been replaced", name)
 		}
@@ -130,19 +131,6 @@ func (rules Rules) rivalsOf(binding *v1alpha1.KVCachePoolBinding, backend string
 		itself := other.Name == binding.Name && other.Namespace == binding.Namespace
 		return itself || !slices.ContainsFunc(pools, func(pool *v1alpha1.KVCachePool) bool { return pool.Name == other.Spec.PoolRef.Name })
 	})
-}
-
-func checkRetiredShape(r *Result, backend *v1alpha1.KVCacheBackend, domain v1alpha1.Domain) {
-	if backend.Status.Ledger == nil {
-		return
-	}
-	for _, retired := range backend.Status.Ledger.Retired {
-		if retired.TenantID() == domain.TenantID() && (retired.BlockSize != domain.BlockSize || retired.DType != domain.DType) {
-			r.refuse(field.Invalid(domainPath.Child("name"), domain.TenantID(), fmt.Sprintf(
-				"this retired domain may still hold blocks of blockSize %d and dtype %q on backend %s; use those, or another name",
-				retired.BlockSize, retired.DType, backend.Name)))
-		}
-	}
 }
 
 func (rules Rules) warnOfKeyScope(r *Result, binding *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {

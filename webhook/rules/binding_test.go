@@ -29,8 +29,7 @@ func TestANewBindingIsJudgedAgainstItsPoolAndNeighbours(t *testing.T) {
 	}{
 		{binding(t, "team-b", "shared", "16Gi", "name: llama"), nil},
 		{binding(t, "team-a", "shared", "8Gi", "name: qwen"), nil},
-		{binding(t, "team-b", "shared", "1Gi", "name: old, blockSize: 16, dtype: fp8"), nil},
-		{binding(t, "team-b", "shared", "1Gi", "name: old, blockSize: 64, dtype: fp8"), []string{"refuse retired...blockSize 16"}},
+		{binding(t, "team-b", "shared", "1Gi", "name: old, blockSize: 64, dtype: fp8"), nil},
 		{binding(t, "team-b", "spare", "1Gi", "name: qwen"), []string{`refuse spec.domain.name..."qwen"...team-a/chat`}},
 		{binding(t, "team-b", "orphan", "1Gi", "name: qwen"), []string{`warn KVCacheBackend "absent"`}},
 		{binding(t, "team-b", "later", "1Ti", "name: qwen"), []string{`warn no KVCachePool "later"`}},
@@ -100,7 +99,6 @@ func TestInjectionNeedsABindingThatHoldsItsDomainButNoHealthyStore(t *testing.T)
 	}{
 		{func(o *rules.Objects) { o.Bindings[0].Status.Phase = v1alpha1.PhaseError }, nil},
 		{rival(v1alpha1.ClaimHeld), nil},
-		{rival(""), []string{"refuse yet to decide"}},
 		{rival(v1alpha1.ClaimRefused), []string{"refuse does not hold its domain"}},
 		{func(o *rules.Objects) { o.Bindings[0].Namespace = "team-b" }, []string{"refuse /binding]...team-a has no KVCachePoolBinding"}},
 		{func(o *rules.Objects) { o.Bindings[0].DeletionTimestamp = &metav1.Time{} }, []string{"refuse being deleted"}},

@@ -7,12 +7,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
-	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
 // DefaultBackend fills in a backend's defaults. The image is written on create and kept when an
 // update leaves it out, so that an operator with a new default restarts nothing.
-func DefaultBackend(cfg base.Config, backend, old *v1alpha1.KVCacheBackend) {
+func (rules Rules) DefaultBackend(backend, old *v1alpha1.KVCacheBackend) {
+	cfg := rules.Config
 	backend.Spec.SetDefaults()
 	if backend.Managed() == nil {
 		return
@@ -25,6 +25,7 @@ func DefaultBackend(cfg base.Config, backend, old *v1alpha1.KVCacheBackend) {
 		cfg.DefaultStoreImage = "docker.io/" + cfg.DefaultStoreImage
 	}
 	backend.Spec.Image = cfg.Image(backend)
+	rules.defaultHandover(backend, old)
 }
 
 // keepRestartStamps carries kubectl kvcache restart's stamps into a manifest that does not know of them.

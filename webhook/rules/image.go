@@ -17,6 +17,7 @@ const (
 	oldestKnownLine   = 10
 	leaseSince        = 11
 	tenantsSince      = 12
+	handoverSince     = 12
 	diskTierSince     = 12
 	efaDiscoverySince = 13
 )
@@ -70,8 +71,13 @@ func checkImage(r *Result, path *field.Path, reference string) image {
 }
 
 func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
-	leader := checkImage(r, specPath.Child("image"), rules.Config.Image(backend))
-	warnOfLeaderImage(r, backend.Leader(), leader)
+	shared := checkImage(r, specPath.Child("image"), rules.Config.Image(backend))
+	leader, leaderImagePath := shared, specPath.Child("image")
+	if own := backend.Leader().Image; own != "" {
+		leaderImagePath = leaderPath.Child("image")
+		leader = checkImage(r, leaderImagePath, own)
+	}
+	warnOfLeaderImage(r, leaderImagePath, backend.Leader(), leader)
 	for i, secret := range backend.Spec.ImagePullSecrets {
 		path := specPath.Child("imagePullSecrets").Index(i).Child("name")
 		if checkObjectName(r, path, secret.Name); secret.Name == "" {
@@ -79,7 +85,7 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 		}
 	}
 	for i, group := range backend.Groups() {
-		path, member := membersPath.Index(i), leader
+		path, member := membersPath.Index(i), shared
 		if group.Image != "" {
 			member = checkImage(r, path.Child("image"), group.Image)
 		}
@@ -93,15 +99,17 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 	}
 }
 
-func warnOfLeaderImage(r *Result, leader *v1alpha1.Leader, image image) {
-	path := specPath.Child("image")
+func warnOfLeaderImage(r *Result, path *field.Path, leader *v1alpha1.Leader, image image) {
+	if leader.KeepsCache() && image.before(handoverSince) {
+		r.warn(path, "%s cannot hand its index over, so each change of leader will lose the keys in DRAM; use 0.3.%d or later to keep them", image.reference, handoverSince)
+	}
 	if leader.MultiTenancyEnabled() && image.before(tenantsSince) {
 		r.warn(path, "the master of %s would exit at start with multiTenancy on; set leader.multiTenancy: false or use 0.3.%d or later",
 			image.reference, tenantsSince)
 	}
 	upstream := strings.Contains("/"+image.repository, "/kvcacheai/mooncake")
 	if leader.Mode().Native && (upstream || image.before(leaseSince)) {
-		r.warn(path, "%s has no Lease support, which electionBackend Kubernetes needs; set leader.electionBackend to Supervisor or None",
+		r.warn(path, "%s has no Lease support, which electionBackend Kubernetes needs under handover None; set leader.handover to KeepCache, or electionBackend to Supervisor",
 			image.reference)
 	}
 	for i, entry := range leader.ExtraArgs {

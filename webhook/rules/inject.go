@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 	"github.com/kvcache-operator/kvcache-operator/webhook/inject"
 )
 
@@ -25,7 +27,7 @@ func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 			r.warn(field.NewPath("metadata", "annotations"), "%.80q is not an annotation of this operator, and has no effect; did you mean %s?", key, nearest(key, known))
 		}
 	}
-	target, ok := rules.engineTarget(&r, namespace, pod.Annotations[v1alpha1.AnnotationBinding])
+	target, ok := rules.engineTarget(&r, namespace, pod.Annotations)
 	if !ok {
 		// Without a target there are no values to conflict with, but the annotations can be checked.
 		r.refuse(inject.CheckAnnotations(pod)...)
@@ -36,27 +38,47 @@ func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 	return r
 }
 
-func (rules Rules) engineTarget(r *Result, namespace, name string) (_ engine.Target, ok bool) {
-	path := inject.AnnotationPath(v1alpha1.AnnotationBinding)
-	if name == "" {
-		r.refuse(field.Required(path, "name a KVCachePoolBinding of the Pod's namespace"))
+// Tenants is what the rules may know of the ledger's secrets.
+type Tenants interface {
+	// Tenant returns the whole name that has a public part, or "" if it is not on record.
+	Tenant(backend, public string) string
+}
+
+func (rules Rules) engineTarget(r *Result, namespace string, annotations map[string]string) (_ engine.Target, ok bool) {
+	path, given, name := inject.AnnotationPath(v1alpha1.AnnotationBinding), annotations[v1alpha1.AnnotationBinding], tenants.BindingOf(namespace, annotations)
+	if name.Name == "" || name.Namespace == "" {
+		r.refuse(field.Required(path, "name a KVCachePoolBinding of the Pod's namespace, or as NAMESPACE/NAME one that is shared with it"))
 	}
-	if checkObjectName(r, path, name); len(r.Faults) > 0 {
+	checkObjectName(r, path, name.Namespace)
+	if checkObjectName(r, path, name.Name); len(r.Faults) > 0 {
 		return engine.Target{}, false
 	}
-	binding := rules.View.Binding(namespace, name)
+	binding := rules.View.Binding(name.Namespace, name.Name)
+	if name.Namespace != namespace && (binding == nil || !slices.Contains(binding.Spec.SharedWith, namespace)) {
+		r.refuse(field.Invalid(path, given, fmt.Sprintf(
+			"namespace %s shares no KVCachePoolBinding of this name with %s; its owner can add that to spec.sharedWith", name.Namespace, namespace)))
+		return engine.Target{}, false
+	}
 	backend, problem := rules.backendBehind(namespace, binding)
 	if problem != "" {
-		r.refuse(field.Invalid(path, name, problem))
+		r.refuse(field.Invalid(path, given, problem))
 		return engine.Target{}, false
 	}
-	// Until the ledger has decided, a Pod is let in only where there is nothing to decide.
-	store := rules.store(backend)
-	if binding.Status.Claim == "" && len(rules.rivalsOf(binding, backend.Name, oneKeySpace(backend, store))) > 0 {
-		r.refuse(field.Invalid(path, name, "another Binding wants the same keys, and the operator has yet to decide which holds them; try again"))
-		return engine.Target{}, false
+	target := engine.TargetOf(rules.Config, backend, rules.store(backend)).For(binding)
+	if rules.Tenants == nil {
+		return target, true
 	}
-	return engine.TargetOf(rules.Config, backend, store).For(binding), true
+	shown := tenants.Shown(binding)
+	decided := shown != "" || binding.Status.Claim == v1alpha1.ClaimHeld
+	if target.HasTenants() {
+		target.Tenant = rules.Tenants.Tenant(backend.Name, shown)
+		decided = target.Tenant != ""
+	}
+	// The ledger must have seen each namespace that is told the tenant.
+	if r.Undecided = !decided || name.Namespace != namespace && !slices.Contains(binding.Status.SharedWith, namespace); r.Undecided {
+		r.refuse(field.Invalid(path, given, "the operator has yet to give the Binding its domain; try again"))
+	}
+	return target, !r.Undecided
 }
 
 // backendBehind returns a Binding's backend, or why no new Pod may use the Binding.
@@ -73,6 +95,9 @@ func (rules Rules) backendBehind(namespace string, binding *v1alpha1.KVCachePool
 	pool := rules.View.Pool(binding.Spec.PoolRef.Name)
 	if pool == nil {
 		return nil, fmt.Sprintf("the Binding's KVCachePool %q does not exist; a cluster administrator must create it first", binding.Spec.PoolRef.Name)
+	}
+	if rules.shutsOut(pool, namespace) {
+		return nil, notAllowed(pool, namespace)
 	}
 	backend := rules.View.Backend(pool.BackendName())
 	if backend == nil {

@@ -11,12 +11,12 @@ import (
 func checkLeader(r *Result, leader *v1alpha1.Leader) {
 	checkReplicas(r, leader, leader.ReplicaCount())
 	if leader.MemberAddressing != leader.Addressing() {
-		r.warn(leaderPath.Child("memberAddressing"), "Lease takes effect only with electionBackend Kubernetes; members will dial the Service")
+		r.warn(leaderPath.Child("memberAddressing"), "Lease takes effect only with electionBackend Kubernetes and handover None; members will dial the Service")
 	}
 	if leader.Handover == v1alpha1.HandoverKeepCache && !leader.KeepsCache() {
 		r.refuse(field.Invalid(leaderPath.Child("handover"), leader.Handover, fmt.Sprintf(
 			"only the supervisor can stop a master at its last snapshot, and know that no other has served since; "+
-				"set electionBackend to Supervisor in place of %s, or remove the field", leader.Election())))
+				"set electionBackend to Kubernetes in place of %s, or set handover to None", leader.Election())))
 	}
 	checkLeaderArgs(r, leaderPath.Child("extraArgs"), leader.ExtraArgs)
 	checkEnv(r, leaderPath.Child("extraEnv"), leader.ExtraEnv, ReservedLeaderEnv)

@@ -19,6 +19,8 @@ type Rules struct {
 	Running Running
 	// Namespaces may be nil. No Binding is then checked against a pool's allowedNamespaces.
 	Namespaces Namespaces
+	// Tenants may be nil. A Pod is then injected without its tenant's secret, and without waiting for the ledger.
+	Tenants Tenants
 	// Stored says that objects without a former version are in a cluster already, and not about to be created.
 	Stored bool
 }
@@ -27,6 +29,8 @@ type Rules struct {
 type Result struct {
 	Faults   field.ErrorList
 	Warnings []string
+	// Undecided means that the faults will end once the ledger has acted.
+	Undecided bool
 }
 
 var specPath = field.NewPath("spec")

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -35,8 +36,8 @@ func checkGuarantee(r *Result, quota v1alpha1.BindingQuota) {
 	}
 }
 
-// checkSharing judges a Binding that is new, or that asks for more than before.
-func (rules Rules) checkSharing(r *Result, binding, old *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
+// checkDemand judges a Binding that is new, or that asks for more than before.
+func (rules Rules) checkDemand(r *Result, binding, old *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
 	var before v1alpha1.BindingQuota
 	if old != nil {
 		before = old.Spec.Quota
@@ -48,13 +49,11 @@ func (rules Rules) checkSharing(r *Result, binding, old *v1alpha1.KVCachePoolBin
 		return
 	}
 	if rules.shutsOut(pool, binding.Namespace) {
-		r.refuse(field.Invalid(poolRefPath, pool.Name, fmt.Sprintf(
-			"this KVCachePool allows only namespaces that match %s; its administrator can label namespace %s, or widen allowedNamespaces",
-			metav1.FormatLabelSelector(pool.Spec.AllowedNamespaces), binding.Namespace)))
+		r.refuse(field.Invalid(poolRefPath, pool.Name, notAllowed(pool, binding.Namespace)))
 		return
 	}
 	backend := rules.View.Backend(pool.BackendName())
-	if backend == nil || backend.Spec.QuotaPolicy == v1alpha1.QuotaFair || len(r.Faults) > 0 {
+	if backend == nil || backend.DividesFairly() || len(r.Faults) > 0 {
 		return
 	}
 	if surer {
@@ -63,6 +62,42 @@ func (rules Rules) checkSharing(r *Result, binding, old *v1alpha1.KVCachePoolBin
 	if higher && backend.Status.Capacity != nil && hasLedger(backend) {
 		rules.warnOfCutGrants(r, binding, before.Ceiling, backend)
 	}
+}
+
+// warnOfSharing says what an edit of sharedWith will not achieve, and what it may cost.
+func (rules Rules) warnOfSharing(r *Result, binding, old *v1alpha1.KVCachePoolBinding, pool *v1alpha1.KVCachePool) {
+	path, before := specPath.Child("sharedWith"), ptr.Deref(old, v1alpha1.KVCachePoolBinding{})
+	for i, namespace := range binding.Spec.SharedWith {
+		if !slices.Contains(before.Spec.SharedWith, namespace) && rules.shutsOut(pool, namespace) {
+			r.warn(path.Index(i), "has no effect, since %s", notAllowed(pool, namespace))
+		}
+	}
+	for _, namespace := range before.Status.SharedWith {
+		if slices.Contains(binding.Spec.SharedWith, namespace) || !slices.Contains(before.Spec.SharedWith, namespace) {
+			continue
+		}
+		const cost = "the domain gets a new tenant: its keys are lost, and its Pods need a restart"
+		switch backend := rules.View.Backend(pool.BackendName()); {
+		case backend == nil:
+		case before.Status.Tenant == "" || before.Status.Tenant == v1alpha1.DefaultDomainName:
+			r.warn(path, "this domain has no secret tenant, so only the backend's networkPolicy keeps namespace %s out", namespace)
+		case !backend.KeepsUnboundOut() || rules.boundElsewhere(namespace, binding, backend):
+			r.warn(path, "namespace %s can still reach the store, so %s", namespace, cost)
+		default:
+			r.warn(path, "namespace %s may know this domain's tenant; if it ever gets another Binding on this backend, %s", namespace, cost)
+		}
+	}
+}
+
+func (rules Rules) boundElsewhere(namespace string, binding *v1alpha1.KVCachePoolBinding, backend *v1alpha1.KVCacheBackend) bool {
+	return slices.ContainsFunc(rules.bindingsOn(backend.Name), func(other *v1alpha1.KVCachePoolBinding) bool {
+		return other.UID != binding.UID && (other.Namespace == namespace || slices.Contains(other.Status.SharedWith, namespace))
+	})
+}
+
+func notAllowed(pool *v1alpha1.KVCachePool, namespace string) string {
+	return fmt.Sprintf("KVCachePool %s allows only namespaces that match %s; its administrator can label namespace %s, or widen allowedNamespaces",
+		pool.Name, metav1.FormatLabelSelector(pool.Spec.AllowedNamespaces), namespace)
 }
 
 // shutsOut is false if the namespace's labels are not known.
@@ -107,6 +142,6 @@ func (rules Rules) checkAllowedNamespaces(r *Result, pool, old *v1alpha1.KVCache
 		}
 	}
 	if len(outsiders) > 0 {
-		r.warn(allowedPath, "%d of the pool's Bindings, such as %s, do not fit; those that hold a domain keep their quota and their keys", len(outsiders), outsiders[0])
+		r.warn(allowedPath, "%d of the pool's Bindings, such as %s, do not fit; those that hold a domain keep their quota and their keys, and get no new Pods", len(outsiders), outsiders[0])
 	}
 }

@@ -19,14 +19,15 @@ func always(spec string) string {
 
 func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
 	for spec, want := range map[string][]string{
-		leader(keeping):                                            {},
-		leader("handover: None"):                                   {},
-		leader("handover: KeepCache"):                              {"refuse leader.handover...Supervisor in place of Kubernetes"},
-		always(leader("")):                                         {"warn diskWrites...no effect"},
-		always(group(disk("/mnt/kv"))):                             {},
-		leader("handover: KeepCache, electionBackend: None"):       {"refuse leader.handover"},
-		leader("extraArgs: [-enable_oplog]"):                       {"refuse another key's bytes"},
-		leader("extraEnv: [{name: MOONCAKE_SNAPSHOT_LOCAL_PATH}]"): {"refuse leader.handover"},
+		leader(keeping):               {},
+		leader("handover: None"):      {},
+		leader("handover: KeepCache"): {},
+		leader("handover: KeepCache, multiTenancy: false, image: 'm:0.3.11'"): {"warn leader.image...will lose the keys", "warn members[0].image...0.3.13 under a 0.3.11"},
+		always(leader("")):                                                                      {"warn diskWrites...no effect"},
+		always(group(disk("/mnt/kv"))):                                                          {},
+		leader("handover: KeepCache, electionBackend: None"):                                    {"refuse leader.handover"},
+		leader("extraArgs: [-enable_oplog]"):                                                    {"refuse another key's bytes"},
+		leader("extraEnv: [{name: MOONCAKE_SNAPSHOT_LOCAL_PATH}]"):                              {"refuse leader.handover"},
 		leader("extraEnv: [{name: MOONCAKE_MASTER_SERVICE_SNAPSHOT_TEST_SKIP_CLEANUP}]"):        {"refuse leader.handover"},
 		managed(keeping, sized+", extraEnv: [{name: MC_STORE_USE_HUGEPAGE}], "+disk("/mnt/kv")): {},
 	} {
@@ -41,13 +42,16 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 		old, next string
 		want      []string
 	}{
-		"a hand-over":   {leader(keeping), leader(keeping + flag), nil},
-		"turned on":     {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache"}},
-		"turned off":    {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache"}},
-		"no ledger":     {leader(keeping), leader(keeping + ", multiTenancy: false"), []string{"warn whole DRAM cache...multiTenancy"}},
-		"a first disk":  {leader(keeping), managed(keeping, onDisk), []string{"warn whole DRAM cache...disk tier", "warn members"}},
-		"write-through": {always(managed("", onDisk)), always(managed(flag[2:], onDisk)), []string{"warn leader...have not reached a disk"}},
-		"a resize":      {always(managed("", onDisk)), always(managed("", strings.Replace(onDisk, "4Gi", "8Gi", 1))), []string{"warn members...have not reached disk"}},
+		"a hand-over":            {leader(keeping), leader(keeping + flag), nil},
+		"the leader's own image": {leader(keeping), leader(keeping + ", image: other"), nil},
+		"the same elector":       {leader(keeping), leader("handover: KeepCache"), nil},
+		"another elector":        {leader(""), leader("handover: KeepCache"), []string{"warn whole DRAM cache", "warn stops before its successor is tried"}},
+		"turned on":              {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache"}},
+		"turned off":             {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache"}},
+		"no ledger":              {leader(keeping), leader(keeping + ", multiTenancy: false"), []string{"warn whole DRAM cache...multiTenancy"}},
+		"a first disk":           {leader(keeping), managed(keeping, onDisk), []string{"warn whole DRAM cache...disk tier", "warn members"}},
+		"write-through":          {always(managed("", onDisk)), always(managed(flag[2:], onDisk)), []string{"warn leader...have not reached a disk"}},
+		"a resize":               {always(managed("", onDisk)), always(managed("", strings.Replace(onDisk, "4Gi", "8Gi", 1))), []string{"warn members...have not reached disk"}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, alone.Backend(backend(t, c.next), backend(t, c.old)), c.want...) })
 	}

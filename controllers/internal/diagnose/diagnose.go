@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // Reasons for a condition that a Pod's fault has made False.
@@ -116,7 +117,7 @@ func containerProblem(pod *corev1.Pod, container corev1.ContainerStatus) (Proble
 	if container.RestartCount == 0 || container.State.Running != nil || exit.ExitCode == 0 {
 		return Problem{}, false
 	}
-	found := problem(ReasonCrashing, pod, fmt.Sprintf("exits with code %d", exit.ExitCode), lastLines(exit.Message))
+	found := problem(ReasonCrashing, pod, fmt.Sprintf("exits with code %d", exit.ExitCode), lastLines(tenants.Public(exit.Message)))
 	found.Output = exit.Message
 	return found, true
 }

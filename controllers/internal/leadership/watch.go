@@ -63,7 +63,7 @@ func (s *Observer) Watch(l Listener) {
 func concernsLeader(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
 	backend, old := event.Object, event.Old
 	return event.ChangesSpec() || old.TearingDown() != backend.TearingDown() || status.Leader.Differs(old, backend) ||
-		!slices.Equal(old.Status.Blocked, backend.Status.Blocked)
+		!slices.Equal(old.Status.Blocked, backend.Status.Blocked) || old.Annotations[v1alpha1.AnnotationLoseCache] != backend.Annotations[v1alpha1.AnnotationLoseCache]
 }
 
 // OnlyRenewed spots the update that a master makes every second, which needs no pass.
@@ -74,7 +74,7 @@ func OnlyRenewed(event informers.Event[*coordinationv1.Lease]) bool {
 	}
 	sameHolder := objects.LeaseHolder(old) == objects.LeaseHolder(lease) && objects.LeaseTransitions(old) == objects.LeaseTransitions(lease)
 	sameOwner := maps.Equal(old.Labels, lease.Labels) && len(old.OwnerReferences) == len(lease.OwnerReferences)
-	sameHandover := !slices.ContainsFunc([]string{v1alpha1.AnnotationHandover, v1alpha1.AnnotationHandoverReady},
+	sameHandover := !slices.ContainsFunc([]string{v1alpha1.AnnotationHandover, v1alpha1.AnnotationHandoverReady, v1alpha1.AnnotationNoSuccessor},
 		func(key string) bool { return old.Annotations[key] != lease.Annotations[key] })
 	return sameHolder && sameOwner && sameHandover
 }

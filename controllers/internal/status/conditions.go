@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // True returns a condition that holds. The Writer adds its generation and time.
@@ -47,11 +48,20 @@ func sorted(conditions []metav1.Condition) []metav1.Condition {
 	return slices.SortedFunc(slices.Values(conditions), func(a, b metav1.Condition) int { return cmp.Compare(a.Type, b.Type) })
 }
 
-// clip also drops invalid UTF-8, which the API server would store changed, and so cause a write in every pass.
+// clip also hides tenants' secrets, which a quoted log may hold. It drops invalid UTF-8, which the API server would
+// store changed, and so cause a write in every pass.
 func clip(message string) string {
 	const ellipsis = "..."
-	if len(message) > v1alpha1.MaxMessageLength {
+	if message = tenants.Public(message); len(message) > v1alpha1.MaxMessageLength {
 		message = message[:v1alpha1.MaxMessageLength-len(ellipsis)] + ellipsis
 	}
 	return strings.ToValidUTF8(message, "")
+}
+
+// LessSafe returns the condition that names an object's settings which are less safe than the defaults, if there are any.
+func LessSafe(settings []string) []metav1.Condition {
+	if len(settings) == 0 {
+		return nil
+	}
+	return []metav1.Condition{False(v1alpha1.ConditionSafeSettings, "LessSafeThanDefault", strings.Join(settings, ". ")+".")}
 }

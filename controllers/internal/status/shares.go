@@ -45,7 +45,7 @@ var (
 	}
 	Lifecycle = Share{
 		handler:    "lifecycle",
-		conditions: []string{v1alpha1.ConditionDeletable, v1alpha1.ConditionReady},
+		conditions: []string{v1alpha1.ConditionDeletable, v1alpha1.ConditionReady, v1alpha1.ConditionSafeSettings},
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
 			return v1alpha1.BackendStatus{CommonStatus: s.CommonStatus, ReleasedAt: s.ReleasedAt}
 		},

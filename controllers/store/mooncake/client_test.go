@@ -131,7 +131,8 @@ func TestAnUnsafeTenantIsNeverSent(t *testing.T) {
 	client, address := serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("sent %s %s", r.Method, r.URL) })
 	errs := []error{client.SetQuota(t.Context(), address, "", 1), client.DeleteTenant(t.Context(), address, "")}
 	for _, tenant := range []string{"", " ", "a/b", "&x", "#", "a\n", "_a", "é"} {
-		errs = append(errs, client.Purge(t.Context(), address, tenant))
+		_, err := client.Purge(t.Context(), address, tenant)
+		errs = append(errs, err)
 	}
 	for i, err := range errs {
 		if !errors.Is(err, ErrInvalidTenant) {

@@ -34,15 +34,17 @@ func (c *Client) Quotas(ctx context.Context, address string) (map[string]Quota, 
 
 // SetQuota registers a tenant, or changes its request.
 func (c *Client) SetQuota(ctx context.Context, address, tenant string, bytes int64) error {
-	return c.change(ctx, request{
+	_, err := c.change(ctx, request{
 		method: http.MethodPut, address: address, path: quotasPath, query: url.Values{"tenant_id": {tenant}},
 		body: fmt.Appendf(nil, `{"requested_quota_bytes":%d}`, bytes),
 	})
+	return err
 }
 
 // DeleteTenant unregisters a tenant. It fails with ErrTenantNotEmpty while the tenant has any key.
 func (c *Client) DeleteTenant(ctx context.Context, address, tenant string) error {
-	return c.change(ctx, request{method: http.MethodDelete, address: address, path: quotasPath, query: url.Values{"tenant_id": {tenant}}})
+	_, err := c.change(ctx, request{method: http.MethodDelete, address: address, path: quotasPath, query: url.Values{"tenant_id": {tenant}}})
+	return err
 }
 
 // The remove_all route does not decode its query, so an id that needs escaping would name another tenant.
@@ -51,18 +53,18 @@ var purgeableTenant = regexp.MustCompile(`^[A-Za-z0-9.~-][A-Za-z0-9._~-]*$`)
 // Purge removes all of one tenant's keys, even those being read. It must never
 // reach a master that has a disk tier, or runs without multi-tenancy: either
 // would lose other tenants' keys too.
-func (c *Client) Purge(ctx context.Context, address, tenant string) error {
+func (c *Client) Purge(ctx context.Context, address, tenant string) (removed int64, _ error) {
 	return c.removeAll(ctx, address, tenant, true)
 }
 
 // RemoveUnread is Purge for a tenant that is in use. It leaves the keys that have just been read.
-func (c *Client) RemoveUnread(ctx context.Context, address, tenant string) error {
+func (c *Client) RemoveUnread(ctx context.Context, address, tenant string) (removed int64, _ error) {
 	return c.removeAll(ctx, address, tenant, false)
 }
 
-func (c *Client) removeAll(ctx context.Context, address, tenant string, force bool) error {
+func (c *Client) removeAll(ctx context.Context, address, tenant string, force bool) (removed int64, _ error) {
 	if !purgeableTenant.MatchString(tenant) {
-		return fmt.Errorf("%w: %q", ErrInvalidTenant, tenant)
+		return 0, fmt.Errorf("%w: %q", ErrInvalidTenant, tenant)
 	}
 	return c.change(ctx, request{
 		method: http.MethodPost, address: address, path: "/api/v1/remove_all",
@@ -72,23 +74,23 @@ func (c *Client) removeAll(ctx context.Context, address, tenant string, force bo
 
 // change is the only path to a route that alters the store, and it sends no
 // empty tenant id, which the master can take to mean every tenant.
-func (c *Client) change(ctx context.Context, req request) error {
+func (c *Client) change(ctx context.Context, req request) (removed int64, _ error) {
 	if req.query.Get("tenant_id") == "" {
-		return fmt.Errorf("%w: it is empty", ErrInvalidTenant)
+		return 0, fmt.Errorf("%w: it is empty", ErrInvalidTenant)
 	}
 	req.limit = maxAnswerBytes
-	_, err := call(ctx, c, req, parseAcknowledgement)
-	return err
+	return call(ctx, c, req, parseAcknowledgement)
 }
 
-func parseAcknowledgement(body io.Reader) (struct{}, error) {
+func parseAcknowledgement(body io.Reader) (removed int64, _ error) {
 	answer, err := decode[struct {
-		Success bool `json:"success"`
+		Success bool   `json:"success"`
+		Removed uint64 `json:"removed_count"`
 	}](body)
 	if err == nil && !answer.Success {
 		err = errors.New("success is not true")
 	}
-	return struct{}{}, err
+	return signed(answer.Removed), err
 }
 
 type quotaEntry struct {

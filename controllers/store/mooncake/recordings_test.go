@@ -153,13 +153,9 @@ func TestChangesAreSentAsTheMasterExpects(t *testing.T) {
 		sent <- r.Method + " " + r.RequestURI + " " + string(body)
 		_, _ = io.WriteString(w, replies[r.Method])
 	})
-	if err := errors.Join(
-		client.SetQuota(t.Context(), address, "a&b", 1<<40),
-		client.Purge(t.Context(), address, "team-a"),
-		client.DeleteTenant(t.Context(), address, "team-a"),
-	); err != nil {
-		t.Fatal(err)
-	}
+	put := client.SetQuota(t.Context(), address, "a&b", 1<<40)
+	removed, purge := client.Purge(t.Context(), address, "team-a")
+	expect(t, "removed keys", removed, errors.Join(put, purge, client.DeleteTenant(t.Context(), address, "team-a")), 4)
 	expect(t, "requests", []string{<-sent, <-sent, <-sent}, nil, []string{
 		`PUT /api/v1/tenant_quotas?tenant_id=a%26b {"requested_quota_bytes":1099511627776}`,
 		"POST /api/v1/remove_all?force=true&tenant_id=team-a ",

@@ -86,6 +86,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &crdsv1alpha1.PoolUsageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Reference"):
 		return &crdsv1alpha1.ReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Release"):
+		return &crdsv1alpha1.ReleaseApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ScaleIn"):
 		return &crdsv1alpha1.ScaleInApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Transport"):

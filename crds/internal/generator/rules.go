@@ -49,10 +49,10 @@ var rules = map[string][]rule{
 				"keep one replica, or set electionBackend to Kubernetes or Supervisor",
 		}},
 		{[]string{"spec", "connection", "managed", "leader"}, apiextensionsv1.ValidationRule{
-			Rule:      "self.?handover.orValue('') != 'KeepCache' || self.?electionBackend.orValue('') == 'Supervisor'",
+			Rule:      "self.?handover.orValue('') != 'KeepCache' || self.?electionBackend.orValue('') != 'None'",
 			FieldPath: ".handover",
 			Message: "only the supervisor can stop a master at its last snapshot, and know that no other has served since; " +
-				"KeepCache needs electionBackend Supervisor",
+				"set electionBackend to Kubernetes in place of None, or set handover to None",
 		}},
 	},
 	v1alpha1.KindPool: {unchanged("%s.backends", ".backends", "create another pool instead", "spec")},

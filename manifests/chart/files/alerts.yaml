@@ -133,16 +133,20 @@ groups:
         expr: sum by (backend) (rate(master_put_start_alloc_failures_total[5m]))
         labels: {cause: memory}
 
+      # A Pod that names a shared Binding as NAMESPACE/NAME counts toward that Binding.
       - record: kvcache:binding_prompt_tokens:rate5m
         expr: |
           kvcache:binding_tenant:info * on (namespace, binding) group_left ()
-          sum by (namespace, binding) (rate(vllm:prompt_tokens_total[5m]) or rate(sglang:prompt_tokens_total[5m]))
+          sum by (namespace, binding) (label_replace(label_replace(label_replace(
+            rate(vllm:prompt_tokens_total[5m]) or rate(sglang:prompt_tokens_total[5m]),
+            "from", "$1", "namespace", "(.*)"), "namespace", "$1", "binding", "(.+)/.+"), "binding", "$1", "binding", ".+/(.+)"))
       # SGLang has no series before its first hit.
       - record: kvcache:binding_hit_tokens:rate5m
         expr: |
           kvcache:binding_tenant:info * on (namespace, binding) group_left ()
-          sum by (namespace, binding) (
-            rate(vllm:external_prefix_cache_hits_total[5m]) or rate(sglang:cached_tokens_total{cache_source=~"storage.*"}[5m]))
+          sum by (namespace, binding) (label_replace(label_replace(label_replace(
+            rate(vllm:external_prefix_cache_hits_total[5m]) or rate(sglang:cached_tokens_total{cache_source=~"storage.*"}[5m]),
+            "from", "$1", "namespace", "(.*)"), "namespace", "$1", "binding", "(.+)/.+"), "binding", "$1", "binding", ".+/(.+)"))
           or kvcache:binding_prompt_tokens:rate5m * 0
       - record: kvcache:binding_hit:ratio5m
         expr: kvcache:binding_hit_tokens:rate5m / (kvcache:binding_prompt_tokens:rate5m > 0)

@@ -43,6 +43,14 @@ spec:
       relabelings:
         - sourceLabels: [__meta_kubernetes_pod_annotation_kvcache_operator_io_backend]
           targetLabel: backend
+      # A tenant's whole name is its credential. The serial tells one holder of a domain from the next.
+      metricRelabelings:
+        - sourceLabels: [tenant_id]
+          regex: '[^.]*\.([^.]*)\..*'
+          targetLabel: tenant_serial
+        - sourceLabels: [tenant_id]
+          regex: '([^.]*)\..*'
+          targetLabel: tenant_id
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -92,7 +92,9 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 6ffe1f29c0ce015e
+      kvcache-operator.io/supervisor-image: kvcache-operator:dev
+      kvcache-operator.io/supervisor-pull-secrets: operator,store
+      kvcache-operator.io/template-hash: 76c345463fa0929c
       kvcache-operator.io/template-revision: "2"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
@@ -125,7 +127,8 @@
           app.kubernetes.io/name: mooncake
           kvcache-operator.io/backend: dram
           kvcache-operator.io/component: leader
-          kvcache-operator.io/election: Kubernetes
+          kvcache-operator.io/election: Supervisor
+          kvcache-operator.io/handover: KeepCache
       spec:
         automountServiceAccountToken: true
         containers:
@@ -133,21 +136,20 @@
           - -rpc_port=50051
           - -metrics_port=9003
           - -allocation_strategy=free_ratio_first
-          - -enable_ha=true
-          - -ha_backend_type=k8s
-          - -ha_backend_connstring=kvcache-store/dram-leader
-          - -rpc_address=$(POD_IP)
           - -enable_multi_tenants=true
           - -tenant_quota_connector_type=file
           - -tenant_quota_connector_uri=/var/lib/kvcache/policy/policy.yaml
           command:
-          - sh
-          - -c
-          - ln -sf /etc/kvcache/policy/policy.yaml /var/lib/kvcache/policy/policy.yaml
-            || exit; if head -c 1024 "$(command -v "$1")" 2>&1 | grep -q 'from mooncake.cli
-            import main'; then real=$(python3 -c 'import importlib.util as u; print(u.find_spec("mooncake").submodule_search_locations[0])')/$1;
-            [ -x "$real" ] && shift && set -- "$real" "$@"; fi; exec "$@"
-          - sh
+          - /opt/kvcache/kvcache-supervisor
+          - run
+          - --lease=kvcache-store/dram-leader
+          - --address=$(POD_IP)
+          - --policy-source=/etc/kvcache/policy/policy.yaml
+          - --policy-link=/var/lib/kvcache/policy/policy.yaml
+          - --handover-dir=/var/lib/kvcache/handover/snapshots
+          - --handover-port=9004
+          - --template=$(KVCACHE_TEMPLATE)
+          - --
           - mooncake_master
           env:
           - name: POD_IP
@@ -155,9 +157,14 @@
               fieldRef:
                 apiVersion: v1
                 fieldPath: status.podIP
+          - name: KVCACHE_TEMPLATE
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: metadata.labels['pod-template-hash']
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            failureThreshold: 6
+            failureThreshold: 60
             httpGet:
               path: /health
               port: 9003
@@ -170,6 +177,9 @@
             protocol: TCP
           - containerPort: 9003
             name: admin
+            protocol: TCP
+          - containerPort: 9004
+            name: handover
             protocol: TCP
           readinessProbe:
             failureThreshold: 3
@@ -197,7 +207,36 @@
             readOnly: true
           - mountPath: /var/lib/kvcache/policy
             name: policy-link
+          - mountPath: /opt/kvcache
+            name: supervisor
+            readOnly: true
+          - mountPath: /var/lib/kvcache/handover
+            name: handover
         enableServiceLinks: false
+        imagePullSecrets:
+        - name: operator
+        - name: store
+        initContainers:
+        - command:
+          - /kvcache-supervisor
+          - install
+          - /opt/kvcache
+          image: kvcache-operator:dev
+          name: install-supervisor
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /opt/kvcache
+            name: supervisor
         securityContext:
           runAsGroup: 65532
           runAsNonRoot: true
@@ -206,7 +245,7 @@
             type: RuntimeDefault
         serviceAccountName: dram-leader
         shareProcessNamespace: true
-        terminationGracePeriodSeconds: 10
+        terminationGracePeriodSeconds: 300
         topologySpreadConstraints:
         - labelSelector:
             matchLabels:
@@ -225,4 +264,8 @@
           name: policy
         - emptyDir: {}
           name: policy-link
+        - emptyDir: {}
+          name: supervisor
+        - emptyDir: {}
+          name: handover
   status: {}

@@ -7,6 +7,7 @@ spec:
     managed:
       leader:
         electionBackend: Supervisor
+        handover: None
         replicas: 3
         allocationStrategy: Random
         extraArgs: [-default_kv_lease_ttl=30000]

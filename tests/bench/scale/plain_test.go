@@ -34,7 +34,7 @@ func childrenOf(backend *v1alpha1.KVCacheBackend) []base.Object {
 	backend = backend.Defaulted()
 	config := base.DefaultConfig()
 	children := []base.Object{leaderrender.Policy(config, backend, nil)}
-	for _, policy := range network.Policies(config, backend, running.Store{}, nil) {
+	for _, policy := range network.Policies(config, backend, running.Store{}, network.Clients{}) {
 		children = append(children, policy)
 	}
 	for _, record := range []running.Stored{

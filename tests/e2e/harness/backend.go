@@ -18,10 +18,10 @@ type Backend struct {
 // BackendOption changes a backend. It also suits Backend.Edit.
 type BackendOption = func(*v1alpha1.KVCacheBackend)
 
-// Election sets the mode and the number of leader replicas.
+// Election sets the mode and the number of leader replicas, with no hand-over.
 func Election(mode v1alpha1.ElectionBackend, replicas int32) BackendOption {
 	return func(b *v1alpha1.KVCacheBackend) {
-		b.Leader().ElectionBackend, b.Leader().Replicas = mode, &replicas
+		b.Leader().ElectionBackend, b.Leader().Handover, b.Leader().Replicas = mode, v1alpha1.HandoverNone, &replicas
 	}
 }
 
@@ -57,7 +57,7 @@ func slightCPU() *corev1.ResourceRequirements {
 
 // NewBackend creates a backend and does not wait for it. Before the options it has one unelected leader,
 // kept to the spare nodes, and one Group on the stable node. Unless an option names an image, it gets
-// Images.Lease under electionBackend: Kubernetes and Images.Store otherwise.
+// Images.Lease under Mooncake's own election and Images.Store otherwise.
 func (e *Env) NewBackend(t testing.TB, prefix string, options ...BackendOption) *Backend {
 	t.Helper()
 	object := &v1alpha1.KVCacheBackend{ObjectMeta: suiteMeta("", UniqueName(prefix))}
@@ -75,7 +75,7 @@ func (e *Env) NewBackend(t testing.TB, prefix string, options ...BackendOption) 
 	}
 	if object.Managed() != nil && object.Spec.Image == "" {
 		object.Spec.Image = e.Images.Store
-		if object.Leader().Election() == v1alpha1.ElectionKubernetes {
+		if leader := object.Leader(); leader != nil && leader.Handover == v1alpha1.HandoverNone && leader.Mode().Native {
 			object.Spec.Image = e.Images.Lease
 		}
 	}

@@ -67,9 +67,5 @@ func (b *Backend) NewInjectedClient(t testing.TB, ceiling string, options ...Cli
 	binding := b.NewPool(t, ceiling).NewBinding(t, UniqueName("injected"), ceiling)
 	b.WaitReady(t)
 	binding.WaitReady(t)
-	pod := binding.Injected(b.env.ClientPod(binding.Namespace), "Generic")
-	for _, option := range options {
-		option(pod)
-	}
-	return binding, b.env.StartClient(t, pod)
+	return binding, binding.NewInjectedClient(t, options...)
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -52,13 +54,17 @@ func ClientEnv(name, value string) ClientOption {
 // NewClient connects a client in the Binding's namespace, under its tenant.
 func (b *Binding) NewClient(t testing.TB, options ...ClientOption) *Client {
 	t.Helper()
-	return b.Pool.Backend.newClient(t, b.Namespace, b.Tenant, options)
+	return b.Pool.Backend.newClient(t, b.Namespace, b.Tenant(t), options)
 }
 
-// NewClient connects a client under any tenant, registered or not. An empty tenant sets none.
+// NewClient connects a client under any tenant, registered or not, from a namespace that a policy of its own lets in. An empty tenant sets none.
 func (b *Backend) NewClient(t testing.TB, tenant string, options ...ClientOption) *Client {
 	t.Helper()
-	return b.newClient(t, b.env.NewNamespace(t, b.Name), tenant, options)
+	namespace := b.env.NewNamespace(t, b.Name)
+	if managed := b.Get(t).Managed(); managed != nil && managed.NetworkPolicy != v1alpha1.NetworkPolicyNone {
+		b.admit(t, networkingv1.NetworkPolicyPeer{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}})
+	}
+	return b.newClient(t, namespace, tenant, options)
 }
 
 func (b *Backend) newClient(t testing.TB, namespace, tenant string, options []ClientOption) *Client {
@@ -115,8 +121,18 @@ func (e *Env) ClientPod(namespace string) *corev1.Pod {
 // Injected has the webhook point a Pod at the Binding, as the given engine.
 func (b *Binding) Injected(pod *corev1.Pod, engine string) *corev1.Pod {
 	pod.Labels[v1alpha1.LabelInject] = "true"
-	pod.Annotations = map[string]string{v1alpha1.AnnotationBinding: b.Name, v1alpha1.AnnotationEngine: engine}
+	pod.Annotations = map[string]string{v1alpha1.AnnotationBinding: b.prefix + b.Name, v1alpha1.AnnotationEngine: engine}
 	return pod
+}
+
+// NewInjectedClient connects a client that has only what injection gives it.
+func (b *Binding) NewInjectedClient(t testing.TB, options ...ClientOption) *Client {
+	t.Helper()
+	pod := b.Injected(b.env.ClientPod(b.Namespace), "Generic")
+	for _, option := range options {
+		option(pod)
+	}
+	return b.env.StartClient(t, pod)
 }
 
 // StartClient creates a ClientPod and waits until its client has connected to a master.

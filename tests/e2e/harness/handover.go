@@ -9,10 +9,10 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// KeepCache elects that many leader replicas through the supervisor, with hand-overs.
+// KeepCache asks for that many leader replicas with the default election and hand-over.
 func KeepCache(replicas int32) BackendOption {
 	return func(b *v1alpha1.KVCacheBackend) {
-		Election(v1alpha1.ElectionSupervisor, replicas)(b)
+		Election(v1alpha1.ElectionKubernetes, replicas)(b)
 		b.Leader().Handover = v1alpha1.HandoverKeepCache
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 const adminPort = 9003
@@ -126,7 +128,7 @@ func (b *Backend) Quotas(t testing.TB) map[string]int64 {
 	t.Helper()
 	quotas := map[string]int64{}
 	for _, record := range b.tenants(t) {
-		quotas[record.Tenant] = record.Requested
+		quotas[tenants.Domain(record.Tenant)] += record.Requested
 	}
 	return quotas
 }
@@ -134,8 +136,9 @@ func (b *Backend) Quotas(t testing.TB) map[string]int64 {
 // Charged returns the bytes that the serving master charges to the Binding now. Its status can be 30 s behind.
 func (b *Binding) Charged(t testing.TB) int64 {
 	t.Helper()
+	shown := tenants.Shown(b.Get(t))
 	for _, record := range b.Pool.Backend.tenants(t) {
-		if record.Tenant == b.Tenant {
+		if tenants.Public(record.Tenant) == shown {
 			return record.Charged
 		}
 	}

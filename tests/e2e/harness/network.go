@@ -33,12 +33,17 @@ func (b *Backend) admitTests(t testing.TB) {
 	t.Helper()
 	servers, err := b.env.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(t.Context(), "kubernetes", metav1.GetOptions{})
 	check(t, "finding the API server", err)
-	var rule networkingv1.NetworkPolicyIngressRule
+	var peers []networkingv1.NetworkPolicyPeer
 	for _, server := range servers.Endpoints {
 		address := netip.MustParseAddr(server.Addresses[0])
-		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: netip.PrefixFrom(address, address.BitLen()).String()}})
+		peers = append(peers, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: netip.PrefixFrom(address, address.BitLen()).String()}})
 	}
-	b.Isolate(t, map[string]string{v1alpha1.LabelBackend: base.BackendLabel(b.Name)}, rule)
+	b.admit(t, peers...)
+}
+
+func (b *Backend) admit(t testing.TB, peers ...networkingv1.NetworkPolicyPeer) {
+	t.Helper()
+	b.Isolate(t, map[string]string{v1alpha1.LabelBackend: base.BackendLabel(b.Name)}, networkingv1.NetworkPolicyIngressRule{From: peers})
 }
 
 // Isolate gives the store Pods with those labels an ingress policy until the test ends.

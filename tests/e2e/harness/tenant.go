@@ -2,6 +2,8 @@ package harness
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // Pool is a handle on a KVCachePool.
@@ -23,8 +27,9 @@ type Binding struct {
 	Object[*v1alpha1.KVCachePoolBinding]
 	Pool      *Pool
 	Namespace string
-	// Tenant is the name of its domain.
-	Tenant string
+	Domain    string
+	// prefix is what a Pod in Namespace puts before the name.
+	prefix string
 }
 
 // NewNamespace creates a namespace that enforces Pod Security restricted.
@@ -88,8 +93,8 @@ func (p *Pool) NewBinding(t testing.TB, domain, ceiling string, options ...func(
 }
 
 // Binding is a handle on a Binding that something else made and will remove.
-func (p *Pool) Binding(namespace, name, tenant string) *Binding {
-	return &Binding{Pool: p, Namespace: namespace, Tenant: tenant, Object: Object[*v1alpha1.KVCachePoolBinding]{
+func (p *Pool) Binding(namespace, name, domain string) *Binding {
+	return &Binding{Pool: p, Namespace: namespace, Domain: domain, Object: Object[*v1alpha1.KVCachePoolBinding]{
 		Name: name, env: p.env, client: p.env.KVCache.KVCachePoolBindings(namespace),
 		status: func(b *v1alpha1.KVCachePoolBinding) v1alpha1.CommonStatus { return b.Status.CommonStatus },
 	}}
@@ -102,4 +107,51 @@ func (b *Backend) NewTenant(t testing.TB, domain string) (*Binding, *Client) {
 	b.WaitReady(t)
 	binding.WaitReady(t)
 	return binding, binding.NewClient(t)
+}
+
+// Tenant waits for the Binding's tenant, and reads its secret from the ledger as an administrator could.
+func (b *Binding) Tenant(t testing.TB) (tenant string) {
+	t.Helper()
+	b.Wait(t, "a tenant", func(binding *v1alpha1.KVCachePoolBinding) error {
+		record, err := b.env.Kube.CoreV1().ConfigMaps(StoreNamespace).Get(t.Context(), base.LedgerName(b.Pool.Backend.Name), metav1.GetOptions{})
+		if tenant = tenants.Find(record.Data[base.LedgerKey], tenants.Shown(binding)); tenant == "" && binding.Status.Claim != v1alpha1.ClaimHeld {
+			return errors.Join(errors.New("it has none"), err)
+		}
+		return nil
+	})
+	return tenant
+}
+
+// ShareWith sets the namespaces that may use the Binding, and waits until its status has them.
+func (b *Binding) ShareWith(t testing.TB, namespaces ...string) {
+	t.Helper()
+	b.Edit(t, func(binding *v1alpha1.KVCachePoolBinding) { binding.Spec.SharedWith = namespaces })
+	b.Wait(t, "its sharers", func(binding *v1alpha1.KVCachePoolBinding) error {
+		if len(binding.Status.SharedWith) != len(namespaces) {
+			return fmt.Errorf("they are %v", binding.Status.SharedWith)
+		}
+		return nil
+	})
+}
+
+// From returns the Binding as the Pods of another namespace name it.
+func (b *Binding) From(namespace string) *Binding {
+	return &Binding{Object: b.Object, Pool: b.Pool, Domain: b.Domain, Namespace: namespace, prefix: b.Namespace + "/"}
+}
+
+// Quickstart applies that sample as it is written, and removes it when the test ends. Only one test at a time can.
+func (e *Env) Quickstart(t testing.TB) *Binding {
+	t.Helper()
+	binding, sample := e.Backend("dram").Pool("shared").Binding("team-a", "chat", "qwen-72b"), e.Root+"/manifests/samples/quickstart.yaml"
+	binding.Pool.Backend.admitTests(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			binding.Pool.Backend.describePods(t)
+		}
+		e.Kubectl(t, "delete", "--ignore-not-found", "--timeout=3m", "-f", sample)
+	})
+	e.Kubectl(t, "apply", "-f", sample)
+	binding.Pool.Backend.WaitReady(t)
+	binding.WaitReady(t)
+	return binding
 }

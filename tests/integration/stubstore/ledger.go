@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // ErrQuotaExceeded is a put by an unregistered tenant, or of a value larger than the grant.
@@ -18,9 +20,9 @@ type tenant struct {
 }
 
 func (s *Store) loadPolicy() (map[string]*tenant, error) {
-	tenants := map[string]*tenant{}
+	loaded := map[string]*tenant{}
 	if !s.options.MultiTenancy || s.options.Policy == nil {
-		return tenants, nil
+		return loaded, nil
 	}
 	text, err := s.options.Policy()
 	if err != nil {
@@ -40,12 +42,12 @@ func (s *Store) loadPolicy() (map[string]*tenant, error) {
 		return nil, errors.New("want version 1 and a list of tenants")
 	}
 	for _, entry := range policy.Tenants {
-		if !validTenant(entry.Name) || entry.Quota < 1 || tenants[entry.Name] != nil {
+		if !validTenant(entry.Name) || entry.Quota < 1 || loaded[entry.Name] != nil {
 			return nil, fmt.Errorf("tenant %q is invalid or listed twice", entry.Name)
 		}
-		tenants[entry.Name] = &tenant{requested: entry.Quota}
+		loaded[entry.Name] = &tenant{requested: entry.Quota}
 	}
-	return tenants, nil
+	return loaded, nil
 }
 
 func validTenant(id string) bool { return id != "" && !strings.HasPrefix(id, "_") }
@@ -65,13 +67,13 @@ func (s *Store) granter() func(requested int64) int64 {
 	}
 }
 
-// Quotas returns each registered tenant's request.
+// Quotas returns the registered tenants' requests, summed by domain.
 func (s *Store) Quotas() map[string]int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	quotas := make(map[string]int64, len(s.tenants))
 	for id, t := range s.tenants {
-		quotas[id] = t.requested
+		quotas[tenants.Domain(id)] += t.requested
 	}
 	return quotas
 }
@@ -80,7 +82,18 @@ func (s *Store) Quotas() map[string]int64 {
 func (s *Store) SetQuota(id string, bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.setQuota(id, bytes)
+	s.setQuota(s.resolve(id), bytes)
+}
+
+// resolve lets a test name a tenant by its domain. Of several it takes the one with the largest request.
+func (s *Store) resolve(name string) string {
+	found := name
+	for id, t := range s.tenants {
+		if best := s.tenants[found]; tenants.Domain(id) == name && (best == nil || t.requested > best.requested) {
+			found = id
+		}
+	}
+	return found
 }
 
 func (s *Store) setQuota(id string, bytes int64) {
@@ -102,7 +115,7 @@ func (s *Store) Write(id string, bytes int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes.Started++
-	t, grant := s.tenants[id], s.granter()
+	t, grant := s.tenants[s.resolve(id)], s.granter()
 	if t == nil || bytes > grant(t.requested) {
 		s.writes.Refused++
 		return ErrQuotaExceeded
@@ -118,13 +131,13 @@ func (s *Store) Write(id string, bytes int64) error {
 func (s *Store) Used(id string) int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t := s.tenants[id]; t != nil {
+	if t := s.tenants[s.resolve(id)]; t != nil {
 		return t.used
 	}
 	return 0
 }
 
-// Purged returns the tenant id of each remove_all so far.
+// Purged returns the domain of each remove_all so far.
 func (s *Store) Purged() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

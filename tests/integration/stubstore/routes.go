@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 type answer struct {
@@ -158,7 +160,7 @@ func (s *Store) putQuota(id string, body []byte) answer {
 	}
 	s.setQuota(id, put.Bytes)
 	if s.observer != nil {
-		s.observer(id, put.Bytes)
+		s.observer(tenants.Domain(id), put.Bytes)
 	}
 	return ok(`{"success":true,"data":%s}`, s.entry(id, s.granter()(put.Bytes)))
 }
@@ -177,7 +179,7 @@ func (s *Store) deleteQuota(id string) answer {
 
 // removeAll empties every tenant for an empty id, as the real route does.
 func (s *Store) removeAll(id string) answer {
-	s.purged = append(s.purged, id)
+	s.purged = append(s.purged, tenants.Domain(id))
 	removed := 0
 	for name, t := range s.tenants {
 		if (id == "" || id == name) && t.used > 0 {

@@ -22,6 +22,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 // Bounds on logs, of which a large fleet has thousands.
@@ -83,6 +84,7 @@ func (a *archive) add(name string, content []byte, readErr error) {
 	if readErr != nil {
 		a.missing = append(a.missing, name+" is missing: "+readErr.Error())
 	} else if a.err == nil {
+		content = []byte(tenants.Public(string(content)))
 		if a.err = a.tar.WriteHeader(&tar.Header{Name: "kvcache-report/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()}); a.err == nil {
 			_, a.err = a.tar.Write(content)
 		}

@@ -122,7 +122,7 @@ func (a *admission) validate(kind, namespace string, document []byte) (rules.Res
 	case v1alpha1.KindBackend:
 		return keep(&a.objects.Backends, document, func(backend *v1alpha1.KVCacheBackend) rules.Result {
 			backend.UID = ""
-			rules.DefaultBackend(validate.Config, backend, nil)
+			validate.DefaultBackend(backend, nil)
 			return validate.Backend(backend, nil)
 		})
 	case v1alpha1.KindPool:

@@ -22,7 +22,7 @@ func childrenOf(config base.Config, backend *v1alpha1.KVCacheBackend, objects ru
 	for _, pool := range objects.PoolsOf(backend.Name) {
 		for _, binding := range objects.BindingsOf(pool.Name) {
 			ceilings[binding.Spec.Domain.TenantID()] = binding.Spec.Quota.Ceiling.Value()
-			namespaces = append(namespaces, binding.Namespace)
+			namespaces = append(append(namespaces, binding.Namespace), binding.Spec.SharedWith...)
 		}
 	}
 	return render.Children(config, backend, ceilings, namespaces)

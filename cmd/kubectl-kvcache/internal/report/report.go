@@ -3,7 +3,9 @@ package report
 
 import (
 	"cmp"
+	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +19,8 @@ type Report struct {
 	// Bindings takes the place of Backends for a reader who may see nothing else.
 	Bindings []Binding `json:"bindings,omitzero"`
 	Problems []Problem `json:"problems"`
+	// LessSafe are settings that may well be meant, and so are no problems.
+	LessSafe []Problem `json:"lessSafe,omitempty"`
 }
 
 // Backend is one store with its pools.
@@ -57,7 +61,10 @@ type Binding struct {
 
 	Pool            string `json:"pool"`
 	GuaranteedBytes *int64 `json:"guaranteedBytes,omitempty"`
-	// Engines names the first 64 injected Pods.
+	// Reach says whose clients can get at the domain. SharedWith are the other namespaces that may.
+	Reach      v1alpha1.Reach `json:"reach,omitempty"`
+	SharedWith []string       `json:"sharedWith,omitempty"`
+	// Engines names the first 64 injected Pods, with their namespace if it is another.
 	Engines []string `json:"engines,omitempty"`
 }
 
@@ -99,7 +106,15 @@ func Build(objects Objects, only string) Report {
 			report.Problems = append(report.Problems, keptDomains(backend)...)
 		}
 	}
-	report.Problems = append(append(report.Problems, ofPools...), ofBindings...)
+	all := slices.Concat(report.Problems, ofPools, ofBindings)
+	report.Problems = report.Problems[:0]
+	for _, problem := range all {
+		if problem.Condition == v1alpha1.ConditionSafeSettings {
+			report.LessSafe = append(report.LessSafe, problem)
+		} else {
+			report.Problems = append(report.Problems, problem)
+		}
+	}
 	return report
 }
 
@@ -130,10 +145,10 @@ func describePool(pool *v1alpha1.KVCachePool, bindings []Binding) Pool {
 func describeBinding(binding *v1alpha1.KVCachePoolBinding) Binding {
 	var engines []string
 	for _, pod := range binding.Status.UsedBy {
-		engines = append(engines, pod.Name)
+		engines = append(engines, strings.TrimPrefix(path.Join(pod.Namespace, pod.Name), binding.Namespace+"/"))
 	}
 	return Binding{
-		Pool: binding.Spec.PoolRef.Name, GuaranteedBytes: bytes(binding.Spec.Quota.Guaranteed), Engines: engines,
+		Pool: binding.Spec.PoolRef.Name, GuaranteedBytes: bytes(binding.Spec.Quota.Guaranteed), Engines: engines, Reach: binding.Status.Reach, SharedWith: binding.Status.SharedWith,
 		Namespace: binding.Namespace, Name: binding.Name, Phase: binding.Status.Phase, Domain: binding.Spec.Domain.TenantID(),
 		CeilingBytes: binding.Spec.Quota.Ceiling.Value(), GrantBytes: bytes(binding.Status.EffectiveQuota), UsedBytes: bytes(binding.Status.Usage),
 	}

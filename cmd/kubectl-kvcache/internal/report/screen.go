@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -32,6 +33,13 @@ func (s Screen) Draw(report Report) string {
 	}
 	for _, backend := range report.Backends {
 		s.backend(&out, backend)
+	}
+	if len(report.LessSafe) > 0 {
+		fmt.Fprintf(&out, "%s\n", s.paint(yellow, "Less safe than the defaults"))
+		for _, p := range report.LessSafe {
+			fmt.Fprintf(&out, "  %s %s\n    %s\n", p.Kind, path.Join(p.Namespace, p.Name), printable(p.Message))
+		}
+		out.WriteString("\n")
 	}
 	if len(report.Problems) == 0 {
 		out.WriteString("No problems.\n")
@@ -84,14 +92,26 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 }
 
 func (s Screen) bindings(bindings []Binding) [][]string {
-	rows := [][]string{{"BINDING", "POOL", "DOMAIN", "GUARANTEED", "CEILING", "GRANT", "USAGE", "ENGINES", "PHASE"}}
+	rows := [][]string{{"BINDING", "POOL", "DOMAIN", "GUARANTEED", "CEILING", "GRANT", "USAGE", "ENGINES", "REACHED FROM", "PHASE"}}
 	for _, b := range bindings {
 		rows = append(rows, []string{
 			b.Namespace + "/" + b.Name, printable(b.Pool), b.Domain, size(b.GuaranteedBytes), size(&b.CeilingBytes), size(b.GrantBytes),
-			bar(b.UsedBytes, b.GrantBytes, barWidth/2) + size(b.UsedBytes), fmt.Sprint(len(b.Engines)), s.phase(b.Phase),
+			bar(b.UsedBytes, b.GrantBytes, barWidth/2) + size(b.UsedBytes), fmt.Sprint(len(b.Engines)), reach(b), s.phase(b.Phase),
 		})
 	}
 	return rows
+}
+
+func reach(b Binding) string {
+	switch b.Reach {
+	case v1alpha1.ReachOwn:
+		return strings.Join(append([]string{b.Namespace}, b.SharedWith...), ",")
+	case v1alpha1.ReachBound:
+		return "any bound namespace"
+	case v1alpha1.ReachAnyone:
+		return "anywhere"
+	}
+	return "-"
 }
 
 // team is the screen of someone who may read only a namespace's Bindings.

@@ -39,7 +39,11 @@ bindings:
     phase: Ready
     effectiveQuota: 2Gi
     usage: 2Gi
-    conditions: [{type: QuotaSaturated, status: "True", reason: AtGrant, message: raise the ceiling}]
+    reach: OwnNamespaces
+    sharedWith: [dev]
+    conditions:
+    - {type: QuotaSaturated, status: "True", reason: AtGrant, message: raise the ceiling}
+    - {type: SafeSettings, status: "False", reason: LessSafeThanDefault, message: keyScope is Domain}
 `
 
 const screen = `Backend dram  Degraded
@@ -54,9 +58,13 @@ const screen = `Backend dram  Degraded
   POOL    USAGE                               PHASE
   shared  [###.................] 2Gi of 16Gi  Ready
 
-  BINDING      POOL    DOMAIN   GUARANTEED  CEILING  GRANT  USAGE             ENGINES  PHASE
-  team-a/chat  shared  qwen     1Gi         8Gi      2Gi    [##########] 2Gi  0        Ready
-  team-b/new   shared  default  -           3.7Gi    -      -                 0        Unknown
+  BINDING      POOL    DOMAIN   GUARANTEED  CEILING  GRANT  USAGE             ENGINES  REACHED FROM  PHASE
+  team-a/chat  shared  qwen     1Gi         8Gi      2Gi    [##########] 2Gi  0        team-a,dev    Ready
+  team-b/new   shared  default  -           3.7Gi    -      -                 0        -             Unknown
+
+Less safe than the defaults
+  KVCachePoolBinding team-a/chat
+    keyScope is Domain
 
 Problems
   KVCacheBackend dram: MembersMounted (OOMKilled)

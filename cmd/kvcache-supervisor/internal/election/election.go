@@ -106,7 +106,9 @@ func (c Candidate) Release(ctx context.Context) error {
 		if err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != c.Identity {
 			return err
 		}
-		lease.Spec.HolderIdentity = ptr.To("")
+		if lease.Spec.HolderIdentity = ptr.To(""); c.Record != nil {
+			c.Record.markOffer(lease)
+		}
 		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 		return err
 	})

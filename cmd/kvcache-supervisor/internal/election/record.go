@@ -21,10 +21,10 @@ import (
 // annotationTerm holds a stamp as JSON.
 const annotationTerm = v1alpha1.GroupName + "/term"
 
-// headStart is how long a standby whose own requests have failed leaves the Lease to its last holder.
+// headStart is how long a standby whose own requests have failed leaves the Lease to its last holder, and one that is unfit to the others.
 const headStart = 2 * time.Second
 
-var errHeadStart = errors.New("the API server is only just back: giving the last holder a head start")
+var errHeadStart = errors.New("giving a head start to a replica that can keep the cache")
 
 // Term identifies one acquisition of one Lease. The count of transitions cannot, since a Lease that is
 // made again can repeat it. ID is empty if the holder wrote none.
@@ -33,6 +33,8 @@ type Term struct {
 	Lease types.UID `json:"lease,omitempty"`
 	// Address is where the holder's supervisor listens.
 	Address string `json:"address"`
+	// Offered means that the holder has given the Lease up, and waits to be asked for its snapshot.
+	Offered bool `json:"offered,omitempty"`
 }
 
 // stamp ties a term to one write. A holder that knows nothing of terms leaves the annotation in
@@ -58,11 +60,15 @@ type Record struct {
 	Address string
 	// Annotate edits the annotations of each write. The first of a term is its acquisition.
 	Annotate func(annotations map[string]string, acquiring bool)
+	// Offers reports whether the last term has left a snapshot, and Unfit whether this replica could restore none. Both may be nil.
+	Offers, Unfit func() bool
 
 	mu sync.Mutex
 	// seen is the Lease that the next write will replace, or nil.
 	seen   *coordinationv1.Lease
 	failed time.Time
+	// yielded is the last term whose snapshot this replica has left to the others.
+	yielded string
 	// won is false from Begin until a write has succeeded.
 	won               bool
 	current, replaced Term
@@ -112,6 +118,9 @@ func (r *Record) stamp(lease *coordinationv1.Lease) (*coordinationv1.Lease, erro
 		if r.seen != nil && r.seen.UID == lease.UID && r.seen.ResourceVersion == lease.ResourceVersion {
 			found = termOf(r.seen)
 		}
+		if found.Offered && found.ID != r.yielded && r.Unfit != nil && r.Unfit() {
+			r.yielded, r.failed = found.ID, time.Now()
+		}
 		if found.ID != "" && found.Address != r.Address && time.Since(r.failed) < headStart {
 			return nil, errHeadStart
 		}
@@ -130,6 +139,14 @@ func (r *Record) stamp(lease *coordinationv1.Lease) (*coordinationv1.Lease, erro
 	r.Annotate(annotations, !r.won)
 	lease.Annotations = annotations
 	return lease, err
+}
+
+// markOffer says on a Lease that is being released whether its term's snapshot can be had.
+func (r *Record) markOffer(lease *coordinationv1.Lease) {
+	if term := termOf(lease); term.ID != "" && term.Address == r.Address && r.Offers != nil && r.Offers() {
+		encoded, _ := json.Marshal(stamp{Term{ID: term.ID, Address: term.Address, Offered: true}, lease.Spec.RenewTime}) // It was just decoded.
+		lease.Annotations[annotationTerm] = string(encoded)
+	}
 }
 
 // saw takes note of the API server's answer.

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,7 +57,9 @@ func ask(ctx context.Context, address, path string, body []byte, silence time.Du
 	case status == http.StatusNoContent:
 		return errNothing
 	case status == http.StatusOK && read != nil && json.Unmarshal([]byte(response.Header.Get(headerManifest)), &m) == nil:
-		return read(m, watchedReader{response.Body, func() { timer.Reset(silence) }})
+		body := &watchedReader{Reader: response.Body, progress: func() { timer.Reset(silence) }}
+		err := read(m, body)
+		return cmp.Or(body.failure, err)
 	case status == http.StatusGone && json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&p) == nil:
 		return &p
 	}
@@ -67,11 +70,17 @@ type watchedReader struct {
 	io.Reader
 
 	progress func()
+	// failure is the connection's, which says nothing of what was being sent.
+	failure error
 }
 
-func (r watchedReader) Read(buffer []byte) (int, error) {
+func (r *watchedReader) Read(buffer []byte) (int, error) {
 	defer r.progress()
-	return r.Reader.Read(buffer)
+	n, err := r.Reader.Read(buffer)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.failure = err
+	}
+	return n, err
 }
 
 // received is a valid snapshot, ready to restore.
@@ -81,17 +90,17 @@ type received struct {
 }
 
 // fetch puts the snapshot of the replaced term in dir.
-func (k *Keeper) fetch(ctx context.Context, replaced election.Term, dir snapshot.Dir) (received, *problem) {
+func (k *Keeper) fetch(ctx context.Context, term, replaced election.Term, dir snapshot.Dir) (received, *problem) {
 	if replaced.ID == "" {
 		return received{}, &problem{reasonNoPredecessor, "the Lease was new, or its last holder ran without KeepCache"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
 	k.Log.Info("Asking the last leader for its snapshot", "address", replaced.Address)
+	query := "?" + url.Values{"term": {replaced.ID}, "for": {term.ID}}.Encode()
 	var got received
-	err := errPending
-	for errors.Is(err, errPending) {
-		err = ask(ctx, replaced.Address, pathSnapshot+"?term="+url.QueryEscape(replaced.ID), nil, silenceLimit, func(m manifest, archive io.Reader) error {
+	for heard := time.Now(); ; {
+		err := ask(ctx, replaced.Address, pathSnapshot+query, nil, silenceLimit, func(m manifest, archive io.Reader) error {
 			got = received{keys: m.Keys, fenced: time.Now().Add(-m.Age)}
 			k.Log.Info("Receiving the snapshot", "keys", m.Keys)
 			if err := m.validAfter(replaced, settingsOf(k.Command)); err != nil {
@@ -99,6 +108,31 @@ func (k *Keeper) fetch(ctx context.Context, replaced election.Term, dir snapshot
 			}
 			return m.unpack(archive, dir)
 		})
+		_, refused := errors.AsType[*problem](err)
+		switch {
+		case errors.Is(err, errPending):
+			heard = time.Now()
+		case err == nil || refused:
+			_ = ask(ctx, replaced.Address, pathTaken+query, nil, dialTimeout, nil) // Untold, it gives up by itself.
+			return got, explain(err, "", "")
+		case ctx.Err() != nil || time.Since(heard) >= patience(replaced, err):
+			return got, explain(err, reasonPredecessorLost, "the last leader could not be asked for its snapshot")
+		default:
+			k.Log.Warn("Asking for the snapshot again", "err", err)
+			time.Sleep(announcePeriod)
+		}
 	}
-	return got, explain(err, reasonPredecessorLost, "the last leader could not be asked for its snapshot")
+}
+
+// patience is how long to keep asking a predecessor that cannot be reached. No master serves meanwhile.
+func patience(replaced election.Term, failure error) time.Duration {
+	dial, ok := errors.AsType[*net.OpError](failure)
+	switch {
+	case replaced.Offered:
+		return snapshotOfferTimeout
+	case ok && dial.Op == "dial":
+		return 0
+	}
+	// It took the connection, so it lives, though it could not say on the Lease that it has a snapshot.
+	return silenceLimit
 }

@@ -60,14 +60,21 @@ type Keeper struct {
 	// reaped is closed once no process of the last master is left.
 	reaped chan struct{}
 
-	rehearsed  atomic.Bool
-	rehearsals rehearsals
+	// proofTimedOut means that unable may only come of a busy node.
+	proofTimedOut bool
+	rehearsed     atomic.Bool
+	rehearsals    rehearsals
 }
 
 // New returns a Keeper that has yet to be prepared.
 func New(config Config) *Keeper {
 	k := &Keeper{Config: config}
 	k.record.Address, k.record.Annotate = config.Address, k.annotate
+	k.record.Unfit = func() bool { return k.unable.Load() != nil }
+	k.record.Offers = func() bool {
+		o := k.offer.Load()
+		return o != nil && !closed(o.gone)
+	}
 	k.server = &http.Server{Handler: k.routes(), ReadHeaderTimeout: silenceLimit, WriteTimeout: transferLimit, IdleTimeout: time.Minute}
 	return k
 }
@@ -98,14 +105,13 @@ func (k *Keeper) Prepare(ctx context.Context, command master.Command) error {
 func (k *Keeper) giveUp(p *problem) {
 	k.Log.Warn("This replica cannot keep the cache", "reason", p.Reason, "why", p.Message)
 	k.unable.Store(p)
-	k.rehearsed.Store(true)
 }
 
 // Start starts the master of the term that has just been won, from the last term's index if that is safe.
 func (k *Keeper) Start(ctx context.Context) (*master.Process, error) {
 	term, replaced := k.record.Won()
 	dir := snapshot.Dir(filepath.Join(k.Dir, "master"))
-	got, lost := k.fetch(ctx, replaced, dir)
+	got, lost := k.fetch(ctx, term, replaced, dir)
 	if last := k.offer.Load(); last != nil {
 		<-last.settled
 		last.withdraw()

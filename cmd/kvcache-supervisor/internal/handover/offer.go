@@ -18,7 +18,8 @@ type offer struct {
 	archive  string
 	fenced   time.Time
 
-	claimed sync.Once
+	claimed, withdrawn sync.Once
+	successor          string
 	// gone is closed once the offer has been taken or withdrawn.
 	gone chan struct{}
 }
@@ -32,19 +33,19 @@ func (o *offer) settle(p *problem) {
 	close(o.settled)
 }
 
-// claim runs use, if nobody has claimed the offer before, and then removes it. So a snapshot is restored
-// at most once, even if a Lease should come back from the past. The offer must have settled.
-func (o *offer) claim(use func()) (first bool) {
-	o.claimed.Do(func() {
-		first = true
-		use()
+// claim reserves the offer for one successor's term. So a snapshot is restored at most once, even if a Lease
+// should come back from the past. The offer must have settled.
+func (o *offer) claim(successor string) bool {
+	o.claimed.Do(func() { o.successor = successor })
+	return o.successor == successor && !closed(o.gone)
+}
+
+func (o *offer) withdraw() {
+	o.withdrawn.Do(func() {
 		_ = os.Remove(o.archive)
 		close(o.gone)
 	})
-	return first
 }
-
-func (o *offer) withdraw() { o.claim(func() {}) }
 
 func closed(signal <-chan struct{}) bool {
 	select {

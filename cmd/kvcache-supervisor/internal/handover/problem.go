@@ -11,10 +11,10 @@ import (
 const (
 	reasonNoPredecessor   = "NoPredecessor"
 	reasonPredecessorLost = "PredecessorLost"
-	reasonSnapshotFailed  = "SnapshotFailed"
+	reasonSnapshotFailed  = v1alpha1.ReasonSnapshotFailed
 	reasonSnapshotInvalid = "SnapshotInvalid"
 	reasonSettingsChanged = "SettingsChanged"
-	reasonRestoreFailed   = "RestoreFailed"
+	reasonRestoreFailed   = v1alpha1.ReasonRestoreFailed
 )
 
 // problem is why a cache is not kept. It travels between supervisors as JSON.

@@ -59,10 +59,9 @@ func (k *Keeper) annotate(annotations map[string]string, acquiring bool) {
 	}
 	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: "Proven", Message: "the leader passed a trial hand-over when it started"}
 	if p := k.unable.Load(); p != nil {
-		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: p.Reason, Message: p.Message}
+		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: p.Reason, Message: p.Message + "; a change of leader loses the keys in DRAM"}
 	} else if r.problem != nil && time.Since(r.troubled) < problemShelfLife {
-		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: r.problem.Reason,
-			Message: r.problem.Message + "; the rollout waits up to 11 minutes, and then goes on with an empty cache unless the edit is undone"}
+		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: r.problem.Reason, Message: r.problem.Message}
 	}
 	// Neither value can fail to encode.
 	encoded, _ := json.Marshal(ready)

@@ -1,6 +1,8 @@
 package handover
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -13,8 +15,11 @@ import (
 
 // What supervisors say to each other. Replicas of two releases meet in a rollout, so this only ever grows.
 const (
-	// pathSnapshot?term=ID answers with that term's snapshot, or with 202 while it is still to come.
+	// pathSnapshot?term=ID&for=ID answers with that term's snapshot, or with 202 while it is still to come.
+	// Only a successor that gives its own term's ID may ask again.
 	pathSnapshot = "/v1/snapshot"
+	// pathTaken, with the same query, says that it will not.
+	pathTaken = "/v1/taken"
 	// pathRehearsal?template=HASH answers with a snapshot to try, or with 204 to a replica of the same template.
 	pathRehearsal = "/v1/rehearsal"
 	// pathStandby takes an announcement.
@@ -38,6 +43,7 @@ var errNoSnapshot = &problem{reasonPredecessorLost, "the last leader has no snap
 func (k *Keeper) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+pathSnapshot, k.serveSnapshot)
+	mux.HandleFunc("POST "+pathTaken, k.serveTaken)
 	mux.HandleFunc("POST "+pathRehearsal, k.serveRehearsal)
 	mux.HandleFunc("POST "+pathStandby, k.serveStandby)
 	return mux
@@ -55,18 +61,29 @@ func (k *Keeper) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	if !o.claim(func() {
-		if o.problem != nil {
-			refuse(w, o.problem)
-			return
-		}
-		k.Log.Info("Sending the snapshot", "to", r.RemoteAddr)
-		m := o.manifest
-		m.Age = time.Since(o.fenced)
-		send(w, m, o.archive)
-	}) {
+	successor := r.URL.Query().Get("for")
+	if !o.claim(cmp.Or(successor, rand.Text())) {
 		refuse(w, errNoSnapshot)
+		return
 	}
+	if successor == "" {
+		defer o.withdraw()
+	}
+	if o.problem != nil {
+		refuse(w, o.problem)
+		return
+	}
+	k.Log.Info("Sending the snapshot", "to", r.RemoteAddr)
+	m := o.manifest
+	m.Age = time.Since(o.fenced)
+	send(w, m, o.archive)
+}
+
+func (k *Keeper) serveTaken(w http.ResponseWriter, r *http.Request) {
+	if o, query := k.offer.Load(), r.URL.Query(); o != nil && o.term.ID == query.Get("term") && closed(o.settled) && o.claim(query.Get("for")) {
+		o.withdraw()
+	}
+	w.WriteHeader(http.StatusNoContent)
 }
 
 func (k *Keeper) serveRehearsal(w http.ResponseWriter, r *http.Request) {

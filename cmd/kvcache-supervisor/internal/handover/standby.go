@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
@@ -19,15 +20,12 @@ import (
 const (
 	announcePeriod = 250 * time.Millisecond
 	rehearsalRetry = 15 * time.Second
-	// rehearsalTimeout is how long failing rehearsals hold a rollout. It outlasts the ten minutes for
-	// which a member that has left can keep the master from writing snapshots.
-	rehearsalTimeout = 11 * time.Minute
 )
 
 // rehearsals is the state of a standby's attempts to restore the leader's snapshot.
 type rehearsals struct {
-	problem            *problem
-	firstFailed, retry time.Time
+	problem *problem
+	retry   time.Time
 }
 
 // StandBy keeps telling the leader that this replica is there, until ctx ends.
@@ -38,16 +36,42 @@ func (k *Keeper) StandBy(ctx context.Context) {
 		if leader == "" || leader == k.Address {
 			return
 		}
-		if !k.rehearsed.Load() && time.Now().After(k.rehearsals.retry) {
+		switch unable := k.unable.Load(); {
+		case time.Now().Before(k.rehearsals.retry):
+		case unable != nil:
+			k.rehearsals = rehearsals{&problem{v1alpha1.ReasonSuccessorUnable, "a standby cannot take the cache over: " + unable.Message}, time.Now().Add(rehearsalRetry)}
+			k.announce(ctx, leader)
+			k.proveAgain(ctx)
+		case !k.rehearsed.Load():
 			k.rehearse(ctx, leader)
 		}
-		body, _ := json.Marshal(announcement{k.rehearsals.problem}) // It holds only text.
-		_ = ask(ctx, leader, pathStandby, body, silenceLimit, nil)
+		k.announce(ctx, leader)
 	}, announcePeriod)
 }
 
-// Fit reports whether a rollout may retire the leader in this replica's favour.
-func (k *Keeper) Fit() bool { return k.rehearsed.Load() || k.record.Seen().Address == "" }
+func (k *Keeper) announce(ctx context.Context, leader string) {
+	body, _ := json.Marshal(announcement{k.rehearsals.problem}) // It holds only text.
+	_ = ask(ctx, leader, pathStandby, body, silenceLimit, nil)
+}
+
+func (k *Keeper) proveAgain(ctx context.Context) {
+	if k.proofTimedOut && k.prove(ctx) == nil {
+		k.Log.Info("The trial hand-over has passed after all")
+		k.rehearsals = rehearsals{}
+		k.unable.Store(nil)
+	}
+}
+
+// Fit reports whether a rollout may retire the leader in this replica's favour. It may if this one can take the
+// index, if the leader has none to give, or if the operator says to go on without it.
+func (k *Keeper) Fit() bool {
+	if k.unable.Load() == nil && k.rehearsed.Load() || k.record.Seen().Address == "" || k.record.Annotation(v1alpha1.AnnotationNoSuccessor) != "" {
+		return true
+	}
+	var leader metav1.Condition
+	_ = json.Unmarshal([]byte(k.record.Annotation(v1alpha1.AnnotationHandoverReady)), &leader) // Without a report it counts as able.
+	return leader.Reason == v1alpha1.ReasonImageUnsupported || leader.Reason == v1alpha1.ReasonPtraceForbidden
+}
 
 // withdrawIfOvertaken drops the last term's snapshot once another master may have served.
 func (k *Keeper) withdrawIfOvertaken() {
@@ -87,8 +111,6 @@ func (k *Keeper) rehearse(ctx context.Context, leader string) {
 		r.problem = nil
 		k.rehearsed.Store(true)
 		return
-	case r.firstFailed.IsZero():
-		r.firstFailed = time.Now()
 	}
 	// A leader that cannot be reached has often just gone, and its successor should not be kept waiting.
 	pause := time.Second
@@ -97,8 +119,4 @@ func (k *Keeper) rehearse(ctx context.Context, leader string) {
 	}
 	r.retry = time.Now().Add(pause)
 	k.Log.Warn("The trial hand-over failed", "err", err)
-	if time.Since(r.firstFailed) > rehearsalTimeout {
-		r.problem = nil
-		k.rehearsed.Store(true)
-	}
 }

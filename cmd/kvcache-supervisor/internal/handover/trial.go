@@ -12,14 +12,15 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
 )
 
-// proofLimit is far above the few seconds that a proof takes, since a failure is for the container's life.
+// proofLimit is far above the few seconds that a proof takes, since a leader's failure is for its container's life.
 const proofLimit = time.Minute
 
 // prove runs two hand-overs on scratch ports, the second with one key. The mechanism rests on a test
 // switch, two lines of log and a private format, and any image may have changed one of them.
-func (k *Keeper) prove(ctx context.Context) error {
+func (k *Keeper) prove(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, proofLimit)
 	defer cancel()
+	defer func() { k.proofTimedOut = err != nil && ctx.Err() != nil }()
 	dir := snapshot.Dir(filepath.Join(k.Dir, "proof"))
 	defer func() { _ = os.RemoveAll(string(dir)) }()
 	if err := dir.Clear(); err != nil {

@@ -68,6 +68,15 @@ func (s *Server) Recreate(lease *coordinationv1.Lease) {
 	s.store(lease.DeepCopy())
 }
 
+// Annotate sets an annotation, as the operator would.
+func (s *Server) Annotate(key, value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lease := s.lease.DeepCopy()
+	lease.Annotations[key] = value
+	s.store(lease)
+}
+
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,7 +15,7 @@ type BackendSpecApplyConfiguration struct {
 	// Type is the kind of store. It cannot be changed.
 	Type *crdsv1alpha1.BackendType `json:"type,omitempty"`
 	// Image runs the leader and the members of a managed store. Left out, it is set once to the
-	// operator's default, so that a later default restarts nothing. Changing it restarts the leader, and the members of groups without an image of their own.
+	// operator's default, so that a later default restarts nothing. Changing it restarts each part that has no image of its own.
 	Image *string `json:"image,omitempty"`
 	// ImagePullPolicy applies to the store's images. Left out, Kubernetes chooses by the tag.
 	ImagePullPolicy *v1.PullPolicy `json:"imagePullPolicy,omitempty"`
@@ -28,7 +28,7 @@ type BackendSpecApplyConfiguration struct {
 	IPFamily *crdsv1alpha1.IPFamily `json:"ipFamily,omitempty"`
 	// QuotaPolicy says how memory is divided among the Bindings. Under Proportional, ceilings that add up
 	// to more than the memory all shrink alike, however idle they are. Under Fair, memory follows demand,
-	// and guarantees and each pool's total hold. Left out, it is Proportional. Changing it restarts nothing.
+	// and guarantees and each pool's total hold. Changing it restarts nothing.
 	QuotaPolicy *crdsv1alpha1.QuotaPolicy `json:"quotaPolicy,omitempty"`
 	// Connection says whether the operator runs the store or uses one that runs elsewhere.
 	Connection *ConnectionApplyConfiguration `json:"connection,omitempty"`

@@ -21,6 +21,9 @@ type BindingSpecApplyConfiguration struct {
 	// have loaded other weights or use another cache layout. Domain leaves the keys to the engines, which
 	// can then read blocks of other weights. A change applies to Pods created afterwards.
 	KeyScope *crdsv1alpha1.KeyScope `json:"keyScope,omitempty"`
+	// SharedWith names other namespaces whose Pods may use this Binding, as NAMESPACE/NAME and under its quota.
+	// They can read and replace all of its keys. The pool must allow them too.
+	SharedWith []string `json:"sharedWith,omitempty"`
 }
 
 // BindingSpecApplyConfiguration constructs a declarative configuration of the BindingSpec type for use with
@@ -58,5 +61,15 @@ func (b *BindingSpecApplyConfiguration) WithDomain(value *DomainApplyConfigurati
 // If called multiple times, the KeyScope field is set to the value of the last call.
 func (b *BindingSpecApplyConfiguration) WithKeyScope(value crdsv1alpha1.KeyScope) *BindingSpecApplyConfiguration {
 	b.KeyScope = &value
+	return b
+}
+
+// WithSharedWith adds the given value to the SharedWith field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the SharedWith field.
+func (b *BindingSpecApplyConfiguration) WithSharedWith(values ...string) *BindingSpecApplyConfiguration {
+	for i := range values {
+		b.SharedWith = append(b.SharedWith, values[i])
+	}
 	return b
 }

@@ -16,6 +16,15 @@ type BindingStatusApplyConfiguration struct {
 	CommonStatusApplyConfiguration `json:""`
 	// Claim says whether the Binding has been given its domain. It is absent until that can be decided.
 	Claim *crdsv1alpha1.Claim `json:"claim,omitempty"`
+	// Tenant is the name of the domain's tenant in the store, without its secret part.
+	Tenant *string `json:"tenant,omitempty"`
+	// Reach says whose clients can get at the domain's keys.
+	Reach *crdsv1alpha1.Reach `json:"reach,omitempty"`
+	// SharedWith lists the namespaces of spec.sharedWith that the pool allows.
+	SharedWith []string `json:"sharedWith,omitempty"`
+	// FormerlySharedWith lists namespaces that may still know the tenant's name, and cannot reach the store.
+	// If one can again, the domain gets a new tenant.
+	FormerlySharedWith []string `json:"formerlySharedWith,omitempty"`
 	// RequestedQuota is what the operator asks of the store: the ceiling, or under quotaPolicy Fair the domain's share.
 	RequestedQuota *resource.Quantity `json:"requestedQuota,omitempty"`
 	// EffectiveQuota is what the store grants.
@@ -82,6 +91,42 @@ func (b *BindingStatusApplyConfiguration) WithConditions(values ...*v1.Condition
 // If called multiple times, the Claim field is set to the value of the last call.
 func (b *BindingStatusApplyConfiguration) WithClaim(value crdsv1alpha1.Claim) *BindingStatusApplyConfiguration {
 	b.Claim = &value
+	return b
+}
+
+// WithTenant sets the Tenant field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Tenant field is set to the value of the last call.
+func (b *BindingStatusApplyConfiguration) WithTenant(value string) *BindingStatusApplyConfiguration {
+	b.Tenant = &value
+	return b
+}
+
+// WithReach sets the Reach field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Reach field is set to the value of the last call.
+func (b *BindingStatusApplyConfiguration) WithReach(value crdsv1alpha1.Reach) *BindingStatusApplyConfiguration {
+	b.Reach = &value
+	return b
+}
+
+// WithSharedWith adds the given value to the SharedWith field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the SharedWith field.
+func (b *BindingStatusApplyConfiguration) WithSharedWith(values ...string) *BindingStatusApplyConfiguration {
+	for i := range values {
+		b.SharedWith = append(b.SharedWith, values[i])
+	}
+	return b
+}
+
+// WithFormerlySharedWith adds the given value to the FormerlySharedWith field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the FormerlySharedWith field.
+func (b *BindingStatusApplyConfiguration) WithFormerlySharedWith(values ...string) *BindingStatusApplyConfiguration {
+	for i := range values {
+		b.FormerlySharedWith = append(b.FormerlySharedWith, values[i])
+	}
 	return b
 }
 

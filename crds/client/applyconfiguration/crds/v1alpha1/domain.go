@@ -7,7 +7,8 @@ package v1alpha1
 //
 // Domain is a key space whose engines lay out their cache blocks alike.
 type DomainApplyConfiguration struct {
-	// Name is the store's tenant id. One Binding per backend may hold it. It is not a credential.
+	// Name is held by one Binding per backend. The store's tenant is the name with a secret suffix, except
+	// for default, which any client that reaches the store can use.
 	Name *string `json:"name,omitempty"`
 	// BlockSize is the number of tokens in a cache block. Injected engines are started with it.
 	BlockSize *int32 `json:"blockSize,omitempty"`

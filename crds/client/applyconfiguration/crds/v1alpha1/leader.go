@@ -16,14 +16,17 @@ import (
 type LeaderApplyConfiguration struct {
 	// Replicas counts the serving leader and its standbys. Only the serving one is ever Ready.
 	Replicas *int32 `json:"replicas,omitempty"`
+	// Image runs the leader in place of spec.image, which updates it without the members.
+	Image *string `json:"image,omitempty"`
 	// ElectionBackend says how the replicas agree on which of them serves. An election runs at one
 	// replica too, so that scaling out restarts nothing. None allows only one replica.
 	ElectionBackend *crdsv1alpha1.ElectionBackend `json:"electionBackend,omitempty"`
 	// Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an
-	// outage of the API server. It needs electionBackend Supervisor. Left out, it is None.
+	// outage of the API server. Left out of a new backend it is KeepCache, or None under electionBackend None or
+	// memberAddressing Lease. A stored backend without it runs as under None, until an edit restarts its leader.
 	Handover *crdsv1alpha1.Handover `json:"handover,omitempty"`
 	// MemberAddressing says how members find the serving leader. Lease takes effect only with
-	// electionBackend Kubernetes; otherwise members dial the Service.
+	// electionBackend Kubernetes and handover None; otherwise members dial the Service.
 	MemberAddressing *crdsv1alpha1.MemberAddressing `json:"memberAddressing,omitempty"`
 	// MultiTenancy keeps each reuse domain's keys apart and enforces its quota. It needs Mooncake
 	// 0.3.12 or later. With false, ceilings are not enforced and the backend takes one Binding.
@@ -48,6 +51,14 @@ func Leader() *LeaderApplyConfiguration {
 // If called multiple times, the Replicas field is set to the value of the last call.
 func (b *LeaderApplyConfiguration) WithReplicas(value int32) *LeaderApplyConfiguration {
 	b.Replicas = &value
+	return b
+}
+
+// WithImage sets the Image field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Image field is set to the value of the last call.
+func (b *LeaderApplyConfiguration) WithImage(value string) *LeaderApplyConfiguration {
+	b.Image = &value
 	return b
 }
 

@@ -5,18 +5,20 @@ package v1alpha1
 // LedgerStatusApplyConfiguration represents a declarative configuration of the LedgerStatus type for use
 // with apply.
 //
-// LedgerStatus keeps what the Bindings alone cannot tell about a store's tenants.
+// LedgerStatus keeps what the Bindings alone cannot tell about a store's tenants. It names each by its domain.
 type LedgerStatusApplyConfiguration struct {
 	// Tenants are the tenants that the operator created on an external store. It changes no other.
 	Tenants []string `json:"tenants,omitempty"`
 	// PendingRemovals are released domains that the store has yet to drop.
 	PendingRemovals []DomainApplyConfiguration `json:"pendingRemovals,omitempty"`
-	// Retired are released domains whose keys cannot be removed safely. Each stays registered at one
-	// byte, and can be bound again only with the same blockSize and dtype.
+	// Retired are released domains whose keys cannot be removed safely. Each one's tenant stays registered at one
+	// byte. A later Binding of the name gets another tenant.
 	Retired []DomainApplyConfiguration `json:"retired,omitempty"`
 	// Kept are tenants that were found when a running store was adopted. Each keeps its keys until its
 	// Binding returns. Take one off this list to have it released like any tenant without a Binding.
 	Kept []string `json:"kept,omitempty"`
+	// Releases are the last 128 tenants that were given up, oldest first.
+	Releases []ReleaseApplyConfiguration `json:"releases,omitempty"`
 }
 
 // LedgerStatusApplyConfiguration constructs a declarative configuration of the LedgerStatus type for use with
@@ -67,6 +69,19 @@ func (b *LedgerStatusApplyConfiguration) WithRetired(values ...*DomainApplyConfi
 func (b *LedgerStatusApplyConfiguration) WithKept(values ...string) *LedgerStatusApplyConfiguration {
 	for i := range values {
 		b.Kept = append(b.Kept, values[i])
+	}
+	return b
+}
+
+// WithReleases adds the given value to the Releases field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Releases field.
+func (b *LedgerStatusApplyConfiguration) WithReleases(values ...*ReleaseApplyConfiguration) *LedgerStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithReleases")
+		}
+		b.Releases = append(b.Releases, *values[i])
 	}
 	return b
 }

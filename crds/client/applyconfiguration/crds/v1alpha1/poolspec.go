@@ -15,8 +15,8 @@ type PoolSpecApplyConfiguration struct {
 	Backends []string `json:"backends,omitempty"`
 	// Quota is how much the pool offers.
 	Quota *PoolQuotaApplyConfiguration `json:"quota,omitempty"`
-	// AllowedNamespaces selects, by their labels, the namespaces that may make a Binding. Left out, any may.
-	// A Binding that holds its domain keeps it when it no longer fits.
+	// AllowedNamespaces selects, by their labels, the namespaces that may hold or share a Binding. Left out, any may.
+	// A Binding that no longer fits keeps its domain and its running Pods, and gets no new ones.
 	AllowedNamespaces *v1.LabelSelectorApplyConfiguration `json:"allowedNamespaces,omitempty"`
 }
 

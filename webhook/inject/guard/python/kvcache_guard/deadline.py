@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from . import log, sockets
+from . import access, log, sockets
 
 # In seconds: how long a member may leave a new connection unanswered, when all of a call's connections end, and when the process does.
 PATIENCE, LAST_CHANCE, FUSE = 8.0, 42.0, 55.0
@@ -50,20 +50,29 @@ class Watch:
         self.began: dict[object, float] = {}
         self.used = False
         self.process = 0
+        self.starting = threading.Lock()
         # When each member was first and last seen not to answer.
         self.silent: dict[bytes, tuple[float, float]] = {}
 
     @contextlib.contextmanager
     def call(self) -> Iterator[None]:
         if self.process != os.getpid():
-            self.process, self.began = os.getpid(), {}
-            threading.Thread(target=self.run, name="kvcache-guard", daemon=True).start()
+            self.start()
         with fuse():
             self.began[call := object()], self.used = time.monotonic(), True
             try:
                 yield
             finally:
                 del self.began[call]
+
+    def start(self) -> None:
+        """Start anew in each process. A fork has neither the threads nor their calls."""
+        with self.starting:
+            if self.process != os.getpid():
+                self.began = {}
+                for job in self.run, access.follow:
+                    threading.Thread(target=job, name="kvcache-guard", daemon=True).start()
+                self.process = os.getpid()
 
     def age(self) -> float:
         now = time.monotonic()
@@ -85,10 +94,10 @@ class Watch:
         """Return whether a member counts as silent. Mooncake tries it again for each lane or key, and each try must end at once."""
         now = time.monotonic()
         self.silent = {member: seen for member, seen in self.silent.items() if now - seen[1] < 2}
-        for connection in sockets.to_members():
+        for connection in sockets.to(sockets.MEMBERS):
             connection.discard_on_close()
             if connection.is_opening():
-                member = connection.member()
+                member = connection.peer(sockets.MEMBERS)
                 since = self.silent.get(member, (now, now))[0]
                 self.silent[member] = (since, now)
                 if now - since > PATIENCE:
@@ -97,11 +106,11 @@ class Watch:
 
     def end_all(self) -> None:
         log(f"a call to the store has lasted {self.age():.0f} s; ending its connections, and this process at {FUSE:.0f} s if that fails")
-        for connection in sockets.to_members():
+        for connection in sockets.to(sockets.MEMBERS):
             connection.stop_sending()
         time.sleep(DRAIN if self.age() < FUSE - 2 * DRAIN else 0)
         while True:
-            for connection in sockets.to_members():
+            for connection in sockets.to(sockets.MEMBERS):
                 connection.discard_on_close()
                 connection.end()
             time.sleep(0.005)
@@ -110,3 +119,4 @@ class Watch:
 
 
 watch = Watch()
+os.register_at_fork(after_in_child=lambda: setattr(watch, "starting", threading.Lock()))

@@ -1,4 +1,4 @@
-"""Finds the connections that Mooncake has to members, and acts on them from outside."""
+"""Finds the connections that Mooncake has to the store, and acts on them from outside."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-MEMBER_PORTS = range(15000, 17001)
+MEMBERS, LEADER = range(15000, 17001), range(50051, 50052)
 SO_PEERNAME, SO_MAX_PACING_RATE = 28, 47
 ESTABLISHED, SYN_SENT = b"\1", b"\2"
 
@@ -30,11 +30,11 @@ class Connection:
     def set(self, name: int, value: bytes) -> None:
         libc.setsockopt(self.descriptor, socket.SOL_SOCKET, name, value, len(value))
 
-    def member(self) -> bytes:
-        """Return the peer's address if it is a member's. Unlike getpeername, the option answers during a connect too."""
+    def peer(self, ports: range) -> bytes:
+        """Return the peer's address if it has one of the ports. Unlike getpeername, the option answers during a connect too."""
         peer = self.option(socket.SOL_SOCKET, SO_PEERNAME, 28) or self.option(socket.SOL_SOCKET, SO_PEERNAME, 16)
         internet = peer and struct.unpack_from("H", peer)[0] in (socket.AF_INET, socket.AF_INET6)
-        return peer if internet and int.from_bytes(peer[2:4], "big") in MEMBER_PORTS else b""
+        return peer if internet and int.from_bytes(peer[2:4], "big") in ports else b""
 
     def is_opening(self) -> bool:
         """Tell whether it is connecting or in Mooncake's handshake, which alone blocks. Neither carries a value's bytes."""
@@ -52,16 +52,16 @@ class Connection:
         libc.shutdown(self.descriptor, socket.SHUT_RDWR)
 
 
-def to_members() -> Iterator[Connection]:
+def to(ports: range) -> Iterator[Connection]:
     """Yield a copy of each descriptor, since Mooncake may close its own and the number be used again."""
     size = re.search(rb"FDSize:\s*(\d+)", Path("/proc/self/status").read_bytes())
     assert size
     for descriptor in range(int(size[1])):
         # Python and most libraries have theirs closed on exec, and Mooncake does not.
-        if libc.fcntl(descriptor, fcntl.F_GETFD) == 0 and Connection(descriptor).member():
+        if libc.fcntl(descriptor, fcntl.F_GETFD) == 0 and Connection(descriptor).peer(ports):
             copy = Connection(libc.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 0))
             try:
-                if copy.member():
+                if copy.peer(ports):
                     yield copy
             finally:
                 libc.close(copy.descriptor)
