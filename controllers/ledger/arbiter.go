@@ -62,7 +62,7 @@ func (a *arbiter) stateOf(c *claim) claimState {
 	case a.first != nil && o.oneKeySpace():
 		c.rival = a.first
 		return backendTaken
-	case o.oneKeySpace() && sole != c.owner && (sole != "" || o.disks && !c.incumbent) && !o.emptied():
+	case o.oneKeySpace() && sole != c.owner && (sole != "" || o.disks && !c.incumbent && !o.running.DisksWereEmpty()) && !o.emptied():
 		return keysRemain
 	case o.mode() == ledgerOff:
 		return holds

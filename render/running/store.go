@@ -6,6 +6,7 @@ package running
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -63,6 +64,25 @@ func (s Store) HasDisks(backend *v1alpha1.KVCacheBackend) bool {
 		return true
 	}
 	return s.Any(func(in *leaderrender.Inputs) bool { return in.DiskWrites != "" }) || len(s.Directories()) > 0
+}
+
+// DisksWereEmpty reports whether every member with a disk tier has started, and found its directory empty.
+func (s Store) DisksWereEmpty() bool {
+	empty := func(c corev1.ContainerStatus) bool {
+		return c.Name == memberrender.DiskCheckContainer && c.State.Terminated != nil && strings.TrimSpace(c.State.Terminated.Message) == memberrender.DiskEmpty
+	}
+	checked := 0
+	for _, g := range s.Groups {
+		if g.Current != nil && g.Current.Inputs.Group.Disk() == nil {
+			continue
+		}
+		if g.Set == nil || len(g.Pods) < int(g.Set.Status.DesiredNumberScheduled) ||
+			slices.ContainsFunc(g.Pods, func(pod *corev1.Pod) bool { return !slices.ContainsFunc(pod.Status.InitContainerStatuses, empty) }) {
+			return false
+		}
+		checked += len(g.Pods)
+	}
+	return checked > 0
 }
 
 // Directories returns the node directories that members use, or would on a new node.

@@ -112,7 +112,7 @@ func TestAdmissionWarnsOfARestartAndKeepsTheImage(t *testing.T) {
 	config.WarningHandlerWithContext = &warnings
 	backends := harness.Of(t, clientset.NewForConfigOrDie(config).KVCacheV1alpha1().KVCacheBackends())
 	backend := admissionBackend(v1alpha1.ElectionKubernetes)
-	backend.Spec.Image = "localhost/mooncake:0.3.13"
+	backend.Spec.Image, backend.Leader().Handover = "localhost/mooncake:0.3.13", v1alpha1.HandoverNone
 	backends.Create(backend)
 	backends.AwaitCondition(backend.Name, v1alpha1.ConditionLeaderAvailable, metav1.ConditionTrue, "")
 	env.AwaitQuiet(t, backend.Name, time.Second)

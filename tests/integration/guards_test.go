@@ -135,7 +135,7 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 	image := env.Backends(t).Get(name).Spec.Image
 	warningsOf := func(edit func(*v1alpha1.KVCacheBackend)) string { return editWarnings(t, name, edit) }
 	env.Kubelet.Inject(t, name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" }); !strings.Contains(got, "restarts the leader") {
+	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" }); !strings.Contains(got, "restarts the members") || strings.Contains(got, "leader") {
 		t.Errorf("a new image warns %q", got)
 	}
 	env.Backends(t).AwaitCondition(name, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "ImagePullFailed")

@@ -40,7 +40,7 @@ func TestInjectedPodsAreValidAndWaitForNoStore(t *testing.T) {
 	env.Pools(t).Create(harness.NewPool(backend.Name, backend.Name, "1Gi"))
 	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "chat", backend.Name, "1Gi"))
 
-	for engine, want := range map[string]string{"vllm": `"tenant_id":"chat"`, "SGLang": "--hicache-storage-backend", "GENERIC": "MOONCAKE_TENANT_ID"} {
+	for engine, want := range map[string]string{"vllm": `"tenant_id":"chat.`, "SGLang": "--hicache-storage-backend", "GENERIC": "MOONCAKE_TENANT_ID"} {
 		injected, err := create(injectionPod(engine))
 		harness.Must(t, err)
 		if text := injected.String(); !strings.Contains(text, want) || !strings.Contains(text, base.LeaderName(backend.Name)) {

@@ -103,7 +103,7 @@ func TestLeaderNamesTheFieldThatAnImageNeedsSet(t *testing.T) {
 
 	f.requireSays(f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "MultiTenancyUnsupported"), "leader.multiTenancy: false", "0.3.12")
 	f.edit(func(b *v1alpha1.KVCacheBackend) { b.Leader().MultiTenancy = new(false) })
-	f.requireSays(f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "LeaseUnsupported"), "leader.electionBackend", "Supervisor", "None")
+	f.requireSays(f.awaitFalse(v1alpha1.ConditionLeaderAvailable, "LeaseUnsupported"), "leader.handover", "KeepCache")
 	f.elect(v1alpha1.ElectionSupervisor, 1)
 	f.settle()
 }

@@ -120,10 +120,10 @@ func TestTenantsWithoutABinding(t *testing.T) {
 			return err
 		})
 		env.Bindings(t, other).Create(heir)
-		env.Bindings(t, other).AwaitReady("chat")
-		if used := master.Used("chat"); used > 0 {
-			t.Errorf("the heir has %d bytes of the old keys", used)
+		if used := env.Bindings(t, other).AwaitReady("chat").Status.Usage; !used.IsZero() {
+			t.Errorf("the heir has %s of the old keys", used)
 		}
+		r.awaitQuotas(master, map[string]int64{"chat": 1 << 30})
 	})
 	t.Run("one found at an adoption is kept until it is let go", func(t *testing.T) {
 		t.Parallel()

@@ -211,7 +211,7 @@ func (w *walk) disagreement() error {
 		} else if ledgers.Insert(slices.Contains(args, "-enable_multi_tenants=true")); leaderrender.KeepsCache(pod.Labels) {
 			port = leaderrender.HandoverPort
 		}
-		if openToAll(w.t, workload, port) {
+		if openToClients(w.t, workload, port) {
 			faults = append(faults, fmt.Errorf("port %d of %s is open", port, pod.Name))
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/render/running"
+	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
@@ -78,7 +79,7 @@ func (m team) offered() (map[string]string, error) {
 
 func (m team) requireOffered(name, want string) {
 	m.t.Helper()
-	if got, err := m.offered(); err != nil || got[name] != want {
+	if got, err := m.offered(); err != nil || tenants.Public(got[name]) != want {
 		m.t.Fatalf("a new Pod gets %s=%q, want %q (error: %v)", name, got[name], want, err)
 	}
 }
@@ -170,7 +171,7 @@ func TestASecondTeamWaitsForTheLedgerAndStalePodsAreNamed(t *testing.T) {
 
 	f.requireSays(editWarnings(t, f.name, resume), "restarts the leader", stale)
 	second.bindings().AwaitReady("chat")
-	second.requireOffered("MOONCAKE_TENANT_ID", "second")
+	second.requireOffered("MOONCAKE_TENANT_ID", second.bindings().Get("chat").Status.Tenant)
 	f.requireSays(first.bindings().AwaitCondition("chat", v1alpha1.ConditionReady, metav1.ConditionFalse, "RestartNeeded").Status.PhaseMessage, "tenant", stale)
 	// The stale Pod names no tenant, and so would read the default domain's keys.
 	_, err = third.offered()
@@ -219,7 +220,7 @@ func TestAHoldHoldsAllOfAnEdit(t *testing.T) {
 	})
 	f.awaitFalse(v1alpha1.ConditionRolloutComplete, v1alpha1.ReasonUpdateHeld)
 	requireSamePods(t, f.name, pods)
-	if len(sets.Get(group).Spec.Template.Spec.Tolerations) != 1 || openToAll(t, f.child(), leaderrender.HandoverPort) {
+	if len(sets.Get(group).Spec.Template.Spec.Tolerations) != 1 || openToClients(t, f.child(), leaderrender.HandoverPort) {
 		t.Error("the toleration has gone, or the snapshot port is open")
 	}
 
@@ -238,19 +239,19 @@ func TestAHoldHoldsAllOfAnEdit(t *testing.T) {
 
 	f.edit(resume)
 	harness.Eventually(t, "the port to open", func() error {
-		if !openToAll(t, f.child(), leaderrender.HandoverPort) {
+		if !openToClients(t, f.child(), leaderrender.HandoverPort) {
 			return errors.New("it is closed")
 		}
 		return nil
 	})
 }
 
-// openToAll reports whether a workload's NetworkPolicy lets anyone reach a port.
-func openToAll(t *testing.T, workload string, port int32) bool {
+// openToClients reports whether a workload's NetworkPolicy lets its clients, who have the first rule, reach a port.
+func openToClients(t *testing.T, workload string, port int32) bool {
 	t.Helper()
 	policy, err := env.Kube.NetworkingV1().NetworkPolicies(harness.StoreNamespace).Get(t.Context(), workload, metav1.GetOptions{})
-	return err != nil || slices.ContainsFunc(policy.Spec.Ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool {
-		return len(rule.From) == 0 && slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool {
+	return err != nil || slices.ContainsFunc(policy.Spec.Ingress[:1], func(rule networkingv1.NetworkPolicyIngressRule) bool {
+		return slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool {
 			return p.Port.IntVal <= port && port <= ptr.Deref(p.EndPort, p.Port.IntVal)
 		})
 	})

@@ -25,6 +25,7 @@ func TestFairSharesFollowDemandOutliveAFailoverAndThenRest(t *testing.T) {
 		b.Spec.Quota.Guaranteed = new(resource.MustParse(size))
 		bindings.AwaitCondition(bindings.Create(b).Name, v1alpha1.ConditionQuotaGuaranteed, status, reason)
 	}
+	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Spec.QuotaPolicy = v1alpha1.QuotaProportional })
 	guaranteed("first", "600Mi", metav1.ConditionFalse, "PolicyNotFair")
 	env.Backends(t).Update(name, func(b *v1alpha1.KVCacheBackend) { b.Spec.QuotaPolicy = v1alpha1.QuotaFair })
 	bindings.AwaitCondition("first", v1alpha1.ConditionQuotaGuaranteed, metav1.ConditionTrue, "")
@@ -89,7 +90,7 @@ func TestAllowedNamespacesRefuseNewBindingsAndDestroyNothing(t *testing.T) {
 	env.Pools(t).AwaitCondition(name, v1alpha1.ConditionNamespaceAllowed, metav1.ConditionTrue, "")
 }
 
-func TestAFlushIsRefusedOnADiskTierAndIgnoredInACopyOfTheBinding(t *testing.T) {
+func TestAFlushRemovesNothingFromADiskTierAndIsIgnoredInACopyOfTheBinding(t *testing.T) {
 	t.Parallel()
 	name := harness.Name("flush")
 	bindings := env.Bindings(t, settledStore(t, name, v1alpha1.ElectionNone))
@@ -106,8 +107,8 @@ func TestAFlushIsRefusedOnADiskTierAndIgnoredInACopyOfTheBinding(t *testing.T) {
 		b.Groups()[0].LocalDisks = []v1alpha1.LocalDisk{{Path: "/mnt/" + name}}
 	})
 	ask(string(bindings.Get(name).UID) + "/2")
-	bindings.Await(name, "a refusal", func(b *v1alpha1.KVCachePoolBinding) error {
-		if flush := b.Status.Flush; flush == nil || flush.Emptied || !strings.Contains(flush.Message, "disk tier") {
+	bindings.Await(name, "a new tenant", func(b *v1alpha1.KVCachePoolBinding) error {
+		if flush := b.Status.Flush; flush == nil || !flush.Emptied || !strings.Contains(flush.Message, "disk tier") {
 			return fmt.Errorf("it has %+v", flush)
 		}
 		return nil
