@@ -179,7 +179,7 @@ func TestLedgerReleasesABindingOnADeadStoreAndFinishesLater(t *testing.T) {
 
 	master.Heal()
 	r.awaitQuotas(master, map[string]int64{"gone": 2 << 30, "kept": 1 << 30})
-	r.awaitRecord("<nil>")
+	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[] Kept:[]}")
 	if master.Used("gone") != 0 || master.Used("kept") != 100 || !slices.Equal(master.Purged(), []string{"gone"}) {
 		t.Errorf("purged %v, leaving %d and %d bytes", master.Purged(), master.Used("gone"), master.Used("kept"))
 	}
