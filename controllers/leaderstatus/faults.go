@@ -44,8 +44,7 @@ var startFailures = []struct {
 		"the image has no tenant ledger: set `leader.multiTenancy: false` or use 0.3.12 or later",
 	},
 	{
-		reasonLeaseUnsupported,
-		[]string{"HA backend config: UNAVAILABLE_IN_CURRENT_MODE", "leader coordinator: UNAVAILABLE_IN_CURRENT_MODE", unknownFlag + "ha_backend_type'"},
+		reasonLeaseUnsupported, leadership.NoLeaseSupport,
 		"the image has no Lease support: set `leader.handover` to KeepCache or `leader.electionBackend` to Supervisor, under which the supervisor holds the Lease",
 	},
 	{

@@ -17,7 +17,7 @@ import (
 
 // master is the model's store.
 type master struct {
-	down, ledgerOff, lacksRemoveAll, readOnly bool
+	down, ledgerOff, lacksRemoveAll, readOnly, evictsEarly bool
 	// stuck makes a purge leave a write that is under way.
 	stuck    bool
 	term     uint64
@@ -140,7 +140,7 @@ func (m *model) poll() {
 	if !m.master.down {
 		m.snapshot.Leader = &store.Leader{Term: m.master.term, Since: m.master.since}
 		m.snapshot.Segments.At = m.now
-		m.snapshot.Capacity = store.Reading[mooncake.Capacity]{Value: mooncake.Capacity{TotalBytes: m.master.capacity}, At: m.now}
+		m.snapshot.Capacity = store.Reading[mooncake.Capacity]{Value: mooncake.Capacity{TotalBytes: m.master.capacity, EvictsEarly: m.master.evictsEarly}, At: m.now}
 		for name := range m.master.tenants {
 			m.snapshot.Capacity.Value.Keys += m.keys(name).bytes
 		}

@@ -11,6 +11,8 @@ import (
 const (
 	// watermarkPercent is how full the store may get before it evicts any tenant's keys.
 	watermarkPercent = 90
+	// keptPercent is how much of its grant a tenant holds after an early eviction, so its usage needs a grant that much larger.
+	keptPercent = 85
 	// remountTimeout is how long a new leader's members get to mount before its memory is divided without them.
 	remountTimeout = 30 * time.Second
 	// firstShare is a new Binding's grant while the memory cannot be divided.
@@ -36,7 +38,11 @@ func (p *plan) divisible(o *observation) (int64, bool) {
 		p.divideAt = settled
 		return 0, false
 	}
-	memory := o.store.Capacity.Value.TotalBytes / 100 * watermarkPercent
+	memory := o.store.Capacity.Value.TotalBytes
+	// Early eviction already keeps each tenant that far below its grant.
+	if !o.store.Capacity.Value.EvictsEarly {
+		memory = memory / 100 * watermarkPercent
+	}
 	// The store counts other tenants' requests too, and would shrink every grant for them.
 	var others int64
 	for tenant, quota := range listing {
@@ -75,10 +81,14 @@ func divide(o *observation, memory int64, live []*claim) {
 	claims := make([]fair.Claim, len(live))
 	for i, c := range live {
 		quota := listing[c.tenant]
+		usage := min(quota.UsedBytes, memory)
+		if o.store.Capacity.Value.EvictsEarly {
+			usage = min(plus(usage, usage/keptPercent*(100-keptPercent)), memory)
+		}
 		claims[i] = fair.Claim{
 			Pool: c.pool.Name, Namespace: c.binding.Namespace, PoolTotal: bytesOf(c.pool.Spec.Quota.Total),
 			Ceiling: c.ceiling(), Guaranteed: c.guaranteed(),
-			Usage: min(quota.UsedBytes, memory), Pressed: o.store.Pressed[c.tenant], Grant: quota.RequestedBytes,
+			Usage: usage, Pressed: o.store.Pressed[c.tenant], Grant: quota.RequestedBytes,
 		}
 	}
 	for i, share := range fair.Divide(memory, claims) {

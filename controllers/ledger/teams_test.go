@@ -150,3 +150,20 @@ func TestOneKeySpaceOnAUsedDiskGoesToNobody(t *testing.T) {
 	m.wait(3, time.Minute)
 	expect(t, "first", m.condition("first", v1alpha1.ConditionDomainExclusive), "False/KeysRemain")
 }
+
+func TestAPressedNeighbourPushesNoDomainPastAnEarlyWatermark(t *testing.T) {
+	m := newModel(t, func(m *model) {
+		m.backend.Spec.QuotaPolicy, m.master.capacity, m.master.evictsEarly = "", 1000<<20, true
+	})
+	m.create("quiet", "quiet", 1000<<20)
+	m.create("busy", "busy", 1000<<20)
+	m.wait(1, time.Minute)
+	m.write("quiet", 200<<20)
+	m.write("busy", 450<<20)
+	m.poll()
+	m.snapshot.Pressed = map[string]bool{m.tenantOf("busy"): true}
+	_, _ = m.run()
+	if quiet, busy := m.quotas()["quiet"], m.quotas()["busy"]; quiet*9/10 < 200<<20 || busy < 750<<20 || quiet+busy > 1000<<20 {
+		t.Errorf("the grants are %dMi and %dMi", quiet>>20, busy>>20)
+	}
+}

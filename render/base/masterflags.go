@@ -77,6 +77,9 @@ var knownLeaderFlags = map[LeaderFlag][]string{
 		"dynamic_replication_max_memory_replicas", "dynamic_replication_mode", "max_kv_soft_pin_ttl",
 		"metrics_host",
 	},
+	{Since: 14}: {
+		"client_active_ttl_sec", "handler_worker_thread_num", "tenant_eviction_high_watermark_ratio", "weight_import_idle_timeout_ms",
+	},
 }
 
 // The leader drops a member that has been silent for -client_ttl seconds. The guard can outwait at most the second figure.
@@ -85,12 +88,23 @@ const (
 	MaxClientTTLSeconds     = 30
 )
 
+// PromptExpiryFlags have a master drop a silent member right after its TTL. From 0.3.14 it would otherwise wait 20 s more,
+// and so outlast the clients' patience. An earlier master ignores them.
+func PromptExpiryFlags() []string {
+	return []string{"-undefok=client_suspicion_ttl_sec", "-client_suspicion_ttl_sec=1"}
+}
+
+// SetsClientTTL is true of both names of that flag.
+func SetsClientTTL(flag Flag) bool {
+	return flag.Name == "client_ttl" || flag.Name == "client_active_ttl_sec"
+}
+
 // ClientTTLSeconds returns how long a leader keeps a member that has gone silent.
 func ClientTTLSeconds(leader *v1alpha1.Leader) int {
 	ttl := DefaultClientTTLSeconds
 	for _, arg := range leader.ExtraArgs {
 		flag, _ := ParseFlag(arg) // An entry that is no flag has no name.
-		if seconds, err := strconv.Atoi(flag.Value); err == nil && flag.Name == "client_ttl" {
+		if seconds, err := strconv.Atoi(flag.Value); err == nil && SetsClientTTL(flag) {
 			ttl = max(seconds, 0)
 		}
 	}

@@ -47,7 +47,7 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend) Inputs {
 }
 
 // Revision implements base.Inputs.
-func (Inputs) Revision() int32 { return 2 }
+func (Inputs) Revision() int32 { return 3 }
 
 // Render implements base.Inputs.
 func (in Inputs) Render(cfg base.Config, backend string) *Record {
@@ -78,6 +78,8 @@ func (in Inputs) Beside(cfg base.Config, backend string, other *Record) *Record 
 func (Inputs) Recover(template *corev1.PodTemplateSpec) Inputs {
 	pod, settings, container := base.RecoverPod(template, Container)
 	has := func(flag string) bool { return slices.Contains(container.Args, flag) }
+	// Revisions before 3 lack these.
+	settings.ExtraArgs = slices.DeleteFunc(slices.Clone(settings.ExtraArgs), func(arg string) bool { return slices.Contains(base.PromptExpiryFlags(), arg) })
 	in := Inputs{PodInputs: pod, Leader: v1alpha1.Leader{
 		ElectionBackend: ElectionOf(template.Labels), Handover: v1alpha1.Handover(template.Labels[LabelHandover]), MultiTenancy: new(has(flagTenants)),
 		PodSettings: settings, Affinity: template.Spec.Affinity, SecurityContext: container.SecurityContext,

@@ -131,6 +131,7 @@ func (in Inputs) flags(cfg base.Config, backend string) []string {
 		allocation = "random"
 	}
 	flags := []string{fmt.Sprint("-rpc_port=", base.RPCPort), fmt.Sprint("-metrics_port=", base.AdminPort), "-allocation_strategy=" + allocation}
+	flags = append(flags, base.PromptExpiryFlags()...)
 	if leader.Mode().Native {
 		// The address is the replica's identity. Replicas that share the default one all serve.
 		flags = append(flags, "-enable_ha=true", "-ha_backend_type=k8s", "-ha_backend_connstring="+leaseReference(cfg, backend), "-rpc_address=$(POD_IP)")

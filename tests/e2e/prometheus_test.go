@@ -89,7 +89,7 @@ func startPrometheus(t *testing.T, backend *harness.Backend) (await func(query s
 
 func TestPrometheusShowsWhoEvictsAndWhoIsRefused(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "metered", harness.Capacity("32Mi"))
+	backend := env.NewBackend(t, "metered", harness.Capacity("32Mi"), proportional)
 	pool := backend.NewPool(t, "32Mi")
 	small, large := pool.NewBinding(t, "small", "2Mi"), pool.NewBinding(t, "large", "30Mi")
 	small.WaitReady(t)

@@ -5,6 +5,7 @@
 #   run.sh install                   stop after installing the chart, and keep the cluster
 #
 #   RUN=regexp          only the tests that match
+#   MOONCAKE=0.3.x      the release that most stores and clients run
 #   E2E_KEEP=1          keep the cluster, and the objects of failed tests; a running cluster is always reused and kept
 #   E2E_CLUSTER=namespace|kind|existing   by default kind where a Docker engine runs, else namespace
 #   E2E_ENFORCE_POLICIES=1   enforce NetworkPolicies in every test, and not only in their own
@@ -57,13 +58,14 @@ compile() { # BINARY PACKAGE
 	(cd "$ROOT" && CGO_ENABLED=0 go test -c -trimpath -vet=off -ldflags '-s -w' -tags "$suite" -o "$1" "./$2")
 }
 
-# add_earlier_stores builds Mooncake's earlier releases. Their wheels exist only for x86-64, so elsewhere their tests are left out.
-add_earlier_stores() {
+# add_other_stores builds Mooncake's other releases. The earlier wheels exist only for x86-64, so elsewhere their tests are left out.
+add_other_stores() {
 	if [[ $(uname -m) == x86_64 ]]; then
+		image E2E_NEXT_IMAGE store 0.3.14
 		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
 		image E2E_LEGACY_IMAGE store 0.3.11.post1
 	else
-		skipped='ALongPrompt|WithoutMultiTenancy|OnThePreviousRelease|From0312|WithoutADeregisterRoute|OfAnOldVersion'
+		skipped='ALongPrompt|WithoutMultiTenancy|OnThePreviousRelease|From0312|WithoutADeregisterRoute|OfAnOldVersion|0314'
 		say "Mooncake has no earlier wheels for $(uname -m); leaving out the tests that match $skipped"
 	fi
 }
@@ -71,12 +73,12 @@ add_earlier_stores() {
 build() {
 	say "building the images"
 	image E2E_OPERATOR_IMAGE operator
-	image E2E_STORE_IMAGE store
+	image E2E_STORE_IMAGE store ${MOONCAKE:+"$MOONCAKE"}
 	image E2E_LEASE_IMAGE standin
 	if [[ -n ${E2E_LEASE_ARCHIVE:-} ]]; then archives+=("$E2E_LEASE_ARCHIVE"); fi
 	if [[ $suite == e2e ]]; then
 		image E2E_NEXT_OPERATOR_IMAGE next-operator
-		add_earlier_stores
+		add_other_stores
 	fi
 	local wanted=${RUN:-.}
 	if [[ $suite == engines ]]; then

@@ -95,7 +95,7 @@ func upgradeFrom(t *testing.T, format int) {
 	halfWay.WaitReady(t)
 	halfWay.WaitStandbys(t, 2)
 	env.RequireUndisturbed(t, pods...)
-	if shown := halfWay.Get(t).Status.Leader; !shown.Since.Equal(since) || shown.TemplateBehind != (format == 1) || shown.TemplateRevision != int32(format) {
+	if shown := halfWay.Get(t).Status.Leader; !shown.Since.Equal(since) || !shown.TemplateBehind || shown.TemplateRevision != int32(format) {
 		t.Fatalf("the leader is %+v, and has led since %s", shown, since)
 	}
 	if format >= 2 {

@@ -24,9 +24,12 @@ add_python() { # ROOTFS
 }
 
 add_wheel() { # ROOTFS VERSION
-	local script
-	runtime_python -m pip install -q --no-compile --only-binary=:all: --target "$1$SITE" "mooncake-transfer-engine-non-cuda==$2" >&2
-	rm -f "$1$SITE/mooncake/transfer_engine_bench"
+	local script package=mooncake-transfer-engine
+	# The build without CUDA ended with 0.3.13.
+	[[ $2 != 0.3.1[0-3]* ]] || package+=-non-cuda
+	runtime_python -m pip install -q --no-compile --only-binary=:all: --target "$1$SITE" "$package==$2" >&2
+	# The store uses none of these.
+	rm -f "$1$SITE"/mooncake/{transfer_engine_bench,libmooncake_{pg,ep}*.so,_ep.*.so,nvlink_allocator.so}
 	chmod +x "$1$SITE/mooncake/mooncake_master"
 	mkdir -p "$1/usr/local/bin"
 	for script in "$1$SITE"/bin/*; do
@@ -37,12 +40,21 @@ add_wheel() { # ROOTFS VERSION
 	ln -s "$SITE/mooncake/mooncake_master" "$1/usr/local/bin/mooncake_master.real"
 }
 
-# The 0.3.12 wheel links CUDA's runtime in spite of its name, though it runs without a GPU.
+# The wheels of 0.3.12, in spite of its name, and of 0.3.14 link CUDA's runtime, though they run without a GPU.
 add_cuda_runtime_if_linked() { # ROOTFS
 	grep -q 'libcudart\.so\.12.*not found' <(ldd "$1$SITE"/mooncake/{mooncake_master,*.so} 2>/dev/null) || return 0
 	runtime_python -m pip install -q --no-deps --only-binary=:all: --target "$1.cuda" nvidia-cuda-runtime-cu12==12.9.79 >&2
 	cp "$1.cuda/nvidia/cuda_runtime/lib/libcudart.so.12" "$1/usr/lib/"
 	rm -r "$1.cuda"
+}
+
+# A stub stands for the CUDA driver, which only a machine with a GPU has. Each of its functions reports that there is no device.
+add_driver_stub_if_linked() { # ROOTFS
+	local no_device=100
+	grep -q 'libcuda\.so\.1.*not found' <(ldd "$1$SITE"/mooncake/*.so 2>/dev/null) || return 0
+	command -v "${CC:-gcc}" >/dev/null || die "this wheel needs a stub of the CUDA driver: install a C compiler"
+	nm -D --undefined-only "$1$SITE"/mooncake/*.so | awk -v code=$no_device '$2 ~ /^cu[A-Z]/ && !seen[$2]++ {print "int " $2 "(void) { return " code "; }"}' |
+		"${CC:-gcc}" -x c -shared -fPIC -nostdlib -Wl,-soname,libcuda.so.1 -o "$1/usr/lib/libcuda.so.1" -
 }
 
 add_libraries() { # ROOTFS
@@ -64,6 +76,7 @@ assemble_store() { # ROOTFS VERSION
 	add_python "$1"
 	add_wheel "$1" "$2"
 	add_cuda_runtime_if_linked "$1"
+	add_driver_stub_if_linked "$1"
 	add_libraries "$1"
 	mkdir -p "$1/etc"
 	printf 'root:x:0:0::/:/bin/sh\nnonroot:x:65532:65532::/tmp:/bin/sh\n' >"$1/etc/passwd"

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
+	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness/kubelet"
 )
 
 // leaderDefaults applies manifests as GitOps tools do, to a backend whose members select no node.
@@ -84,4 +86,23 @@ func TestAStoredBackendGetsItsHandoverWithTheEditThatRestartsItsLeader(t *testin
 		}
 		return nil
 	})
+}
+
+func TestAMistakeInTheEditThatBringsTheHandoverStillStopsAtAStandby(t *testing.T) {
+	f := leaderFixture{t: t, name: harness.Name("leader")}
+	env.WithoutWebhooks(t, func() { env.Backends(t).Create(harness.NewBackend(f.name)) })
+	first := f.settle()
+	env.Kubelet.Inject(t, f.name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))
+	image := func(name string) { f.edit(func(b *v1alpha1.KVCacheBackend) { b.Leader().Image = name }) }
+	image("typo")
+	f.awaitFalse(v1alpha1.ConditionRolloutComplete, "ImagePullFailed")
+	f.requireStillLeads(first)
+	image("")
+	f.settle()
+	f.requireStillLeads(first)
+
+	image("localhost/mooncake:next")
+	if next := f.settle(first.Pod); !leaderrender.KeepsCache(f.deployments().Get(f.child()).Spec.Template.Labels) || next.Image != "localhost/mooncake:next" {
+		t.Errorf("the next leader is %+v", next)
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/kvcache-operator/kvcache-operator/render/engine"
 )
 
 var (
@@ -303,5 +305,16 @@ func TestAMemberKeepsItsMemoryWhileItsLeaderKnowsIt(t *testing.T) {
 	// By then the leader would have dropped a member that had not come back.
 	if holdsWithin(40*time.Second, func() bool { return r.far.do("get", prompt).Moved == 0 }) {
 		t.Error("the keys are gone")
+	}
+}
+
+func TestASilentMemberIsDroppedBeforeAClientGivesUpOnIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, setup{ledger: true})
+	r.fill()
+	r.member.pause(lasting(time.Duration(engine.Target{}.StallSeconds()) * time.Second))
+	r.await("the member to lend memory again", func() bool { return r.near.do("put", probe()).Moved == 1 })
+	if got := r.near.do("get", victims); got.Moved > 0 {
+		t.Errorf("its old memory still serves %d keys", got.Moved)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -131,7 +132,7 @@ func container(side *process, address string, c corev1.Container, launcher ...st
 }
 
 func (r *rig) startLeader() {
-	line := append([]string{"mooncake_master.real"}, r.leaderFlags...)
+	line := slices.Concat([]string{"mooncake_master.real"}, base.PromptExpiryFlags(), r.leaderFlags)
 	if r.ledger {
 		policy := "/tmp/policy-" + r.nearSide.id()
 		if err := os.WriteFile(root+policy, []byte(quotaPolicy), 0o644); err != nil {

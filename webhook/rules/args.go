@@ -48,7 +48,7 @@ func checkLeaderArgs(r *Result, path *field.Path, entries []string) {
 				flag.Name, nearest(flag.Name, base.KnownLeaderFlags()))
 		case !known.Boolean && !flag.HasValue:
 			r.refuse(field.Invalid(at, entry, needsValue(flag)))
-		case flag.Key() == "client_ttl" && seconds > base.MaxClientTTLSeconds:
+		case base.SetsClientTTL(flag) && seconds > base.MaxClientTTLSeconds:
 			r.refuse(field.Invalid(at, entry, fmt.Sprintf("clients would give up on a paused member before the leader does, "+
 				"and their bytes could then land in other keys; use at most %d", base.MaxClientTTLSeconds)))
 		case flag.Key() == "put_start_release_timeout_sec" && notNumber == nil && seconds < transferSeconds:

@@ -18,6 +18,7 @@ const (
 	leaseSince        = 11
 	tenantsSince      = 12
 	handoverSince     = 12
+	handoverEnds      = 14
 	diskTierSince     = 12
 	efaDiscoverySince = 13
 )
@@ -57,7 +58,9 @@ func (i image) before(line int) bool {
 
 func (i image) onAnotherLineThan(other image) bool {
 	isMooncake := func(i image) bool { return i.version != nil && slices.Equal(i.version[:2], []int{0, 3}) }
-	return isMooncake(i) && isMooncake(other) && !slices.Equal(i.version, other.version)
+	// Masters, members and clients of 0.3.13 and 0.3.14 work together.
+	mixes := func(i image) bool { return i.version[2] == 13 || i.version[2] == 14 }
+	return isMooncake(i) && isMooncake(other) && !slices.Equal(i.version, other.version) && (!mixes(i) || !mixes(other))
 }
 
 func checkImage(r *Result, path *field.Path, reference string) image {
@@ -100,8 +103,9 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 }
 
 func warnOfLeaderImage(r *Result, path *field.Path, leader *v1alpha1.Leader, image image) {
-	if leader.KeepsCache() && image.before(handoverSince) {
-		r.warn(path, "%s cannot hand its index over, so each change of leader will lose the keys in DRAM; use 0.3.%d or later to keep them", image.reference, handoverSince)
+	if leader.KeepsCache() && (image.before(handoverSince) || image.version != nil && image.version[1] == 3 && !image.before(handoverEnds)) {
+		r.warn(path, "%s cannot hand its index over, so each change of leader will lose the keys in DRAM; 0.3.%d and 0.3.%d keep them",
+			image.reference, handoverSince, handoverEnds-1)
 	}
 	if leader.MultiTenancyEnabled() && image.before(tenantsSince) {
 		r.warn(path, "the master of %s would exit at start with multiTenancy on; set leader.multiTenancy: false or use 0.3.%d or later",

@@ -70,9 +70,6 @@ func (e edit) warnOfLeader(r *Result) bool {
 	if cost := e.store.LeaderRestartCost(wanted); cost != "" {
 		r.Warnings = append(r.Warnings, "this change restarts the leader: "+cost)
 	}
-	if had := &e.store.Serving.Inputs.Leader; had.Mode().Native && wanted.Leader.KeepsCache() {
-		r.warn(leaderPath.Child("handover"), "under KeepCache the supervisor holds the Lease, so this once the old leader stops before its successor is tried")
-	}
 	return true
 }
 

@@ -19,6 +19,9 @@ func always(spec string) string {
 
 func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
 	for spec, want := range map[string][]string{
+		"image: 'm:0.3.14', " + leader(keeping):                                                               {"warn spec.image...will lose the keys...0.3.12 and 0.3.13 keep"},
+		"image: 'm:0.3.14', " + leader(keeping+", image: 'm:0.3.13'"):                                         {},
+		leader("extraArgs: [-client_active_ttl_sec=31, -client_suspicion_ttl_sec=9, -enable_oplog_snapshot]"): {"refuse at most 30", "refuse use -client_ttl", "refuse operation log"},
 		leader(keeping):               {},
 		leader("handover: None"):      {},
 		leader("handover: KeepCache"): {},
@@ -45,7 +48,7 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 		"a hand-over":            {leader(keeping), leader(keeping + flag), nil},
 		"the leader's own image": {leader(keeping), leader(keeping + ", image: other"), nil},
 		"the same elector":       {leader(keeping), leader("handover: KeepCache"), nil},
-		"another elector":        {leader(""), leader("handover: KeepCache"), []string{"warn whole DRAM cache", "warn stops before its successor is tried"}},
+		"another elector":        {leader(""), leader("handover: KeepCache"), []string{"warn whole DRAM cache"}},
 		"turned on":              {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache"}},
 		"turned off":             {leader(keeping), leader("electionBackend: Supervisor"), []string{"warn whole DRAM cache"}},
 		"no ledger":              {leader(keeping), leader(keeping + ", multiTenancy: false"), []string{"warn whole DRAM cache...multiTenancy"}},

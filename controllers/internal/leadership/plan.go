@@ -63,6 +63,9 @@ func (s *Observer) wanted(o Observation) *leaderrender.Record {
 	if stuck && o.Find(func(pod *corev1.Pod) bool { return o.Current(pod) && Running(pod) }) == nil {
 		o.Running.Current = nil
 	}
+	if trial := s.trial(o); trial != nil {
+		return trial
+	}
 	return o.Running.Wanted(s.Config, o.Backend)
 }
 

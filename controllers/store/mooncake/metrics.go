@@ -18,6 +18,8 @@ type Capacity struct {
 	TotalBytes, UsedBytes         int64
 	DiskTotalBytes, DiskUsedBytes int64
 	Keys                          int64
+	// EvictsEarly means that a tenant's keys are evicted in the background from 90% of its grant, and that a put past the grant fails.
+	EvictsEarly bool
 }
 
 // Writes counts keys, from single and batched puts, since the master process started.
@@ -43,7 +45,11 @@ func (c *Client) Metrics(ctx context.Context, address string) (Metrics, error) {
 	return call(ctx, c, request{method: http.MethodGet, address: address, path: "/metrics", limit: maxListingBytes}, parseMetrics)
 }
 
-const capacityMetric = "master_total_capacity_bytes"
+const (
+	capacityMetric = "master_total_capacity_bytes"
+	// sinceEarlyEviction came with the same release, 0.3.14. No metric shows that eviction itself.
+	sinceEarlyEviction = "master_client_liveness_active_clients"
+)
 
 // totals maps a metric to the field that sums it.
 func (m *Metrics) totals() map[string]*int64 {
@@ -61,6 +67,7 @@ func (m *Metrics) totals() map[string]*int64 {
 		"master_batch_put_end_items_total":          &m.Writes.Completed,
 		"master_put_revoke_requests_total":          &m.Writes.Revoked,
 		"master_batch_put_revoke_items_total":       &m.Writes.Revoked,
+		sinceEarlyEviction:                          new(int64),
 		"master_ping_requests_total":                &m.Pings,
 	}
 }
@@ -84,6 +91,7 @@ func parseMetrics(body io.Reader) (Metrics, error) {
 	if families[capacityMetric] == nil {
 		return Metrics{}, errors.New(capacityMetric + " is missing")
 	}
+	metrics.Capacity.EvictsEarly = families[sinceEarlyEviction] != nil
 	for name, family := range families {
 		for _, sample := range family.GetMetric() {
 			value := sample.GetUntyped().GetValue()

@@ -94,8 +94,8 @@
       kvcache-operator.io/backend: dram
       kvcache-operator.io/supervisor-image: kvcache-operator:dev
       kvcache-operator.io/supervisor-pull-secrets: operator,store
-      kvcache-operator.io/template-hash: ddd30a3e8678c481
-      kvcache-operator.io/template-revision: "2"
+      kvcache-operator.io/template-hash: d80cad83a9e6db7a
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -136,6 +136,8 @@
           - -rpc_port=50051
           - -metrics_port=9003
           - -allocation_strategy=free_ratio_first
+          - -undefok=client_suspicion_ttl_sec
+          - -client_suspicion_ttl_sec=1
           - -enable_multi_tenants=true
           - -tenant_quota_connector_type=file
           - -tenant_quota_connector_uri=/var/lib/kvcache/policy/policy.yaml

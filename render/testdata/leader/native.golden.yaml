@@ -92,8 +92,8 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 6ffe1f29c0ce015e
-      kvcache-operator.io/template-revision: "2"
+      kvcache-operator.io/template-hash: 2454cd13673d20b2
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -133,6 +133,8 @@
           - -rpc_port=50051
           - -metrics_port=9003
           - -allocation_strategy=free_ratio_first
+          - -undefok=client_suspicion_ttl_sec
+          - -client_suspicion_ttl_sec=1
           - -enable_ha=true
           - -ha_backend_type=k8s
           - -ha_backend_connstring=kvcache-store/dram-leader

@@ -27,8 +27,8 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 030893275e22c4f0
-      kvcache-operator.io/template-revision: "2"
+      kvcache-operator.io/template-hash: 9a30cd8f946cf8e8
+      kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -65,6 +65,8 @@
           - -rpc_port=50051
           - -metrics_port=9003
           - -allocation_strategy=free_ratio_first
+          - -undefok=client_suspicion_ttl_sec
+          - -client_suspicion_ttl_sec=1
           command:
           - sh
           - -c

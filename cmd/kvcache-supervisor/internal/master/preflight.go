@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -52,7 +53,7 @@ func (c Command) OnScratchPorts(ctx context.Context) (Command, error) {
 	return ParseCommand(slices.Concat(c.Argv, []string{
 		"-rpc_address=" + loopback, "-rpc_port=" + ports[0], "-metrics_port=" + ports[1],
 		// Masters before 0.3.13 do not know -metrics_host.
-		"-undefok=metrics_host", "-metrics_host=" + loopback,
+		"-undefok=" + strings.Trim(c.Flag("undefok", "")+",metrics_host", ","), "-metrics_host=" + loopback,
 	}))
 }
 
