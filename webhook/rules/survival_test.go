@@ -21,7 +21,7 @@ func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
 	for spec, want := range map[string][]string{
 		"image: 'm:0.3.14', " + leader(keeping):                                                               {"warn spec.image...will lose the keys...0.3.12 and 0.3.13 keep"},
 		"image: 'm:0.3.14', " + leader(keeping+", image: 'm:0.3.13'"):                                         {},
-		leader("extraArgs: [-client_active_ttl_sec=31, -client_suspicion_ttl_sec=9, -enable_oplog_snapshot]"): {"refuse at most 30", "refuse use -client_ttl", "refuse operation log"},
+		leader("extraArgs: [-client_active_ttl_sec=31, -client_suspicion_ttl_sec=9, -enable_oplog_snapshot]"): {"refuse at most 30", "refuse use -client_ttl", "refuse operation log", "warn needs Mooncake 0.3.14"},
 		leader(keeping):               {},
 		leader("handover: None"):      {},
 		leader("handover: KeepCache"): {},

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import threading
+import time
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,9 @@ QUEUE = {
 WRITES = re.compile(r"(batch_)?(put|upsert|pub)|load_tensor")
 READS = re.compile(r"(batch_)?get(?!_(hostname|size|replica|offload))|save_tensor")
 SPLITS = re.compile(r"batch_(put_from|upsert_from|get_into)(_multi_buffers|_multi_buffer_ranges)?")
+LOOKUPS = re.compile(r"(batch_)?(is_exist|get_into(_multi_buffers)?)")
+# Mooncake's code for a call that did not reach the leader, and the seconds within which that means a closed connection.
+RPC_FAIL, AT_ONCE, RETRIES = -900, 0.2, 8
 KEY_PARAMETER = re.compile(r"\(self: [\w.]+, (\w*keys?\b|arg0(?=: (?:[\w.]+\[)?str\b))")
 # SGLang exits unless it can read this back.
 WARM_UP = "sglang_mooncake_store_warmup_key"
@@ -61,6 +65,21 @@ def timed(call: Method) -> Method:
     def method(*args: Any, **kwargs: Any) -> Any:
         with deadline.watch.call():
             return call(*args, **kwargs)
+
+    return method
+
+
+def retried(call: Method) -> Method:
+    """Ask again where a pooled connection led to the last leader. The first lookups after a hand-over would miss otherwise."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        began = time.monotonic()
+        for _ in range(RETRIES):
+            result = call(*args, **kwargs)
+            codes = result if isinstance(result, list) else [result]
+            if not codes or any(code != RPC_FAIL for code in codes) or time.monotonic() - began > AT_ONCE:
+                break
+        return result
 
     return method
 
@@ -143,6 +162,8 @@ def guarded(name: str, original: Method) -> Method:
     call = original
     if name.startswith("setup"):
         call = connects(call)
+    if LOOKUPS.fullmatch(name):
+        call = retried(call)
     if WRITES.match(name) or READS.match(name):
         call = timed(call)
     if SPLITS.fullmatch(name):
