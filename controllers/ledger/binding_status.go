@@ -74,7 +74,7 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 // shown is the claim as the status gives it.
 func (c *claim) shown(o *observation) v1alpha1.Claim {
 	switch {
-	case c.state == noPool, c.state == noBackend, c.state == holds && !c.onRecord(o):
+	case c.state == unplaced, c.state == holds && !c.onRecord(o):
 		return ""
 	case c.state == holds:
 		return v1alpha1.ClaimHeld
@@ -101,53 +101,15 @@ func enginesCurrent(restarts engine.Restarts) metav1.Condition {
 
 func domainExclusive(o *observation, c *claim) metav1.Condition {
 	const kind = v1alpha1.ConditionDomainExclusive
-	switch c.state {
-	case holds:
-		if !c.onRecord(o) {
-			return status.Unknown(kind, reasonQuotaPending, "The domain is being put on record.")
-		}
-		return status.True(kind, reasonExclusive, "This Binding holds its domain.")
-	case noPool:
-		return status.Unknown(kind, reasonPoolNotFound, fmt.Sprintf("KVCachePool %q does not exist. Correct poolRef in a new Binding, or ask a cluster administrator to create the pool.", c.binding.Spec.PoolRef.Name))
-	case noBackend:
-		return deriveCondition(metav1.ConditionUnknown, kind, backendNotFound(kind, c.pool))
-	case notAllowed:
-		return c.notAllowed(kind)
-	case released:
-		return status.False(kind, reasonDeleting, "The domain has been released.")
-	case storeUnseen:
-		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader,
-			"The external store's tenants cannot be listed, so the domain may be another's. The pool's administrator can read why in its QuotaLedgerAvailable condition.")
-	case domainTaken:
-		return status.False(kind, reasonDomainTaken, fmt.Sprintf(
-			"Binding %s/%s holds domain %q on this backend. Recreate this Binding with another domain.name.", c.rival.Namespace, c.rival.Name, c.name()))
-	case domainStrayedInto:
-		return status.False(kind, reasonLedgerPending, "Pods of another Binding were injected before the tenant ledger ran, and use the default domain. "+
-			"This Binding takes it once they have been replaced.")
-	case backendTaken:
-		if !o.external() && o.backend.MultiTenancyEnabled() {
-			return status.False(kind, reasonLedgerPending, fmt.Sprintf(
-				"A leader still runs without the tenant ledger, and %s/%s came first. This Binding waits until that leader has been replaced; the backend's RolloutComplete condition says when.",
-				c.rival.Namespace, c.rival.Name))
-		}
-		return status.False(kind, reasonBackendTaken, fmt.Sprintf(
-			"The backend has no tenant ledger, so it takes one Binding, and %s/%s came first. Use a pool on another backend, or ask this one's administrator to turn multiTenancy on.", c.rival.Namespace, c.rival.Name))
-	case domainReleasing:
-		return status.False(kind, reasonDomainReleasing, "An earlier Binding's keys in the domain default have yet to be removed, which waits ten minutes if that "+
-			"Binding vanished. "+unfinishedWrites+" Wait, or use a domain.name, which is free at once.")
-	case domainKept:
-		return status.False(kind, reasonDomainReleasing, fmt.Sprintf(
-			"Domain %q is kept for a Binding that a restore has yet to bring back. Use another domain.name, or have it taken off the backend's status.ledger.kept.", c.name()))
-	case keysRemain:
-		return status.False(kind, reasonKeysRemain, "The backend has no tenant ledger, and may hold another's keys. This Binding takes it once it is seen to be empty. "+
-			"If that does not come, its administrator can restart the members and empty their disks, or turn multiTenancy on.")
-	case foreignTenant:
-		return status.False(kind, reasonForeignTenant, fmt.Sprintf(
-			"The external store has a tenant %q that the operator did not create. Recreate this Binding with another domain.name, or ask the store's administrator to delete that tenant.", c.name()))
-	default:
-		return status.False(kind, reasonLimitReached, fmt.Sprintf(
-			"A backend takes at most %d Bindings. Delete one, or use another backend.", v1alpha1.MaxBindingsPerBackend))
+	switch {
+	case c.state == unplaced, c.reason == v1alpha1.ReasonWaitingForLeader:
+		return status.Unknown(kind, c.reason, c.message)
+	case c.state == denied:
+		return status.False(kind, c.reason, c.message)
+	case !c.onRecord(o):
+		return status.Unknown(kind, reasonQuotaPending, "The domain is being put on record.")
 	}
+	return status.True(kind, reasonExclusive, "This Binding holds its domain.")
 }
 
 func quotaObserved(o *observation, c *claim, failed faults) metav1.Condition {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -10,30 +11,25 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// claimState says whether a Binding holds its domain, and if not, why.
+// claimState says whether a Binding holds its domain.
 type claimState int
 
 const (
 	holds claimState = iota
-	noPool
-	noBackend
-	// released is a deleted Binding that only another's finalizer keeps.
-	released
-	domainTaken
-	backendTaken
-	// domainReleasing is the default domain, whose one tenant still has an earlier Binding's keys.
-	domainReleasing
-	// domainKept waits for another Binding, which a restore has yet to bring back.
-	domainKept
-	// keysRemain is a store with one key space, which may still have another's keys.
-	keysRemain
-	// domainStrayedInto is the default domain, while another Binding's Pods have no tenant and so use it.
-	domainStrayedInto
-	notAllowed
-	foreignTenant
-	storeUnseen
-	overLimit
+	denied
+	// unplaced lacks its pool or its backend.
+	unplaced
 )
+
+// standing is a claim's state, and why it does not hold.
+type standing struct {
+	state           claimState
+	reason, message string
+}
+
+func deny(reason, format string, args ...any) standing {
+	return standing{denied, reason, fmt.Sprintf(format, args...)}
+}
 
 // claim is one Binding's place in its backend's ledger.
 type claim struct {
@@ -42,14 +38,12 @@ type claim struct {
 	pool *v1alpha1.KVCachePool
 	engines
 	owner owner
-	state claimState
+	standing
 	// incumbent is true if the Binding already has a tenant, or the store's one key space.
 	incumbent bool
 	// tenant is the Binding's, or "". wants is the bare name that it is to get, if it is to get no secret one.
 	tenant, wants string
 	sharing
-	// rival holds what a domainTaken or backendTaken Binding wants.
-	rival *v1alpha1.KVCachePoolBinding
 	// unrecorded is true of a leaving Binding for which the backend's status has no room.
 	unrecorded bool
 	// outsider is true if the pool does not allow the Binding's namespace.
@@ -110,11 +104,12 @@ func assignDomains(o *observation) []claim {
 		c.outsider = c.pool != nil && !c.pool.Spec.Allows(o.labelsOf(binding.Namespace))
 		switch {
 		case c.pool == nil:
-			c.state = noPool
+			c.standing = standing{unplaced, reasonPoolNotFound, fmt.Sprintf(
+				"KVCachePool %q does not exist. Correct poolRef in a new Binding, or ask a cluster administrator to create the pool.", binding.Spec.PoolRef.Name)}
 		case o.backend == nil:
-			c.state = noBackend
+			c.standing = standing{unplaced, reasonBackendNotFound, backendNotFound("", c.pool).Message}
 		case deleting(binding) && !finalized(binding):
-			c.state = released
+			c.standing = deny(reasonDeleting, "The domain has been released.")
 		default:
 			arbiter.recognize(c)
 			contenders = append(contenders, c)

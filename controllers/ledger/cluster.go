@@ -31,7 +31,7 @@ type liveCluster struct {
 }
 
 func (c liveCluster) observe() *observation {
-	o := &observation{now: c.Clock.Now(), engines: map[types.UID]engines{}, labelsOf: c.Caches.NamespaceLabels}
+	o := &observation{now: c.Clock.Now(), engines: map[types.UID]engines{}, labelsOf: c.Caches.NamespaceLabels, isShown: c.isShown}
 	if c.key.Backend != "" {
 		c.observeBackend(o)
 		o.pools = c.Caches.Pools.OfBackend(c.key.Backend)
@@ -74,6 +74,13 @@ func (c liveCluster) enginesOf(o *observation, binding *v1alpha1.KVCachePoolBind
 		}
 	}
 	return e
+}
+
+func (c liveCluster) isShown(tenant string) bool {
+	return slices.ContainsFunc(c.Caches.Bindings.ByIndex(informers.IndexDomain, tenants.Domain(tenant)), func(binding *v1alpha1.KVCachePoolBinding) bool {
+		_, hasPool := c.Caches.BackendOfBinding(binding)
+		return !hasPool && tenants.Shown(binding) == tenants.Public(tenant)
+	})
 }
 
 func (c liveCluster) observeBackend(o *observation) {

@@ -38,7 +38,7 @@ func TestAPurgeIsRefusedOnWhatOnlyTheAPIServerKnows(t *testing.T) {
 		"a spec that is newer": {edited, memberOf(cached), false},
 	} {
 		c := liveCluster{dependencies: &dependencies{Config: config, Client: fake.NewSimpleClientset(test.live), Kube: kubefake.NewSimpleClientset(test.pod)}}
-		if safe, _, err := c.confirmPurge(t.Context(), cached); err != nil || safe != test.safe {
+		if safe, err := c.confirmPurge(t.Context(), cached); err != nil || safe != test.safe {
 			t.Errorf("%s: safe is %t, %v", name, safe, err)
 		}
 	}

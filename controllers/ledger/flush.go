@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/tenants"
@@ -40,11 +42,11 @@ type flushing struct {
 	replaces, why string
 }
 
-func (m *pacing) renewals() map[string]v1alpha1.ReleaseCause {
-	renewals := map[string]v1alpha1.ReleaseCause{}
+func (m *pacing) renewals() sets.Set[string] {
+	renewals := sets.New[string]()
 	for _, f := range m.flushes {
 		if f.replaces != "" && f.outcome == nil {
-			renewals[f.replaces] = v1alpha1.ReleaseFlushed
+			renewals.Insert(f.replaces)
 		}
 	}
 	return renewals
@@ -93,15 +95,22 @@ func (p *pass) tryFlush(ctx context.Context, c *claim, f *flushing) (emptied boo
 	case obstacle != "" || strings.HasSuffix(c.flushRequest(), v1alpha1.FlushNewTenant):
 		return false, f.renew(c, obstacle), nil
 	}
-	removed, done, err := p.removeUnread(ctx, c.tenant)
+	listing, _ := o.listing()
+	if !listing[c.tenant].Registered {
+		return false, ifLast(lastTry, "No leader lists the domain, so nothing was removed. Try again once the Binding is Ready."), nil
+	}
+	// The keys that are being read stay. Their memory would go to other keys in the middle of a read, and the reader would get those keys' bytes.
+	removed, done, err := p.empty(ctx, c.tenant, listing[c.tenant].RequestedBytes, p.admin.RemoveUnread)
 	f.removed += removed
+	p.cluster.relist(ctx)
+	p.refresh()
 	listing, listed := p.observation.listing()
 	left := listing[c.tenant].UsedBytes
 	switch {
 	case errors.Is(err, mooncake.ErrUnsupported):
 		return false, f.renew(c, "This release of Mooncake cannot empty one tenant."), nil
 	case !done || !listed:
-		return false, ifLast(lastTry, "The store could not be emptied safely just now. Try again once the Binding is Ready."), err
+		return false, ifLast(lastTry, "The store could not be emptied safely just now. Try again."), err
 	case left == 0:
 		p.cluster.announce(o.backend, eventDomainFlushed, fmt.Sprintf("Emptied domain %s of %d keys, as Binding %s/%s asked", c.name(), f.removed, c.binding.Namespace, c.binding.Name))
 		return true, fmt.Sprintf("Domain %q is empty.", c.name()), nil
@@ -132,31 +141,6 @@ func renewed(c *claim, why string) string {
 		message += fmt.Sprintf(" Replace %s, which can store nothing until then, and can read what is left of the old keys.", someOf(c.users, len(c.users), "Pod"))
 	}
 	return message
-}
-
-// removeUnread spares the keys that are being read: their memory would go to other keys in the middle of
-// a read, and the reader would get those keys' bytes.
-func (p *pass) removeUnread(ctx context.Context, tenant string) (removed int64, done bool, _ error) {
-	o := p.observation
-	listing, _ := o.listing()
-	if !listing[tenant].Registered {
-		return 0, false, nil
-	}
-	safe, _, err := p.cluster.confirmPurge(ctx, o.backend)
-	if !safe || err != nil {
-		return 0, false, err
-	}
-	if err := p.cluster.confirmLeader(ctx, o.backend, o.store.Leader); err != nil {
-		return 0, false, err
-	}
-	// This proves, a moment before, that the master keeps tenants apart.
-	if err := p.admin.SetQuota(ctx, o.store.Leader.Address, tenant, listing[tenant].RequestedBytes); err != nil {
-		return 0, false, err
-	}
-	removed, err = p.admin.RemoveUnread(ctx, o.store.Leader.Address, tenant)
-	p.cluster.relist(ctx)
-	p.refresh()
-	return removed, err == nil, err
 }
 
 func ifLast(lastTry bool, message string) string {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.uber.org/fx"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
@@ -116,7 +115,7 @@ func (h *handler) reconcile(ctx context.Context, k key) error {
 	p := &pass{
 		cluster: liveCluster{dependencies: &h.dependencies, key: k, parsed: &pacing.parsed}, admin: h.Admin,
 		unexplainedFor: cmp.Or(h.Settings.UnexplainedFor, DefaultUnexplainedFor),
-		pacing:         pacing, now: h.Clock.Now, unpurgeable: sets.New[string](),
+		pacing:         pacing, now: h.Clock.Now,
 	}
 	err := p.run(ctx)
 	pacing.bindings = len(p.observation.bindings)

@@ -78,8 +78,8 @@ type model struct {
 	saved    *savedRecord
 	// backup has the Bindings that a restore has yet to bring back.
 	backup []*v1alpha1.KVCachePoolBinding
-	// uncached Bindings exist, but the caches have not seen them.
-	uncached sets.Set[types.UID]
+	// poolless Bindings have lost their pool.
+	poolless sets.Set[types.UID]
 
 	master   *master
 	snapshot *store.Snapshot
@@ -105,7 +105,7 @@ func withoutLedger(m *model) {
 func newModel(t reporter, options ...option) *model {
 	m := &model{
 		t: t, now: time.Unix(1_700_000_000, 0), pacing: &pacing{}, counts: map[string]int{},
-		users: map[types.UID][]v1alpha1.Reference{}, uncached: sets.New[types.UID](),
+		users: map[types.UID][]v1alpha1.Reference{}, poolless: sets.New[types.UID](),
 		backend: &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "store", UID: "first"}},
 		pool:    &v1alpha1.KVCachePool{ObjectMeta: metav1.ObjectMeta{Name: "shared", Generation: 1}},
 	}
@@ -142,7 +142,7 @@ func (m *model) request(op string, effect func() error) error {
 
 // run makes one pass and returns it.
 func (m *model) run() (*pass, error) {
-	p := &pass{cluster: m, admin: m, pacing: m.pacing, now: func() time.Time { return m.now }, unpurgeable: sets.New[string](), unexplainedFor: DefaultUnexplainedFor}
+	p := &pass{cluster: m, admin: m, pacing: m.pacing, now: func() time.Time { return m.now }, unexplainedFor: DefaultUnexplainedFor}
 	return p, p.run(context.Background())
 }
 
@@ -244,6 +244,11 @@ func (m *model) record() v1alpha1.LedgerStatus {
 
 func (m *model) observe() *observation {
 	o := &observation{now: m.now, backend: m.backend, engines: map[types.UID]engines{}, polled: m.snapshot != nil, saved: m.saved}
+	o.isShown = func(tenant string) bool {
+		return slices.ContainsFunc(m.bindings, func(b *v1alpha1.KVCachePoolBinding) bool {
+			return m.poolless.Has(b.UID) && b.Status.Tenant == tenants.Public(tenant)
+		})
+	}
 	o.labelsOf = func(string) map[string]string { return nil }
 	for uid, users := range m.users {
 		o.engines[uid] = engines{users: users, told: m.told}
@@ -251,7 +256,7 @@ func (m *model) observe() *observation {
 	if m.pool != nil {
 		o.pools = []*v1alpha1.KVCachePool{m.pool}
 	}
-	o.bindings = slices.DeleteFunc(slices.Clone(m.bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return m.uncached.Has(b.UID) })
+	o.bindings = slices.DeleteFunc(slices.Clone(m.bindings), func(b *v1alpha1.KVCachePoolBinding) bool { return m.poolless.Has(b.UID) })
 	// Not the order of creation, as in a cache.
 	slices.Reverse(o.bindings)
 	if m.snapshot != nil {
@@ -275,16 +280,8 @@ func (m *model) saveRecord(_ context.Context, _ *v1alpha1.KVCacheBackend, record
 	})
 }
 
-func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, sets.Set[string], error) {
-	claimed := sets.New[string]()
-	return !m.backend.HasDiskTier(), claimed, m.request(opConfirm, func() error {
-		for _, binding := range m.bindings {
-			if !deleting(binding) {
-				claimed.Insert(tenants.Shown(binding))
-			}
-		}
-		return nil
-	})
+func (m *model) confirmPurge(context.Context, *v1alpha1.KVCacheBackend) (bool, error) {
+	return !m.backend.HasDiskTier(), m.request(opConfirm, func() error { return nil })
 }
 
 func (m *model) setFinalizer(_ context.Context, object base.Object, present bool) error {

@@ -9,10 +9,10 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-func (c *claim) notAllowed(kind string) metav1.Condition {
-	return status.False(kind, reasonNamespaceNotAllowed, fmt.Sprintf(
+func (c *claim) notAllowed() string {
+	return fmt.Sprintf(
 		"KVCachePool %q allows only namespaces that match %s. Its administrator can label namespace %s, or widen allowedNamespaces.",
-		c.pool.Name, metav1.FormatLabelSelector(c.pool.Spec.AllowedNamespaces), c.binding.Namespace))
+		c.pool.Name, metav1.FormatLabelSelector(c.pool.Spec.AllowedNamespaces), c.binding.Namespace)
 }
 
 func namespaceAllowed(c *claim) metav1.Condition {
@@ -20,7 +20,7 @@ func namespaceAllowed(c *claim) metav1.Condition {
 	if !c.outsider {
 		return status.True(kind, reasonAllowed, "The pool allows this namespace.")
 	}
-	condition := c.notAllowed(kind)
+	condition := status.False(kind, reasonNamespaceNotAllowed, c.notAllowed())
 	if c.state == holds {
 		condition.Message += " This Binding keeps its quota and its keys, and gets no new Pods."
 	}

@@ -49,10 +49,10 @@ type observation struct {
 	found bool
 	// overdue has the tenants that have been unexplained for too long.
 	overdue sets.Set[string]
-	// unpurgeable has those whose leader has turned out to lack remove_all.
-	unpurgeable sets.Set[string]
+	// isShown reports whether a Binding whose pool is away has a tenant.
+	isShown func(tenant string) bool
 	// renewals has those that a flush is to replace.
-	renewals map[string]v1alpha1.ReleaseCause
+	renewals sets.Set[string]
 	// awaitedSince is when a Binding began to wait for one key space to empty, or zero.
 	awaitedSince time.Time
 }
@@ -113,10 +113,6 @@ func present(quota mooncake.Quota) bool { return quota.Registered || quota.UsedB
 
 // purgeable reports whether a tenant's keys may be deleted. They may not wherever remove_all could cost other tenants theirs.
 func (o *observation) purgeable() bool { return !o.external() && !o.disks }
-
-func (o *observation) canPurge(tenant string) bool {
-	return o.purgeable() && !o.unpurgeable.Has(tenant)
-}
 
 // diskKeysReturnWithin bounds how long a new leader takes to learn of the keys on disk.
 const diskKeysReturnWithin = time.Minute

@@ -19,7 +19,8 @@ const (
 	passPause = 500 * time.Microsecond
 	passBurst = 4
 
-	firstRemovalRetry, lastRemovalRetry = time.Second, time.Minute
+	// removalRetry is the time between tries to drop a tenant that still has keys.
+	removalRetry = 15 * time.Second
 )
 
 // pacing has the timers that space out the work on one backend. Losing it costs a few requests, and gives unexplained tenants longer.
@@ -28,8 +29,8 @@ type pacing struct {
 	passes           *rate.Limiter
 	usageAt, grantAt time.Time
 
-	term     uint64
-	removals map[string]retry
+	// tried has when each tenant that could not be dropped was last tried.
+	tried map[string]time.Time
 
 	flushes map[string]*flushing
 
@@ -43,11 +44,6 @@ type pacing struct {
 	parsed  parsedRecord
 }
 
-type retry struct {
-	at    time.Time
-	delay time.Duration
-}
-
 // wait returns zero if a pass may run now, and otherwise how long until one may.
 func (m *pacing) wait(now time.Time) time.Duration {
 	pause := passPause * time.Duration(max(m.bindings, 1))
@@ -59,24 +55,6 @@ func (m *pacing) wait(now time.Time) time.Duration {
 		return 0
 	}
 	return max(time.Duration((1-m.passes.TokensAt(now))*float64(pause)), time.Millisecond)
-}
-
-// keepRemovals forgets the delays of all other tenants, and of all under a new leader.
-func (m *pacing) keepRemovals(term uint64, tenants []string) {
-	kept := map[string]retry{}
-	for _, tenant := range tenants {
-		if retry, ok := m.removals[tenant]; ok && term == m.term {
-			kept[tenant] = retry
-		}
-	}
-	m.term, m.removals = term, kept
-}
-
-// postpone returns when to try a tenant's removal again.
-func (m *pacing) postpone(tenant string, now time.Time) time.Time {
-	delay := min(max(2*m.removals[tenant].delay, firstRemovalRetry), lastRemovalRetry)
-	m.removals[tenant] = retry{at: now.Add(delay), delay: delay}
-	return now.Add(delay)
 }
 
 // overdue returns the tenants that have been unexplained for that long.

@@ -37,8 +37,8 @@ type cluster interface {
 	relist(ctx context.Context)
 	// confirmLeader fails unless the API server itself says that this is the backend's own leader, at this address.
 	confirmLeader(ctx context.Context, backend *v1alpha1.KVCacheBackend, leader *store.Leader) error
-	// confirmPurge reads from the API server itself whether remove_all is safe, and for which tenants it is not.
-	confirmPurge(ctx context.Context, backend *v1alpha1.KVCacheBackend) (safe bool, claimed sets.Set[string], err error)
+	// confirmPurge reads from the API server itself whether remove_all is safe.
+	confirmPurge(ctx context.Context, backend *v1alpha1.KVCacheBackend) (safe bool, err error)
 
 	setFinalizer(ctx context.Context, object base.Object, present bool) error
 	writePolicy(ctx context.Context, backend *v1alpha1.KVCacheBackend, quotas map[string]int64) error
@@ -60,8 +60,9 @@ type pass struct {
 
 	observation *observation
 	plan        *plan
-	unpurgeable sets.Set[string]
-	failed      faults
+	// purgeSafe is confirmPurge's answer, which the purges of a pass share.
+	purgeSafe *bool
+	failed    faults
 	// refused is true once the record's ConfigMap has been refused in this pass.
 	refused bool
 	// again is when to come back without an event, or zero.
@@ -89,7 +90,7 @@ func (p *pass) refresh() {
 		}
 		o.ledger, o.found = o.recall()
 	}
-	o.overdue, o.awaitedSince, o.unpurgeable, o.renewals = p.pacing.overdue(o.now, p.unexplainedFor), p.pacing.awaitedSince, p.unpurgeable, p.pacing.renewals()
+	o.overdue, o.awaitedSince, o.renewals = p.pacing.overdue(o.now, p.unexplainedFor), p.pacing.awaitedSince, p.pacing.renewals()
 	if p.plan = decide(o); o.backend != nil {
 		p.pacing.timeUnexplained(p.plan.next.unexplained, o.now)
 	}

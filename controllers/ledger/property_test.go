@@ -50,6 +50,16 @@ func TestTheLedgerConvergesAndNeverPurgesALiveTenant(t *testing.T) {
 				s.bringBack(0)
 			}
 			for range 6 {
+				// Eviction is all that empties a tenant there.
+				for name, tenant := range s.master.tenants {
+					switch {
+					case !s.master.lacksRemoveAll:
+					case tenant.requested == 0: // The master lists a tenant without a quota only for its keys.
+						delete(s.master.tenants, name)
+					case tenant.requested <= leastQuota:
+						tenant.written = written{}
+					}
+				}
 				s.master.down, s.master.stuck, s.now = false, false, s.now.Add(DefaultUnexplainedFor)
 				s.settle()
 				s.checkSafety(t)

@@ -53,7 +53,7 @@ const (
 	// held is released once no Binding has explained it for too long, and kept waits for its Binding for ever.
 	held state = ""
 	kept state = "kept"
-	// pending is to be dropped from the store. So is purged, which has only unfinished writes left.
+	// pending is to be dropped from the store. So is purged, of which all that could be removed has been.
 	pending state = "pending"
 	purged  state = "purged"
 	// retired stays registered, since its keys cannot be removed safely.

@@ -67,7 +67,7 @@ func TestAWriteUnderWayDelaysTheRemovalButNotTheRelease(t *testing.T) {
 }
 
 func TestADomainIsRetiredWhereItCannotBePurged(t *testing.T) {
-	for name, option := range map[string]option{"disks": withDisks, "external": external, "no route": withoutRemoveAll} {
+	for name, option := range map[string]option{"disks": withDisks, "external": external} {
 		t.Run(name, func(t *testing.T) {
 			m := bound(t, option)
 			m.write("a", 50)
@@ -116,10 +116,12 @@ func TestABindingRemovedByForceLeavesItsDiskTenantRegistered(t *testing.T) {
 	expect(t, "retired", len(m.record().Retired), 2)
 }
 
-func TestATenantThatOnlyTheCacheHasLostIsNotPurged(t *testing.T) {
+func TestTheTenantOfABindingWhosePoolIsAwayIsNeverReleased(t *testing.T) {
 	m := bound(t)
 	m.write("a", 50)
-	m.uncached.Insert(m.binding("a").UID)
+	m.poolless.Insert(m.binding("a").UID)
+	m.wait(3, DefaultUnexplainedFor)
+	m.poolless.Clear()
 	m.settle()
 	expect(t, "bytes and quota", []int64{m.reads("a"), m.quotas()["a"]}, []int64{50, 100})
 }
@@ -193,4 +195,16 @@ func TestAnExternalTenantMadeSinceTheLastPollIsNotTakenOver(t *testing.T) {
 	m.remove("c")
 	m.settle()
 	expect(t, "quota", m.quotas()["default"], 5)
+}
+
+func TestATenantThatCannotBePurgedIsDroppedOnceItsKeysAreEvicted(t *testing.T) {
+	m := bound(t, withoutRemoveAll)
+	m.write("a", 50)
+	tenant := m.tenantOf("a")
+	m.remove("a")
+	m.wait(2, time.Minute)
+	expect(t, "quotas", m.quotas(), map[string]int64{"a": 1, "b": 300})
+	m.master.tenants[tenant].written = written{}
+	m.wait(1, time.Minute)
+	expect(t, "quotas later", m.quotas(), map[string]int64{"b": 300})
 }

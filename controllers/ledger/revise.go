@@ -57,7 +57,7 @@ func (r *revision) follow(c *claim) {
 	if c.live() && o.oneKeySpace() {
 		r.Sole = c.owner
 	}
-	cause := o.renewals[c.tenant]
+	cause := v1alpha1.ReleaseFlushed
 	if c.exposed {
 		cause = v1alpha1.ReleaseUnshared
 	}
@@ -70,7 +70,7 @@ func (r *revision) follow(c *claim) {
 	case !c.live() || o.mode() != ledgerOn:
 	case c.wants != "":
 		r.Tenants[c.wants] = entry{Owner: c.owner}
-	case c.tenant == "", cause != "" && r.release(c.tenant, holder, cause):
+	case c.tenant == "", (c.exposed || o.renewals.Has(c.tenant)) && r.release(c.tenant, holder, cause):
 		r.Tenants[r.newTenant(c.name())] = entry{Owner: c.owner}
 	}
 }
@@ -98,14 +98,14 @@ func (r *revision) settle(tenant string) {
 	absent := listed && !present(listing[tenant]) || !o.running.HasLedger(o.backend) && !o.disks
 	switch {
 	case e.State == kept, e.State == retired:
-	case e.released() && e.Owner != "" && !o.canPurge(tenant):
+	case e.released() && e.Owner != "" && !o.purgeable():
 		r.Tenants[tenant] = entry{e.Owner, retired}
 	case absent && (e.released() || e.Owner == "" && !o.external()):
 		delete(r.Tenants, tenant)
 		if release := r.releaseOf(tenant); release != nil && release.GoneAt == nil {
 			release.GoneAt = new(metav1.NewTime(o.now).Rfc3339Copy())
 		}
-	case e.State == held:
+	case e.State == held && !o.isShown(tenant):
 		if r.unexplained = append(r.unexplained, tenant); o.overdue.Has(tenant) {
 			r.release(tenant, "", v1alpha1.ReleaseVanished)
 		}
@@ -119,7 +119,7 @@ func (r *revision) release(tenant, holder string, cause v1alpha1.ReleaseCause) b
 	}
 	o, e := r.observation, entry{r.Tenants[tenant].Owner, pending}
 	// One without an owner is dropped once the leader finds it empty.
-	if o.external() || e.Owner != "" && !o.canPurge(tenant) {
+	if o.external() || e.Owner != "" && !o.purgeable() {
 		e.State = retired
 	}
 	r.Tenants[tenant], r.released = e, r.released+1

@@ -185,7 +185,7 @@ func TestLedgerReleasesABindingOnADeadStoreAndFinishesLater(t *testing.T) {
 	}
 }
 
-func TestLedgerRetiresADomainWhereTheRouteToPurgeItIsMissing(t *testing.T) {
+func TestLedgerLeavesKeysToEvictionWhereTheRouteToPurgeThemIsMissing(t *testing.T) {
 	t.Parallel()
 	r := newLedgerRig(t)
 	env.Kubelet.Inject(t, r.name, kubelet.OnComponent(base.ComponentLeader, kubelet.Fault{Version: stubstore.V0312}))
@@ -193,7 +193,7 @@ func TestLedgerRetiresADomainWhereTheRouteToPurgeItIsMissing(t *testing.T) {
 	harness.Must(t, master.Write("full", 100))
 	r.bindings.Delete("full")
 	r.bindings.Delete("empty")
-	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[{Name:full BlockSize:64 DType:bfloat16}] Kept:[]}")
+	r.awaitRecord("&{Tenants:[] PendingRemovals:[{Name:full BlockSize:64 DType:bfloat16}] Retired:[] Kept:[]}")
 	r.awaitQuotas(master, map[string]int64{"full": 1})
 }
 
