@@ -29,9 +29,9 @@ def code(name: bytes) -> int:
     return int.from_bytes(hashlib.md5(name, usedforsecurity=False).digest()[:4], "big")
 
 
-MOUNT, REMOUNT, MOUNT_DISK, UNMOUNT, UNMOUNT_LATER, QUERY = (
+PING, MOUNT, REMOUNT, MOUNT_DISK, UNMOUNT, UNMOUNT_LATER, QUERY = (
     code(b"mooncake::WrappedMasterService::" + name.encode())
-    for name in "MountSegment ReMountSegment MountLocalDiskSegment UnmountSegment GracefulUnmountSegment BatchQueryIp".split()
+    for name in "Ping MountSegment ReMountSegment MountLocalDiskSegment UnmountSegment GracefulUnmountSegment BatchQueryIp".split()
 )
 LIST_OF_IDS = code(bytes.fromhex("84fd04048989ff"))
 
@@ -81,7 +81,8 @@ def lease_holder(lease: str) -> str:
 class Relay:
     def __init__(self, address: str) -> None:
         self.address = address
-        self.lender = b""  # The id of the client whose memory is mounted.
+        # Only a ping ends with the client's id in every version.
+        self.client, self.mounted = b"", False
 
     def dial(self) -> socket.socket:
         scheme, _, lease = self.address.partition("://")
@@ -91,8 +92,8 @@ class Relay:
         return leader
 
     def check(self, leader: socket.socket, start: bytes) -> None:
-        lender = self.lender
-        if lender and lender not in exchange(leader, start, QUERY, arguments(LIST_OF_IDS, 1, lender)) and self.lender == lender:
+        client = self.client
+        if self.mounted and client and client not in exchange(leader, start, QUERY, arguments(LIST_OF_IDS, 1, client)) and self.mounted:
             os._exit(0)
 
     def carry(self, member: socket.socket, leader: socket.socket) -> None:
@@ -101,18 +102,19 @@ class Relay:
         while leader not in select.select([member, leader], [], [])[0]:
             start, function, size, attached = CALL.unpack(receive(member, CALL.size))
             body = receive(member, size)
-            client = body[-CLIENT_ID_BYTES:]
+            if function == PING:
+                self.client = body[-CLIENT_ID_BYTES:]
             if function in (UNMOUNT, UNMOUNT_LATER):
-                self.lender = b""
+                self.mounted = False
             # A disk must not be registered either: the leader would drop its keys when this client expires.
             if function in (REMOUNT, MOUNT_DISK) or time.monotonic() - checked > CHECK_SECONDS:
                 self.check(leader, start)
                 checked = time.monotonic()
             if function == REMOUNT:
-                body = arguments(int.from_bytes(body[:4], "little"), 0, client)
+                body = arguments(int.from_bytes(body[:4], "little"), 0, self.client)
             reply = exchange(leader, start, function, body, receive(member, attached))
             if function == MOUNT:
-                self.lender = client
+                self.mounted = True
             member.sendall(reply)
 
     def serve(self, member: socket.socket) -> None:
