@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -o /out/ \
     -ldflags "-s -w -X $(go list -m)/cmd/internal/version.Version=$VERSION" \
-    ./cmd/kvcache-operator ./cmd/kvcache-supervisor
+    ./cmd/kvcache-operator ./cmd/kvcache-supervisor ./cmd/kvcache-etcd
 
 FROM scratch
 COPY --from=build /out/ /

@@ -75,10 +75,12 @@ demo-down: ## Remove all that demo made
 bench: ## Measure the figures of docs/reference/performance.md into out/bench.json
 	@tests/tools.sh control-plane helm >/dev/null
 	go test -tags bench -count=1 -timeout 60m -v -run "$$RUN" ./tests/bench/scale
+	tests/supervisor.sh bench
 	tests/e2e/run.sh bench
 
 chaos: ## Inject seeded faults into a real store under load
 	tests/transfers/run.sh chaos
+	tests/supervisor.sh chaos
 	tests/e2e/run.sh chaos
 
 fuzz: ## Run each fuzz target for FUZZTIME

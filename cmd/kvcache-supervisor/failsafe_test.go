@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,16 +13,8 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-const kept = ""
-
 func at(step string, signal syscall.Signal) replicaOptions {
 	return replicaOptions{env: []string{envStep + "=" + step, fmt.Sprintf("%s=%d", envSignal, signal)}}
-}
-
-func (r *replica) signal(signal syscall.Signal) {
-	if err := r.cmd.Process.Signal(signal); err != nil {
-		r.t.Fatal(err)
-	}
 }
 
 func (r *replica) awaitLog(text string) {
@@ -38,7 +29,11 @@ func (r *replica) awaitStopped() {
 
 func TestRealSenderKilledAtEachStep(t *testing.T) {
 	t.Parallel()
-	for _, step := range []string{"Fencing the master", "Fenced the master", "has written its last snapshot", "The snapshot is ready", "Sending the snapshot"} {
+	steps := []string{"Fencing the master", "Fenced the master", "The snapshot is ready", "Sending the snapshot"}
+	if !logs() {
+		steps = append(steps, "has written its last snapshot")
+	}
+	for _, step := range steps {
 		t.Run(step, func(t *testing.T) {
 			s := newStore(t)
 			sender, c := s.filled(at(step, syscall.SIGKILL))
@@ -75,7 +70,8 @@ func TestRealSenderThatFreezesIsGivenUpOnWhenItsOfferEnds(t *testing.T) {
 func tamper(sender *replica, edit func(archive []byte) []byte) {
 	sender.signal(syscall.SIGTERM)
 	sender.awaitStopped()
-	sender.write("snapshots/archive", string(edit([]byte(sender.read("snapshots/archive")))))
+	archive := strings.TrimPrefix(sender.termFiles("archive")[0], sender.dir)
+	sender.write(archive, string(edit([]byte(sender.read(archive)))))
 	sender.signal(syscall.SIGCONT)
 }
 
@@ -155,7 +151,7 @@ func TestRealChangeOfTheDiskTierStartsEmpty(t *testing.T) {
 	s.requireOutcome(receiver, c, "SettingsChanged")
 }
 
-func TestRealReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T) {
+func TestSnapshotReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T) {
 	t.Parallel()
 	for reason, options := range map[string]replicaOptions{
 		// A stand-in for an image that has dropped the switch.
@@ -163,6 +159,7 @@ func TestRealReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T)
 		v1alpha1.ReasonPtraceForbidden:  {env: []string{envNoPtrace + "=1"}},
 	} {
 		t.Run(reason, func(t *testing.T) {
+			needSnapshots(t)
 			s := newStore(t)
 			sender, c := s.filled(replicaOptions{})
 			receiver := s.add(options)
@@ -180,7 +177,7 @@ func TestRealReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T)
 			if s.annotation(receiver, v1alpha1.AnnotationHandoverReady, &ready); ready.Status != metav1.ConditionFalse || ready.Reason != reason {
 				t.Errorf("HandoverReady is %+v", ready)
 			}
-			if left, _ := os.ReadDir(receiver.path("snapshots/master")); len(left) > 0 {
+			if left := receiver.termFiles("index/*"); len(left) > 0 {
 				t.Errorf("its master has snapshots: %v", left)
 			}
 			receiver.signal(syscall.SIGTERM)
@@ -189,7 +186,8 @@ func TestRealReplicaThatFailsItsProofReplacesTheLeaderOnlyWhenTold(t *testing.T)
 	}
 }
 
-func TestRealReplicaThatCannotRestoreLeavesTheLeaseToOneThatCan(t *testing.T) {
+func TestSnapshotReplicaThatCannotRestoreLeavesTheLeaseToOneThatCan(t *testing.T) {
+	needSnapshots(t)
 	s := newStore(t)
 	sender, c := s.filled(replicaOptions{})
 	for range 3 {

@@ -1,9 +1,11 @@
-//go:build e2e
+//go:build e2e || chaos || bench
 
 package main
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -12,17 +14,22 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/leasetest"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/master"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/oplog"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
@@ -37,7 +44,27 @@ var clientProgram string
 const (
 	tenant      = "team"
 	quotaPolicy = "version: 1\ntenants:\n  - {name: " + tenant + ", quota: 1073741824}\n"
+	// kept is the reason of a leader that has kept the cache.
+	kept = ""
 )
+
+// logs is true in an image whose master keeps a log, and false where it takes snapshots.
+var logs = sync.OnceValue(func() bool {
+	return oplog.Supported(master.Command{Argv: []string{"mooncake_master"}}.KnownFlags(context.Background()))
+})
+
+// Tests named TestReal hold for both. Those named TestSnapshot or TestLog need that kind of master.
+func needSnapshots(t *testing.T) {
+	if logs() {
+		t.Fatal("this test needs a master that takes snapshots, as Mooncake 0.3.13 does")
+	}
+}
+
+func needLog(t *testing.T) {
+	if !logs() {
+		t.Fatal("this test needs a master that keeps a log, as Mooncake 0.3.14 does")
+	}
+}
 
 type store struct {
 	t       *testing.T
@@ -45,6 +72,9 @@ type store struct {
 	service string
 	// flags go to every master.
 	flags []string
+	// These replace quotaPolicy, and a member's 64 MiB.
+	policy      string
+	memberBytes int
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -58,7 +88,7 @@ func newStore(t *testing.T, flags ...string) *store {
 	}
 	s := &store{t: t, lease: freeLease(), service: listener.Addr().String(), flags: flags}
 	var watching sync.WaitGroup
-	watching.Go(func() { wait.Until(s.forbidTwoMasters, 100*time.Millisecond, t.Context().Done()) })
+	watching.Go(func() { wait.Until(s.forbidTwoMasters, 250*time.Millisecond, t.Context().Done()) })
 	t.Cleanup(func() {
 		_ = listener.Close()
 		watching.Wait()
@@ -78,15 +108,27 @@ func newStore(t *testing.T, flags ...string) *store {
 func (s *store) forward(client net.Conn) {
 	defer client.Close()
 	for _, r := range s.serving() {
-		if master, err := net.Dial("tcp", r.identity()); err == nil {
-			go func() { _, _ = io.Copy(master, client); _ = master.Close() }()
-			_, _ = io.Copy(client, master)
+		if leader, err := net.Dial("tcp", r.identity()); err == nil {
+			go func() { _, _ = io.Copy(leader, client); _ = leader.Close() }()
+			_, _ = io.Copy(client, leader)
 			return
 		}
 	}
 }
 
+func (r *replica) gone() bool {
+	select {
+	case <-r.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 func (r *replica) serves() bool {
+	if r.gone() {
+		return false
+	}
 	client := http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + net.JoinHostPort(r.host, "29003") + "/get_all_segments")
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
@@ -115,14 +157,24 @@ type replicaOptions struct {
 
 func (s *store) add(o replicaOptions) *replica {
 	r := newReplica(s.t, s.lease)
-	r.write("source", quotaPolicy)
+	r.write("source", cmp.Or(s.policy, quotaPolicy))
+	return s.start(r, o)
+}
+
+// restart runs the next container of a replica's Pod, once the last has ended.
+func (s *store) restart(last *replica, o replicaOptions) *replica {
+	last.awaitExit()
+	return s.start(&replica{t: s.t, host: last.host, dir: last.dir, exited: make(chan struct{})}, o)
+}
+
+func (s *store) start(r *replica, o replicaOptions) *replica {
 	options := []string{"--handover-dir=" + r.path("snapshots"), "--handover-port=29004", "--template=" + o.template}
 	if o.noHandover {
 		options = nil
 	}
 	r.start(o.env, options, slices.Concat(o.launcher, []string{
 		"mooncake_master", "-enable_multi_tenants=true", "-tenant_quota_connector_type=file", "-tenant_quota_connector_uri=" + r.path("link"),
-	}, s.flags, o.flags))
+	}, base.PromptExpiryFlags(), s.flags, o.flags))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.replicas = append(s.replicas, r)
@@ -171,16 +223,23 @@ func (r *replica) admin(method, path, body string) (int, string) {
 
 func (s *store) run(cmd *exec.Cmd) {
 	cmd.Env = append(append(os.Environ(), cmd.Env...), "MC_RPC_CONNECT_TIMEOUT_MS=1000", "MC_RPC_TIMEOUT_MS=5000")
-	if err := cmd.Start(); err != nil {
+	log, err := os.CreateTemp(s.t.TempDir(), "stderr")
+	if cmd.Stderr = log; err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
+		_, _ = cmd.Process.Kill(), log.Close()
+		if _ = cmd.Wait(); cmd.ProcessState.String() != "signal: killed" && s.t.Failed() {
+			written, _ := os.ReadFile(log.Name())
+			s.t.Logf("a member or client ended with %s, after:\n%s", cmd.ProcessState, written[max(0, len(written)-4096):])
+		}
 	})
 }
 
-// addMember runs the command that the operator renders, with 64 MiB.
+// addMember runs the command that the operator renders.
 func (s *store) addMember() *os.Process {
 	backend := &v1alpha1.KVCacheBackend{}
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{
@@ -191,7 +250,7 @@ func (s *store) addMember() *os.Process {
 	cmd := exec.Command(command[0], append(command[1:], "--port", "0")...)
 	cmd.Env = []string{
 		"MOONCAKE_MASTER=" + s.service, "MOONCAKE_LOCAL_HOSTNAME=127.0.0.1", "MOONCAKE_TE_META_DATA_SERVER=P2PHANDSHAKE",
-		"MOONCAKE_PROTOCOL=tcp", "MOONCAKE_GLOBAL_SEGMENT_SIZE=67108864", "MOONCAKE_LOCAL_BUFFER_SIZE=16777216",
+		"MOONCAKE_PROTOCOL=tcp", fmt.Sprint("MOONCAKE_GLOBAL_SEGMENT_SIZE=", cmp.Or(s.memberBytes, 64<<20)), "MOONCAKE_LOCAL_BUFFER_SIZE=16777216",
 	}
 	s.run(cmd)
 	return cmd.Process
@@ -202,16 +261,20 @@ type client struct {
 	process  *os.Process
 	requests io.Writer
 	replies  *bufio.Reader
+	// log names the file of its standard error.
+	log string
 }
 
-func (s *store) addClient() *client {
+func (s *store) addClient() *client { return s.addClientOf(tenant) }
+
+func (s *store) addClientOf(tenant string) *client {
 	replies, theirs, _ := os.Pipe()
 	defer theirs.Close()
-	cmd := exec.Command("python3", "-c", clientProgram, s.service, tenant, "3")
+	cmd := exec.Command("python3", "-X", "faulthandler", "-c", clientProgram, s.service, tenant, "3")
 	cmd.ExtraFiles = []*os.File{theirs}
 	requests, _ := cmd.StdinPipe()
 	s.run(cmd)
-	return &client{s.t, cmd.Process, requests, bufio.NewReader(replies)}
+	return &client{s.t, cmd.Process, requests, bufio.NewReader(replies), cmd.Stderr.(*os.File).Name()}
 }
 
 type keys struct {
@@ -248,7 +311,10 @@ func (c *client) do(action string, k keys) int {
 
 func (c *client) fill(k keys) {
 	c.t.Helper()
-	await(c.t, "the store takes "+k.prefix, func() bool { return c.do("put", keys{k.prefix, 1, k.size}) == 1 && c.do("put", k) == k.count })
+	await(c.t, "the store takes "+k.prefix, func() bool {
+		time.Sleep(100 * time.Millisecond)
+		return c.do("put", keys{k.prefix, 1, k.size}) == 1 && c.do("put", k) == k.count
+	})
 }
 
 func (c *client) readable(k keys) (right int) {
@@ -283,4 +349,68 @@ func (s *store) requireOutcome(leader *replica, c *client, reasons ...string) {
 	if old, fresh := c.readable(oldKeys), c.readable(newKeys); old != want || fresh != newKeys.count {
 		s.t.Errorf("%d old and %d new keys can be read after %+v", old, fresh, outcome)
 	}
+}
+
+func (r *replica) signal(signal syscall.Signal) {
+	if err := r.cmd.Process.Signal(signal); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// handOver replaces a leader, and requires the cache to be kept.
+func (s *store) handOver(leader *replica, o replicaOptions) *replica {
+	s.t.Helper()
+	next := s.add(o)
+	leader.signal(syscall.SIGTERM)
+	if outcome := s.awaitLeader(next); !outcome.Kept {
+		s.t.Fatalf("the successor reports %+v", outcome)
+	}
+	if code := leader.awaitExit(); code != 0 {
+		s.t.Errorf("the last leader exited with %d", code)
+	}
+	return next
+}
+
+// children returns the supervisor's running processes of that name, the eldest first.
+func (r *replica) children(name string) (pids []int) {
+	all, _ := procfs.AllProcs()
+	var stats []procfs.ProcStat
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil && stat.PPID == r.cmd.Process.Pid && stat.Comm == name && stat.State != "Z" {
+			stats = append(stats, stat)
+		}
+	}
+	slices.SortFunc(stats, func(a, b procfs.ProcStat) int { return cmp.Compare(a.Starttime, b.Starttime) })
+	for _, stat := range stats {
+		pids = append(pids, stat.PID)
+	}
+	return pids
+}
+
+func (r *replica) signalChild(name string, signal syscall.Signal) {
+	r.t.Helper()
+	await(r.t, r.host+" runs "+name, func() bool {
+		pids := r.children(name)
+		return len(pids) > 0 && syscall.Kill(pids[0], signal) == nil
+	})
+}
+
+// crash does something to a leader that must end its term, and waits until it has won the next.
+func (s *store) crash(leader *replica, cause func()) v1alpha1.HandoverStatus {
+	s.t.Helper()
+	before := *s.lease.Lease().Spec.LeaseTransitions
+	cause()
+	await(s.t, "the next term", func() bool { return *s.lease.Lease().Spec.LeaseTransitions > before })
+	return s.awaitLeader(leader)
+}
+
+func (s *store) killMaster(leader *replica) v1alpha1.HandoverStatus {
+	s.t.Helper()
+	return s.crash(leader, func() { leader.signalChild("mooncake_master", syscall.SIGKILL) })
+}
+
+// termFiles returns those of that name which the replica keeps for a term.
+func (r *replica) termFiles(name string) []string {
+	paths, _ := filepath.Glob(r.path("snapshots/term-*/" + name))
+	return paths
 }

@@ -50,7 +50,8 @@ func startReplica(t *testing.T, lease *leasetest.Server, role string, flags ...s
 
 func newReplica(t *testing.T, lease *leasetest.Server) *replica {
 	r := &replica{t: t, dir: t.TempDir(), exited: make(chan struct{})}
-	r.host = fmt.Sprintf("127.77.%d.%d", os.Getpid()%256, replicaCount.Add(1)%254+1)
+	number := replicaCount.Add(1)
+	r.host = fmt.Sprintf("127.%d.%d.%d", 77+number/254, os.Getpid()%256, number%254+1)
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if r.cut.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -83,7 +84,8 @@ func (r *replica) start(env, options, master []string) {
 		_ = r.cmd.Process.Kill()
 		<-r.exited
 		if t.Failed() {
-			t.Logf("%s wrote:\n%s", r.host, r.read("stderr"))
+			log := r.read("stderr")
+			t.Logf("%s wrote:\n%s", r.host, log[max(0, len(log)-32<<10):])
 		}
 	})
 }
@@ -154,7 +156,7 @@ func (r *replica) awaitExit() int {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 2*time.Minute, true,
+	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 3*time.Minute, true,
 		func(context.Context) (bool, error) { return done(), nil })
 	if err != nil {
 		t.Fatalf("waiting until %s: %v", what, err)

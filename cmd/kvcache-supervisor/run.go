@@ -58,7 +58,7 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&options.address, "address", "", "this Pod's IP; with the master's RPC port it names the holder")
 	flags.StringVar(&options.policy.Source, "policy-source", "", "the mounted tenant quota policy")
 	flags.StringVar(&options.policy.Link, "policy-link", "", "a path to link to --policy-source before each start of the master")
-	flags.StringVar(&options.handover.Dir, "handover-dir", "", "keep the cache from term to term, with snapshots in this directory, which is emptied first")
+	flags.StringVar(&options.handover.Dir, "handover-dir", "", "keep the cache from term to term, with snapshots or a log in this directory, whose other files are removed")
 	flags.Uint16Var(&options.handoverPort, "handover-port", 9004, "where replicas fetch each other's snapshots")
 	flags.StringVar(&options.handover.Template, "template", "", "identifies the image and flags; a standby with other ones first tries the leader's snapshot")
 	return cmd

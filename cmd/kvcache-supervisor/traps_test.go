@@ -15,20 +15,6 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// handOver replaces a leader, and requires the cache to be kept.
-func (s *store) handOver(leader *replica, o replicaOptions) *replica {
-	s.t.Helper()
-	next := s.add(o)
-	leader.signal(syscall.SIGTERM)
-	if outcome := s.awaitLeader(next); !outcome.Kept {
-		s.t.Fatalf("the successor reports %+v", outcome)
-	}
-	if code := leader.awaitExit(); code != 0 {
-		s.t.Errorf("the last leader exited with %d", code)
-	}
-	return next
-}
-
 var unfinished = keys{"unfinished", 1, 14 << 20}
 
 // stopMidPut returns a stopped client whose put has its space, and has sent only what sockets can buffer.
@@ -45,7 +31,8 @@ func (s *store) stopMidPut(leader *replica, member *os.Process) *client {
 	return writer
 }
 
-func TestRealWriterResumedAfterAHandoverOverwritesNothing(t *testing.T) {
+func TestSnapshotWriterResumedAfterAHandoverOverwritesNothing(t *testing.T) {
+	needSnapshots(t)
 	s := newStore(t)
 	leader := s.add(replicaOptions{})
 	s.awaitLeader(leader)
@@ -70,7 +57,8 @@ func TestRealWriterResumedAfterAHandoverOverwritesNothing(t *testing.T) {
 	}
 }
 
-func TestRealSpaceOfAnUnfinishedPutComesBack(t *testing.T) {
+func TestSnapshotSpaceOfAnUnfinishedPutComesBack(t *testing.T) {
+	needSnapshots(t)
 	s := newStore(t, "-put_start_discard_timeout_sec=19", "-put_start_release_timeout_sec=20")
 	leader := s.add(replicaOptions{})
 	s.awaitLeader(leader)
@@ -104,7 +92,8 @@ func TestRealMembersRemountAfterAHandover(t *testing.T) {
 	leader.awaitMetric("master_active_clients", 1)
 }
 
-func TestRealFailingSnapshotsHoldARolloutAndSayWhy(t *testing.T) {
+func TestSnapshotsThatFailHoldARolloutAndSayWhy(t *testing.T) {
+	needSnapshots(t)
 	s := newStore(t)
 	leader := s.add(replicaOptions{})
 	s.awaitLeader(leader)

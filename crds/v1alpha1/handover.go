@@ -9,7 +9,7 @@ type Handover string
 const (
 	// HandoverNone has each leader start with an empty index.
 	HandoverNone Handover = "None"
-	// HandoverKeepCache has a leader that stops in good order pass its index on.
+	// HandoverKeepCache has a leader that stops in good order pass its index on. From Mooncake 0.3.14 the index also outlives a crash.
 	HandoverKeepCache Handover = "KeepCache"
 )
 
@@ -40,6 +40,14 @@ const AnnotationLoseCache = GroupName + "/lose-cache"
 // ConditionHandoverReady says whether a backend's leader could pass its index on now.
 const ConditionHandoverReady = "HandoverReady"
 
+// Reasons of HandoverReady that only a leader with an operation log gives.
+const (
+	// ReasonLogged is True: the index outlives a crash too.
+	ReasonLogged = "Logged"
+	// ReasonPruningFailed is False: the log keeps growing, though it can still be handed over.
+	ReasonPruningFailed = "PruningFailed"
+)
+
 // Reasons of a False HandoverReady that last for as long as the leader's container.
 const (
 	ReasonImageUnsupported = "ImageUnsupported"
@@ -53,12 +61,15 @@ const (
 	ReasonRestoreFailed   = "RestoreFailed"
 )
 
+// ReasonCrashLoop says that a leader started empty because several before it had died on their index.
+const ReasonCrashLoop = "CrashLoop"
+
 // HandoverStatus says what the latest leader took over from the one before.
 type HandoverStatus struct {
 	// Time is when the leader began to serve.
 	// +required
 	Time metav1.Time `json:"time"`
-	// Kept is true if it began with every key that its predecessor had.
+	// Kept is true if it began with every key that its predecessor had, but for those put in the instant before a crash.
 	// +required
 	Kept bool `json:"kept"`
 	// Keys counts the keys that it began with.
@@ -67,11 +78,14 @@ type HandoverStatus struct {
 	// Duration is how long no leader served. It is known only if the cache was kept.
 	// +optional
 	Duration *metav1.Duration `json:"duration,omitempty"`
+	// WritesWaitUntil is when the leader takes its first write, if it has to outwait puts that its predecessor left unfinished. Reads hit meanwhile.
+	// +optional
+	WritesWaitUntil *metav1.Time `json:"writesWaitUntil,omitempty"`
 	// Reason says in one word why the cache was not kept.
 	// +optional
 	// +k8s:validation:maxLength=64
 	Reason string `json:"reason,omitempty"`
-	// Message says the same in full.
+	// Message says the same in full. With a kept cache it says how the last master crashed, if it did.
 	// +optional
 	// +k8s:validation:maxLength=2048
 	Message string `json:"message,omitempty"`

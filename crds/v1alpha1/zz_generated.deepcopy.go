@@ -411,6 +411,10 @@ func (in *HandoverStatus) DeepCopyInto(out *HandoverStatus) {
 		*out = new(metav1.Duration)
 		**out = **in
 	}
+	if in.WritesWaitUntil != nil {
+		in, out := &in.WritesWaitUntil, &out.WritesWaitUntil
+		*out = (*in).DeepCopy()
+	}
 	return
 }
 

@@ -10,7 +10,7 @@
 #   build.sh engine-base          localhost/engine-base:WHEEL, the store with lscpu and all of the C library, to mount engines in
 #   build.sh ref TAR              print the name of the image in an archive
 #
-# $OPERATOR_REPOSITORY replaces localhost/kvcache-operator.
+# $MOONCAKE is the default WHEEL, and else 0.3.13.post1. $OPERATOR_REPOSITORY replaces localhost/kvcache-operator.
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/../cluster/shell.sh"
@@ -21,7 +21,7 @@ set -euo pipefail
 # shellcheck source=tests/images/store.sh
 . "$ROOT/tests/images/store.sh"
 
-WHEEL=0.3.13.post1
+WHEEL=${MOONCAKE:-0.3.13.post1}
 OWN=$ROOT/.cache/images # what is built from this checkout
 PATH=$("$ROOT/tests/tools.sh" jq):$PATH
 
@@ -46,7 +46,7 @@ lock() { mkdir -p "${1%/*}"; exec 9>"$1.lock"; flock 9; }
 cmd_operator() {
 	local base=$OWN/operator${1:+-$1}
 	lock "$base"
-	go_build "$base" "${1:-dev}" ./cmd/kvcache-operator ./cmd/kvcache-supervisor
+	go_build "$base" "${1:-dev}" ./cmd/kvcache-operator ./cmd/kvcache-supervisor ./cmd/kvcache-etcd
 	pack_layer "$base" "$base.layer"
 	pack_if_changed "${OPERATOR_REPOSITORY:-localhost/kvcache-operator}:${1:-dev-$(digest "$base.layer" | cut -c1-12)}" \
 		"$base.tar" '{"User": "65532:65532", "Entrypoint": ["/kvcache-operator"]}' "$base.layer"

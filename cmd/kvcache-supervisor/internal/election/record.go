@@ -35,6 +35,8 @@ type Term struct {
 	Address string `json:"address"`
 	// Offered means that the holder has given the Lease up, and waits to be asked for its snapshot.
 	Offered bool `json:"offered,omitempty"`
+	// Logged means that the holder's index outlives its container.
+	Logged bool `json:"logged,omitempty"`
 }
 
 // stamp ties a term to one write. A holder that knows nothing of terms leaves the annotation in
@@ -60,12 +62,13 @@ type Record struct {
 	Address string
 	// Annotate edits the annotations of each write. The first of a term is its acquisition.
 	Annotate func(annotations map[string]string, acquiring bool)
-	// Offers reports whether the last term has left a snapshot, and Unfit whether this replica could restore none. Both may be nil.
-	Offers, Unfit func() bool
+	// Offers reports whether the last term has left a snapshot, Unfit whether this replica could restore none, and Logs whether it keeps a log. Each may be nil.
+	Offers, Unfit, Logs func() bool
 
 	mu sync.Mutex
 	// seen is the Lease that the next write will replace, or nil.
 	seen   *coordinationv1.Lease
+	looked bool
 	failed time.Time
 	// yielded is the last term whose snapshot this replica has left to the others.
 	yielded string
@@ -97,6 +100,13 @@ func (r *Record) Seen() Term {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return termOf(r.seen)
+}
+
+// HasLooked reports whether the API server has ever said what became of the Lease.
+func (r *Record) HasLooked() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.looked
 }
 
 // Annotation returns one of the annotations that the Lease was last seen with.
@@ -131,7 +141,7 @@ func (r *Record) stamp(lease *coordinationv1.Lease) (*coordinationv1.Lease, erro
 			r.replaced = Term{}
 		}
 	}
-	encoded, err := json.Marshal(stamp{Term{ID: r.current.ID, Address: r.Address}, lease.Spec.RenewTime})
+	encoded, err := json.Marshal(stamp{Term{ID: r.current.ID, Address: r.Address, Logged: r.Logs != nil && r.Logs()}, lease.Spec.RenewTime})
 	lease = lease.DeepCopy()
 	annotations := map[string]string{}
 	maps.Copy(annotations, lease.Annotations)
@@ -155,12 +165,12 @@ func (r *Record) saw(lease *coordinationv1.Lease, err error, wrote bool) {
 	defer r.mu.Unlock()
 	switch {
 	case err == nil:
-		r.seen = lease.DeepCopy()
+		r.seen, r.looked = lease.DeepCopy(), true
 		if wrote {
 			r.won, r.current.Lease = true, lease.UID
 		}
 	case apierrors.IsNotFound(err):
-		r.seen = nil
+		r.seen, r.looked = nil, true
 	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, errHeadStart):
 		r.failed = time.Now()
 	}

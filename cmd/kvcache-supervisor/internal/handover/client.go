@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"syscall"
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/election"
@@ -22,6 +23,8 @@ const (
 	dialTimeout = 1500 * time.Millisecond
 	// silenceLimit is how long a predecessor may say nothing while no master serves.
 	silenceLimit = 5 * time.Second
+	// restartLimit is how long a predecessor with a log may take to start its container again. The kubelet waits 20 s before a third restart.
+	restartLimit = 30 * time.Second
 	// transferLimit bounds the writing and the sending of one snapshot.
 	transferLimit = 5 * time.Minute
 )
@@ -83,9 +86,10 @@ func (r *watchedReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// received is a valid snapshot, ready to restore.
+// received is a valid index, ready to restore.
 type received struct {
-	keys   int64
+	manifest
+
 	fenced time.Time
 }
 
@@ -101,10 +105,13 @@ func (k *Keeper) fetch(ctx context.Context, term, replaced election.Term, dir sn
 	var got received
 	for heard := time.Now(); ; {
 		err := ask(ctx, replaced.Address, pathSnapshot+query, nil, silenceLimit, func(m manifest, archive io.Reader) error {
-			got = received{keys: m.Keys, fenced: time.Now().Add(-m.Age)}
+			got = received{m, time.Now().Add(-m.Age)}
 			k.Log.Info("Receiving the snapshot", "keys", m.Keys)
-			if err := m.validAfter(replaced, settingsOf(k.Command)); err != nil {
+			if err := m.validAfter(replaced, k.settings); err != nil {
 				return err
+			}
+			if loop := crashLoop(m); loop != nil {
+				return loop
 			}
 			return m.unpack(archive, dir)
 		})
@@ -130,6 +137,8 @@ func patience(replaced election.Term, failure error) time.Duration {
 	switch {
 	case replaced.Offered:
 		return snapshotOfferTimeout
+	case replaced.Logged && errors.Is(failure, syscall.ECONNREFUSED):
+		return restartLimit
 	case ok && dial.Op == "dial":
 		return 0
 	}

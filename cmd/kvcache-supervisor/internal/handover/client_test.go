@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -24,13 +23,13 @@ import (
 func offering(t *testing.T) (*Keeper, election.Term) {
 	dir, term := t.TempDir(), election.Term{ID: "last"}
 	k := New(Config{Log: slog.New(slog.DiscardHandler)})
-	o := newOffer(term, filepath.Join(dir, "archive"))
+	o := newOffer(term, settings{}, dir)
 	var archive bytes.Buffer
 	files := tar.NewWriter(&archive)
 	content := bytes.Repeat([]byte("index"), 1<<16)
 	_ = files.WriteHeader(&tar.Header{Name: "metadata", Mode: 0o600, Size: int64(len(content))})
 	_, _ = files.Write(content)
-	if err := errors.Join(files.Close(), os.WriteFile(o.archive, archive.Bytes(), 0o600)); err != nil {
+	if err := errors.Join(files.Close(), os.WriteFile(o.archive(), archive.Bytes(), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	o.manifest = manifest{Term: term, Keys: 7}
@@ -55,7 +54,6 @@ func TestASuccessorAsksAgainAndNobodyElseGetsItsSnapshot(t *testing.T) {
 	for _, offered := range []bool{true, false} {
 		last, term := offering(t)
 		next, dir := New(last.Config), snapshot.Dir(t.TempDir())
-		next.Command.Argv = []string{"mooncake_master"}
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch requests.Add(1) {
@@ -73,7 +71,7 @@ func TestASuccessorAsksAgainAndNobodyElseGetsItsSnapshot(t *testing.T) {
 		}))
 		defer server.Close()
 		term.Address, term.Offered = server.Listener.Addr().String(), offered
-		if got, lost := next.fetch(t.Context(), election.Term{ID: "next"}, term, dir); lost != nil || got.keys != 7 || !closed(last.offer.Load().gone) {
+		if got, lost := next.fetch(t.Context(), election.Term{ID: "next"}, term, dir); lost != nil || got.Keys != 7 || !closed(last.offer.Load().gone) {
 			t.Errorf("got %+v, %v", got, lost)
 		}
 		if _, lost := next.fetch(t.Context(), election.Term{ID: "next"}, term, dir); lost == nil {
@@ -82,9 +80,13 @@ func TestASuccessorAsksAgainAndNobodyElseGetsItsSnapshot(t *testing.T) {
 	}
 }
 
-func TestOnlyAnOfferIsWorthWaitingForAPredecessorThatTakesNoConnection(t *testing.T) {
+func TestOnlyAnOfferOrALogIsWorthWaitingForAPredecessorThatTakesNoConnection(t *testing.T) {
 	refused := fmt.Errorf("asking: %w", &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
 	if crashed, offered := patience(election.Term{}, refused), patience(election.Term{Offered: true}, refused); crashed != 0 || offered != snapshotOfferTimeout {
 		t.Errorf("it waits %s after a crash, and %s for an offer", crashed, offered)
+	}
+	lost := fmt.Errorf("asking: %w", &net.OpError{Op: "dial", Err: syscall.EHOSTUNREACH})
+	if restarting, gone := patience(election.Term{Logged: true}, refused), patience(election.Term{Logged: true}, lost); restarting != restartLimit || gone != 0 {
+		t.Errorf("for a log it waits %s on a container, and %s on a lost node", restarting, gone)
 	}
 }

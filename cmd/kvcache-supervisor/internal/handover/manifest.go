@@ -8,15 +8,15 @@ import (
 	"hash"
 	"io"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/election"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/master"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/oplog"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
 )
 
-// manifest describes a snapshot on its way to another supervisor.
+// manifest describes an index on its way to another supervisor.
 type manifest struct {
 	// Term is the one whose end the snapshot shows. A rehearsal has none.
 	Term     election.Term `json:"term"`
@@ -25,17 +25,27 @@ type manifest struct {
 	Digest   string        `json:"digest"`
 	// Age is the time since the fence. A time of day would depend on two nodes' clocks.
 	Age time.Duration `json:"age"`
+
+	// The rest goes only with a log.
+	Ending oplog.Ending `json:"ending,omitzero"`
+	// Crashes counts the masters in a row that have died on it, and Cause says how the last one did.
+	Crashes int    `json:"crashes,omitempty"`
+	Cause   string `json:"cause,omitempty"`
 }
 
 // settings are those of a master's flags that change what its index means.
 type settings struct {
 	Tenants bool `json:"tenants"`
 	Disks   bool `json:"disks"`
+	// Log tells the method.
+	Log bool `json:"log,omitempty"`
 }
 
 func settingsOf(command master.Command) settings {
 	return settings{Tenants: command.Flag("enable_multi_tenants", "") == "true", Disks: command.Flag("enable_offload", "") == "true"}
 }
+
+var errOtherMethod = &problem{reasonVersionChanged, "Mooncake keeps its index as a snapshot up to 0.3.13 and as a log from 0.3.14, and neither version reads the other's"}
 
 // validAfter is the rule on which the right bytes rest. A snapshot is valid only while no master has
 // served since its fence, so only for the replica whose winning write replaced that very term.
@@ -45,6 +55,8 @@ func (m manifest) validAfter(replaced election.Term, own settings) error {
 		return &problem{reasonSnapshotInvalid, "the snapshot is not of the term before this one, so another master may have served since"}
 	case m.Term.Lease != replaced.Lease:
 		return &problem{reasonSnapshotInvalid, "the Lease was deleted and made again, so another master may have served since the snapshot"}
+	case m.Settings.Log != own.Log:
+		return errOtherMethod
 	case m.Settings != own:
 		return &problem{reasonSettingsChanged, "multiTenancy or the presence of a disk tier has changed, so the old index does not apply"}
 	}
@@ -58,22 +70,8 @@ func (m manifest) newDigest() hash.Hash {
 	return digest
 }
 
-// releaseTimeout is how long the master keeps the space of an abandoned put unused.
-func releaseTimeout(command master.Command) time.Duration {
-	const mooncakeDefault = 600
-	seconds, _ := strconv.Atoi(command.Flag("put_start_release_timeout_sec", ""))
-	if seconds <= 0 {
-		seconds = mooncakeDefault
-	}
-	return time.Duration(seconds) * time.Second
-}
-
-// pack tidies a snapshot, turns it into an archive at path, and fills in Keys and Digest.
-func (m *manifest) pack(dir snapshot.Dir, path string, release time.Duration) (err error) {
-	defer func() { _ = os.RemoveAll(string(dir)) }()
-	if m.Keys, err = dir.Tidy(time.Now().Add(release)); err != nil {
-		return err
-	}
+// pack turns a directory into an archive at path, and fills in Digest.
+func (m *manifest) pack(dir snapshot.Dir, path string) error {
 	archive, err := os.Create(path)
 	if err != nil {
 		return err

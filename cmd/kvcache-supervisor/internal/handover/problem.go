@@ -14,6 +14,8 @@ const (
 	reasonSnapshotFailed  = v1alpha1.ReasonSnapshotFailed
 	reasonSnapshotInvalid = "SnapshotInvalid"
 	reasonSettingsChanged = "SettingsChanged"
+	reasonVersionChanged  = "VersionChanged"
+	reasonCrashLoop       = v1alpha1.ReasonCrashLoop
 	reasonRestoreFailed   = v1alpha1.ReasonRestoreFailed
 )
 
@@ -38,5 +40,5 @@ func explainProof(err error) *problem {
 	if errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ENOSYS) {
 		return explain(err, v1alpha1.ReasonPtraceForbidden, "the node's seccomp profile, security module or kernel.yama.ptrace_scope forbids ptrace")
 	}
-	return explain(err, v1alpha1.ReasonImageUnsupported, "this image, with these flags, failed a trial hand-over; it needs the snapshot of Mooncake 0.3.12 or 0.3.13, logging to standard error at level INFO")
+	return explain(err, v1alpha1.ReasonImageUnsupported, "this image, with these flags, failed a trial hand-over; it needs Mooncake 0.3.12 or 0.3.13 logging to standard error at level INFO, or a later one built with etcd")
 }

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"encoding/json"
 	"sync"
 	"time"
@@ -39,15 +40,44 @@ func (r *report) successorSince(when time.Time) bool {
 	return r.fit.After(when)
 }
 
-func (r *report) started(got received, p *problem) {
+func (r *report) started(got received, how began) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.outcome = &v1alpha1.HandoverStatus{Time: metav1.Now(), Kept: p == nil}
-	if p != nil {
+	r.outcome = &v1alpha1.HandoverStatus{Time: metav1.Now(), Kept: how.refused == nil}
+	if p := how.refused; p != nil {
 		r.outcome.Reason, r.outcome.Message = p.Reason, p.Message
 		return
 	}
-	r.outcome.Keys, r.outcome.Duration = got.keys, &metav1.Duration{Duration: time.Since(got.fenced).Round(time.Millisecond)}
+	r.outcome.Keys, r.outcome.Duration = how.keys, &metav1.Duration{Duration: time.Since(got.fenced).Round(time.Millisecond)}
+	r.outcome.Message = got.Cause
+	if !how.writesAt.IsZero() {
+		// It is written in whole seconds.
+		r.outcome.WritesWaitUntil = &metav1.Time{Time: how.writesAt.Add(time.Second)}
+	}
+}
+
+// readiness needs the report's lock.
+func (k *Keeper) readiness() metav1.Condition {
+	var p *problem
+	if current := k.serving.Load(); current != nil {
+		p = (*current).trouble()
+	}
+	if time.Since(k.report.troubled) < problemShelfLife {
+		p = cmp.Or(k.report.problem, p)
+	}
+	switch unable := k.unable.Load(); {
+	case unable != nil:
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: unable.Reason, Message: unable.Message + "; a change of leader loses the keys in DRAM"}
+	case p != nil:
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: p.Reason, Message: p.Message}
+	case !k.settings.Log:
+		return metav1.Condition{Status: metav1.ConditionTrue, Reason: "Proven", Message: "the leader passed a trial hand-over when it started"}
+	}
+	message := "the leader logs each change of its index, which therefore outlives a crash too"
+	if k.settings.Disks {
+		message += "; each value is written through to disk, whatever diskWrites says"
+	}
+	return metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLogged, Message: message}
 }
 
 func (k *Keeper) annotate(annotations map[string]string, acquiring bool) {
@@ -57,14 +87,8 @@ func (k *Keeper) annotate(annotations map[string]string, acquiring bool) {
 	if acquiring {
 		r.outcome, r.problem = nil, nil
 	}
-	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: "Proven", Message: "the leader passed a trial hand-over when it started"}
-	if p := k.unable.Load(); p != nil {
-		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: p.Reason, Message: p.Message + "; a change of leader loses the keys in DRAM"}
-	} else if r.problem != nil && time.Since(r.troubled) < problemShelfLife {
-		ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: r.problem.Reason, Message: r.problem.Message}
-	}
 	// Neither value can fail to encode.
-	encoded, _ := json.Marshal(ready)
+	encoded, _ := json.Marshal(k.readiness())
 	annotations[v1alpha1.AnnotationHandoverReady] = string(encoded)
 	delete(annotations, v1alpha1.AnnotationHandover)
 	if r.outcome != nil {

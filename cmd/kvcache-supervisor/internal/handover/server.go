@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
 )
 
 // What supervisors say to each other. Replicas of two releases meet in a rollout, so this only ever grows.
@@ -76,7 +74,7 @@ func (k *Keeper) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 	k.Log.Info("Sending the snapshot", "to", r.RemoteAddr)
 	m := o.manifest
 	m.Age = time.Since(o.fenced)
-	send(w, m, o.archive)
+	send(w, m, o.archive())
 }
 
 func (k *Keeper) serveTaken(w http.ResponseWriter, r *http.Request) {
@@ -87,24 +85,21 @@ func (k *Keeper) serveTaken(w http.ResponseWriter, r *http.Request) {
 }
 
 func (k *Keeper) serveRehearsal(w http.ResponseWriter, r *http.Request) {
-	serving := k.serving.Load()
+	current := k.serving.Load()
 	switch {
 	case r.URL.Query().Get("template") == k.Template, k.unable.Load() != nil:
 		w.WriteHeader(http.StatusNoContent)
 		return
-	case serving == nil:
+	case current == nil:
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
 	k.Log.Info("Taking a snapshot for a standby to try", "standby", r.RemoteAddr)
 	scratch, err := os.MkdirTemp(k.Dir, "rehearsal")
 	defer func() { _ = os.RemoveAll(scratch) }()
-	m, dir, archive := manifest{Settings: settingsOf(k.Command)}, filepath.Join(scratch, "snapshot"), filepath.Join(scratch, "archive")
+	m, archive := manifest{Settings: k.settings}, filepath.Join(scratch, "archive")
 	if err == nil {
-		err = serving.Snapshot(dir)
-	}
-	if err == nil {
-		err = m.pack(snapshot.Dir(dir), archive, releaseTimeout(k.Command))
+		err = (*current).rehearsal(&m, archive)
 	}
 	if err != nil {
 		refuse(w, explain(err, reasonSnapshotFailed, "the leader's trial snapshot failed"))

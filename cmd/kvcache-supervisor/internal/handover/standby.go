@@ -76,7 +76,7 @@ func (k *Keeper) Fit() bool {
 // withdrawIfOvertaken drops the last term's snapshot once another master may have served.
 func (k *Keeper) withdrawIfOvertaken() {
 	o, seen := k.offer.Load(), k.record.Seen()
-	if o == nil || !closed(o.settled) || seen.ID == o.term.ID {
+	if o == nil || !closed(o.settled) || !k.record.HasLooked() || seen.ID == o.term.ID {
 		return
 	}
 	if mayHaveServed := seen.ID == "" || k.record.Annotation(v1alpha1.AnnotationHandover) != ""; mayHaveServed {
@@ -91,13 +91,16 @@ func (k *Keeper) rehearse(ctx context.Context, leader string) {
 	limited, cancel := context.WithTimeout(ctx, transferLimit)
 	defer cancel()
 	err := ask(limited, leader, pathRehearsal+"?template="+url.QueryEscape(k.Template), nil, transferLimit, func(m manifest, archive io.Reader) error {
-		if m.Settings != settingsOf(k.Command) {
+		if m.Settings.Log != k.settings.Log {
+			return &problem{v1alpha1.ReasonSuccessorUnable, errOtherMethod.Message}
+		}
+		if m.Settings != k.settings {
 			return errNothing
 		}
 		if err := m.unpack(archive, dir); err != nil {
 			return err
 		}
-		if err := k.try(limited, dir, true, m.Keys); err != nil {
+		if err := k.method.try(limited, dir, m.Keys); err != nil {
 			return explain(err, reasonRestoreFailed, "a standby of the new template failed to restore a trial snapshot")
 		}
 		k.Log.Info("Restored a trial snapshot of the leader", "keys", m.Keys)

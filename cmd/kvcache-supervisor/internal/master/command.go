@@ -1,9 +1,12 @@
 package master
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,8 +17,8 @@ type Command struct {
 	Argv []string
 	// RPCPort is the port that clients dial.
 	RPCPort string
-	// AdminAddress is where the master will serve its probes.
-	AdminAddress string
+	// RPCAddress is where the master will listen for them, and AdminAddress where it will serve its probes.
+	RPCAddress, AdminAddress string
 }
 
 // ParseCommand reads the ports out of argv, the program first.
@@ -35,8 +38,19 @@ func ParseCommand(argv []string) (Command, error) {
 	if err != nil {
 		return Command{}, err
 	}
-	admin := net.JoinHostPort(value(flags, "metrics_host", ""), adminPort)
-	return Command{Argv: argv, RPCPort: rpcPort, AdminAddress: admin}, nil
+	rpc, admin := net.JoinHostPort(value(flags, "rpc_address", ""), rpcPort), net.JoinHostPort(value(flags, "metrics_host", ""), adminPort)
+	return Command{Argv: argv, RPCPort: rpcPort, RPCAddress: rpc, AdminAddress: admin}, nil
+}
+
+var flagInHelp = regexp.MustCompile(`(?m)^\s+-(\w+) \(`)
+
+// KnownFlags returns those that the master lists in its help, which tell what it can do.
+func (c Command) KnownFlags(ctx context.Context) (names []string) {
+	help, _ := exec.CommandContext(ctx, c.Argv[0], slices.Concat(c.Argv[1:], []string{"-help"})...).Output() // It then exits with 1.
+	for _, match := range flagInHelp.FindAllSubmatch(help, -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
 }
 
 // Flag returns the value that the command gives a flag.

@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -30,7 +31,7 @@ func Preflight(ctx context.Context, command Command) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout,
 		fmt.Errorf("the master did not open its ports within %s of a trial start", preflightTimeout))
 	defer cancel()
-	for !listening(ctx, net.JoinHostPort(loopback, command.RPCPort), command.AdminAddress) {
+	for !listening(ctx, command.RPCAddress, command.AdminAddress) {
 		select {
 		case <-process.Exited():
 			return process.Kill()
@@ -57,22 +58,46 @@ func (c Command) OnScratchPorts(ctx context.Context) (Command, error) {
 	}))
 }
 
-// scratchPorts holds every port until it has them all, so that they differ.
+// ScratchAddress returns a free one on loopback.
+func ScratchAddress(ctx context.Context) (string, error) {
+	ports, err := scratchPorts(ctx, 1)
+	if err != nil {
+		return "", err
+	}
+	return net.JoinHostPort(loopback, ports[0]), nil
+}
+
 func scratchPorts(ctx context.Context, count int) ([]string, error) {
 	var ports []string
 	for range count {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = listener.Close() }()
-		_, port, err := net.SplitHostPort(listener.Addr().String())
+		port, err := reservePort(ctx)
 		if err != nil {
 			return nil, err
 		}
 		ports = append(ports, port)
 	}
 	return ports, nil
+}
+
+// reservePort leaves a port in TIME_WAIT. For a minute the kernel then gives it only to a server that
+// asks for it by number, which a master with a log does seconds after its start.
+func reservePort(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	client, err := new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	server, err := listener.Accept()
+	if err != nil {
+		return "", err
+	}
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, errors.Join(err, server.Close())
 }
 
 func listening(ctx context.Context, addresses ...string) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"syscall"
 
@@ -32,11 +33,10 @@ type ExitError struct {
 
 func (e *ExitError) Error() string { return "the master ended: " + e.How }
 
-// Start runs argv on this process's standard output and error. The kernel kills the new process
-// group when this process dies, however it dies.
-func Start(argv []string) (*Process, error) { return start(argv, nil, os.Stderr) }
+// Start runs argv on this process's standard output and error, and adds env to its variables. The kernel
+// kills the new process group when this process dies, however it dies.
+func Start(argv []string, env ...string) (*Process, error) { return start(argv, env, os.Stderr) }
 
-// start adds env to this process's variables.
 func start(argv, env []string, stderr *os.File) (*Process, error) {
 	// A launcher's orphans must become our children, or Kill could not wait for them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -54,7 +54,7 @@ func start(argv, env []string, stderr *os.File) (*Process, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		_ = lifeline.Close()
-		return nil, fmt.Errorf("starting the master: %w", err)
+		return nil, fmt.Errorf("starting %s: %w", filepath.Base(argv[0]), err)
 	}
 	p := &Process{cmd: cmd, lifeline: lifeline, exited: make(chan struct{})}
 	go p.watch()
@@ -83,10 +83,13 @@ func killGroupOnHangUp(pipe *os.File, group int) error {
 // watch notices the exit without reaping, so that the group's id cannot be reused before Kill.
 func (p *Process) watch() {
 	defer close(p.exited)
+	_ = p.await(unix.WEXITED)
+}
+
+func (p *Process) await(states int) error {
 	for {
-		err := unix.Waitid(unix.P_PID, p.cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
-		if !errors.Is(err, unix.EINTR) {
-			return
+		if err := unix.Waitid(unix.P_PID, p.cmd.Process.Pid, new(unix.Siginfo), states|unix.WNOWAIT, nil); !errors.Is(err, unix.EINTR) {
+			return err
 		}
 	}
 }
@@ -98,7 +101,7 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 // ended. An unelected master saves nothing on SIGTERM, so there is no grace. Call it once.
 func (p *Process) Kill() *ExitError {
 	group := p.cmd.Process.Pid
-	p.killGroup()
+	p.Abort()
 	<-p.exited
 	_ = p.cmd.Wait()
 	p.readers.Wait()
@@ -111,7 +114,25 @@ func (p *Process) Kill() *ExitError {
 	return describe(p.cmd.ProcessState)
 }
 
-func (p *Process) killGroup() { _ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL) }
+// Abort ends the whole group, and does not wait. Kill must come after it.
+func (p *Process) Abort() { _ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL) }
+
+// WhileStopped calls do with every thread of the started command held still.
+func (p *Process) WhileStopped(do func() error) error {
+	if err := p.cmd.Process.Signal(unix.SIGSTOP); err != nil {
+		return err
+	}
+	defer func() { _ = p.cmd.Process.Signal(unix.SIGCONT) }()
+	if err := p.await(unix.WSTOPPED | unix.WEXITED); err != nil {
+		return err
+	}
+	return do()
+}
+
+// YieldMemory makes this the process that the kernel ends first when memory runs out, where it ends only one.
+func (p *Process) YieldMemory() {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", p.cmd.Process.Pid), []byte("1000"), 0o600)
+}
 
 func describe(state *os.ProcessState) *ExitError {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {

@@ -100,7 +100,7 @@ func (t *Traced) park(ctx context.Context, thread int) error {
 	if err := errors.Join(statErr, statusErr); err != nil || stat.PGRP != t.cmd.Process.Pid {
 		return errors.Join(err, fmt.Errorf("thread %d, which the master's log names, is not the master's", thread))
 	}
-	defer context.AfterFunc(ctx, t.killGroup)()
+	defer context.AfterFunc(ctx, t.Abort)()
 	t.pid = status.TGID
 	t.tracer, err = t.trace(thread)
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
@@ -136,7 +136,7 @@ func (t *Traced) Snapshot(to string) error {
 // Fence kills the master at the instant at which it starts a snapshot, or with no snapshot when ctx ends.
 // It returns once the master is dead. The function that it returns waits for the snapshot; Kill comes after that.
 func (t *Traced) Fence(ctx context.Context, to string) (written func() error) {
-	stop := context.AfterFunc(ctx, t.killGroup)
+	stop := context.AfterFunc(ctx, t.Abort)
 	result := make(chan error, 1)
 	go func() {
 		err := t.tracer.do(func() error {
@@ -148,7 +148,7 @@ func (t *Traced) Fence(ctx context.Context, to string) (written func() error) {
 			return t.collect(to, t.tracer.awaitWriter(writer))
 		})
 		if err != nil {
-			t.killGroup()
+			t.Abort()
 		}
 		result <- err
 	}()

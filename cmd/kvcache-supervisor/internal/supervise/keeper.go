@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,7 +18,7 @@ type keeper interface {
 	Start(context.Context) (*master.Process, error)
 	Linger(context.Context)
 	Stop(process *master.Process, deadline time.Time)
-	Kill(*master.Process) *master.ExitError
+	Kill(process *master.Process, cause *master.ExitError) (exit *master.ExitError, kept bool)
 	AwaitPorts()
 	Close()
 }
@@ -34,8 +35,11 @@ func (n *noHandover) Start(context.Context) (*master.Process, error) {
 	return master.Start(n.command.Argv)
 }
 
-func (*noHandover) Stop(process *master.Process, _ time.Time)      { _ = process.Kill() }
-func (*noHandover) Kill(process *master.Process) *master.ExitError { return process.Kill() }
+func (*noHandover) Stop(process *master.Process, _ time.Time) { _ = process.Kill() }
+
+func (*noHandover) Kill(process *master.Process, cause *master.ExitError) (*master.ExitError, bool) {
+	return cmp.Or(cause, process.Kill()), false
+}
 
 func (*noHandover) Record() *election.Record { return nil }
 func (*noHandover) StandBy(context.Context)  {}

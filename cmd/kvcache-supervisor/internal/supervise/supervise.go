@@ -21,6 +21,9 @@ import (
 // deadmanDelay lies after the orderly end of a term, and before anyone else can win.
 const deadmanDelay = (election.RenewDeadline + election.LeaseDuration) / 2
 
+// errIndexLeft ends a term whose master has died and left its index.
+var errIndexLeft = errors.New("the master has left its index")
+
 // Config says what to run, and under which Lease.
 type Config struct {
 	Client coordinationclient.LeasesGetter
@@ -45,7 +48,7 @@ type supervisor struct {
 }
 
 // Run stands for election until ctx ends, which is no error, or until the master ends by itself,
-// which is a *master.ExitError. After a lost Lease it stands again.
+// which is a *master.ExitError. After a lost Lease it stands again, and so it does if the master has left its index.
 func Run(ctx context.Context, config Config) error {
 	s, err := newSupervisor(config)
 	if err != nil {
@@ -119,6 +122,12 @@ func (s *supervisor) term(ctx context.Context) error {
 	err := s.campaign(ctx)
 	s.deadman.disarm()
 	s.standby.SetLeader("", 0)
+	if errors.Is(err, errIndexLeft) {
+		if err = nil; ctx.Err() == nil {
+			// While the Lease names this replica, it wins the next term at once.
+			return nil
+		}
+	}
 	if err == nil && ctx.Err() == nil {
 		// Releasing can wait on a silent API server, and the liveness probe must not.
 		s.keeper.AwaitPorts()
@@ -171,17 +180,24 @@ func (s *supervisor) lead(term context.Context) error {
 	defer stopWatching()
 	select {
 	case <-process.Exited():
-		return s.keeper.Kill(process)
+		return s.bury(process, nil)
 	case <-process.Hung(watching, s.Command.AdminAddress):
-		_ = s.keeper.Kill(process)
-		return master.ErrHung
+		return s.bury(process, master.ErrHung)
 	case <-term.Done():
 	}
 	if errors.Is(context.Cause(term), election.ErrDeposed) {
-		_ = s.keeper.Kill(process)
+		_, _ = s.keeper.Kill(process, nil)
 	} else {
 		s.keeper.Stop(process, s.renewed.Load().Add(election.RenewDeadline))
 	}
 	s.Log.Info("Killed the master", "cause", context.Cause(term))
 	return nil
+}
+
+func (s *supervisor) bury(process *master.Process, cause *master.ExitError) error {
+	exit, kept := s.keeper.Kill(process, cause)
+	if kept {
+		return errIndexLeft
+	}
+	return exit
 }

@@ -125,7 +125,7 @@ spec:
                     properties:
                       diskWrites:
                         description: |-
-                          DiskWrites says when values go to the members' localDisks. With Always, what has reached disk survives a leader's crash and a member's restart. Left out, it is OnEviction.
+                          DiskWrites says when values go to the members' localDisks. With Always, what has reached disk survives a leader's crash and a member's restart. Left out, it is OnEviction. Under KeepCache, Mooncake 0.3.14 always writes as with Always.
 
                           Possible enum values:
                            - `"Always"` copies each value to disk soon after it is put.
@@ -855,7 +855,7 @@ spec:
                               Handover KeepCache keeps every key through a leader's update, eviction or deletion, and through an outage of the API server. Left out of a new backend it is KeepCache, or None under electionBackend None or memberAddressing Lease. A stored backend without it runs as under None, until an edit restarts its leader.
 
                               Possible enum values:
-                               - `"KeepCache"` has a leader that stops in good order pass its index on.
+                               - `"KeepCache"` has a leader that stops in good order pass its index on. From Mooncake 0.3.14 the index also outlives a crash.
                                - `"None"` has each leader start with an empty index.
                             enum:
                             - KeepCache
@@ -2671,14 +2671,15 @@ spec:
                     type: string
                   kept:
                     description: Kept is true if it began with every key that its
-                      predecessor had.
+                      predecessor had, but for those put in the instant before a crash.
                     type: boolean
                   keys:
                     description: Keys counts the keys that it began with.
                     format: int64
                     type: integer
                   message:
-                    description: Message says the same in full.
+                    description: Message says the same in full. With a kept cache
+                      it says how the last master crashed, if it did.
                     maxLength: 2048
                     type: string
                   reason:
@@ -2687,6 +2688,13 @@ spec:
                     type: string
                   time:
                     description: Time is when the leader began to serve.
+                    format: date-time
+                    maxLength: 64
+                    type: string
+                  writesWaitUntil:
+                    description: WritesWaitUntil is when the leader takes its first
+                      write, if it has to outwait puts that its predecessor left unfinished.
+                      Reads hit meanwhile.
                     format: date-time
                     maxLength: 64
                     type: string

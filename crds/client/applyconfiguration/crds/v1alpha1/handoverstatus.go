@@ -13,15 +13,17 @@ import (
 type HandoverStatusApplyConfiguration struct {
 	// Time is when the leader began to serve.
 	Time *v1.Time `json:"time,omitempty"`
-	// Kept is true if it began with every key that its predecessor had.
+	// Kept is true if it began with every key that its predecessor had, but for those put in the instant before a crash.
 	Kept *bool `json:"kept,omitempty"`
 	// Keys counts the keys that it began with.
 	Keys *int64 `json:"keys,omitempty"`
 	// Duration is how long no leader served. It is known only if the cache was kept.
 	Duration *v1.Duration `json:"duration,omitempty"`
+	// WritesWaitUntil is when the leader takes its first write, if it has to outwait puts that its predecessor left unfinished. Reads hit meanwhile.
+	WritesWaitUntil *v1.Time `json:"writesWaitUntil,omitempty"`
 	// Reason says in one word why the cache was not kept.
 	Reason *string `json:"reason,omitempty"`
-	// Message says the same in full.
+	// Message says the same in full. With a kept cache it says how the last master crashed, if it did.
 	Message *string `json:"message,omitempty"`
 }
 
@@ -60,6 +62,14 @@ func (b *HandoverStatusApplyConfiguration) WithKeys(value int64) *HandoverStatus
 // If called multiple times, the Duration field is set to the value of the last call.
 func (b *HandoverStatusApplyConfiguration) WithDuration(value v1.Duration) *HandoverStatusApplyConfiguration {
 	b.Duration = &value
+	return b
+}
+
+// WithWritesWaitUntil sets the WritesWaitUntil field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the WritesWaitUntil field is set to the value of the last call.
+func (b *HandoverStatusApplyConfiguration) WithWritesWaitUntil(value v1.Time) *HandoverStatusApplyConfiguration {
+	b.WritesWaitUntil = &value
 	return b
 }
 

@@ -17,6 +17,7 @@ type ManagedApplyConfiguration struct {
 	Members []MemberGroupApplyConfiguration `json:"members,omitempty"`
 	// DiskWrites says when values go to the members' localDisks. With Always, what has reached disk
 	// survives a leader's crash and a member's restart. Left out, it is OnEviction.
+	// Under KeepCache, Mooncake 0.3.14 always writes as with Always.
 	DiskWrites *crdsv1alpha1.DiskWrites `json:"diskWrites,omitempty"`
 	// Updates says when an edit may restart the store's Pods. Left out, it does so at once.
 	Updates *UpdatesApplyConfiguration `json:"updates,omitempty"`
