@@ -14,6 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -71,5 +72,7 @@ func expectsNoSuccessor(o leadership.Observation) bool {
 	templateKeeps := o.Deployment != nil && leaderrender.KeepsCache(o.Deployment.Spec.Template.Labels)
 	keeps := o.Backend.Leader().KeepsCache() || templateKeeps
 	consented := o.Find(leadership.Named(o.Backend.Annotations[v1alpha1.AnnotationLoseCache])) != nil
-	return (!keeps || consented) && o.Lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
+	// Admission has warned of what the tags show. Where they show nothing, the rollout waits for consent.
+	warned := o.Running.Serving != nil && o.Running.Current != nil && base.ChangesIndexFormat(o.Running.Serving.Inputs.Image, o.Running.Current.Inputs.Image)
+	return (!keeps || consented || warned) && o.Lease.Annotations[v1alpha1.AnnotationHandoverReady] != ""
 }

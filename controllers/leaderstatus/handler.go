@@ -25,6 +25,7 @@ import (
 const (
 	eventLeaderElected = "LeaderElected"
 	eventLeaderChanged = "LeaderChanged"
+	eventLeaderCrashed = "LeaderCrashed"
 	eventCacheLost     = "CacheLost"
 )
 

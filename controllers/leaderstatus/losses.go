@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/informers"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
@@ -21,11 +22,12 @@ const (
 	lossOOMKilled   lossCause = "OOMKilled"
 	lossHung        lossCause = "Hung"
 	lossCrashed     lossCause = "Crashed"
+	lossCrashLoop   lossCause = v1alpha1.ReasonCrashLoop
 	lossUnreachable lossCause = leadership.DeposedUnreachable
 	lossLeaseLost   lossCause = leadership.DeposedLeaseLost
 )
 
-const oomRemedy = "a leader needs about 1 KiB for each key, so raise leader.resources.limits.memory"
+const oomRemedy = "a leader needs about 1 KiB for each key, or 3 KiB with a log, so raise leader.resources.limits.memory"
 
 var lossDescriptions = map[lossCause]string{
 	lossRollout:     "was replaced by a rollout",
@@ -33,6 +35,7 @@ var lossDescriptions = map[lossCause]string{
 	lossOOMKilled:   "was killed for lack of memory, and kubectl logs --previous has its log; " + oomRemedy,
 	lossHung:        "stopped answering, and its supervisor killed it",
 	lossCrashed:     "exited; kubectl logs --previous has its log",
+	lossCrashLoop:   "kept dying on its restored index, and its log says how; if that was a kill, " + oomRemedy,
 	lossUnreachable: "could not be reached, as on a lost node",
 	lossLeaseLost:   "lost its Lease, as when the API server stalls, or when its Pod thrashes at its memory limit",
 }
@@ -50,6 +53,8 @@ type loss struct {
 	retired bool
 	// mayBeKept means that the leader ran with KeepCache, and that no successor has reported yet.
 	mayBeKept bool
+	// logged means that its index may outlive even a sudden end.
+	logged bool
 }
 
 // sudden means that the master had no chance to leave a snapshot.
@@ -81,6 +86,8 @@ func (a assessment) causeOf(l loss) lossCause {
 		return lossPodDeleted
 	case exit != nil:
 		return lossCrashed
+	case a.tenure.handover != nil && a.tenure.handover.Reason == v1alpha1.ReasonCrashLoop && a.tenure.Since.After(l.began):
+		return lossCrashLoop
 	case early:
 		return ""
 	case a.Silent(pod):
@@ -99,7 +106,7 @@ func (a assessment) endedTenure() (_ loss, ended bool) {
 	outdated := !recorded.Updated || pod != nil && !a.HasTemplate(pod)
 	return loss{
 		pod: recorded.Pod, began: recorded.Since.Time, noticed: a.now,
-		retired: outdated && !a.plan.Hold.Active(), mayBeKept: a.Backend.Status.Handover != nil,
+		retired: outdated && !a.plan.Hold.Active(), mayBeKept: a.Backend.Status.Handover != nil, logged: leaderrender.KeepsLog(a.Lease),
 	}, a.tenure.began || a.tenure.Pod == ""
 }
 
@@ -111,6 +118,7 @@ func (h *handler) announceLosses(a assessment) {
 		}
 		if l.mayBeKept && a.tenure.Since != nil && a.tenure.Since.After(l.began) {
 			if l.mayBeKept, l.announced = false, a.tenure.keptCache(); l.announced {
+				h.announceCrash(a, *l)
 				continue
 			}
 		}
@@ -121,7 +129,7 @@ func (h *handler) announceLosses(a assessment) {
 			h.queue.AddAfter(a.Backend.Name, l.noticed.Add(leadership.ExitReportTimeout).Sub(a.now))
 			continue
 		}
-		if left := l.noticed.Add(snapshotLifetime).Sub(a.now); l.mayBeKept && !cause.sudden() && left > 0 {
+		if left := l.noticed.Add(snapshotLifetime).Sub(a.now); l.mayBeKept && (l.logged || !cause.sudden()) && left > 0 {
 			h.queue.AddAfter(a.Backend.Name, left)
 			continue
 		}
@@ -129,6 +137,18 @@ func (h *handler) announceLosses(a assessment) {
 		h.metrics.losses.WithLabelValues(a.Backend.Name, string(cause)).Inc()
 		h.Events.Eventf(a.Backend, corev1.EventTypeWarning, eventCacheLost, "%s: the leader in Pod %s %s", cause, l.pod, lossDescriptions[cause])
 	}
+}
+
+// announceCrash names a crash that the cache has outlived.
+func (h *handler) announceCrash(a assessment, l loss) {
+	how := a.tenure.handover.Message
+	if how == "" {
+		return
+	}
+	if cmp.Or(l.cause, a.causeOf(l)) == lossOOMKilled {
+		how = "it " + lossDescriptions[lossOOMKilled]
+	}
+	h.Events.Eventf(a.Backend, corev1.EventTypeWarning, eventLeaderCrashed, "the leader in Pod %s crashed, and its log kept the cache: %s", l.pod, how)
 }
 
 // noteLosses records the tenures that have ended since the last pass, and returns all that are remembered.

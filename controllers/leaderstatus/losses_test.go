@@ -7,6 +7,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership/fixture"
+	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 )
 
@@ -29,6 +30,15 @@ func TestEachLossOfTheCacheHasItsCause(t *testing.T) {
 		if got := (assessment{Observation: o, now: fixture.Later.Add(leadership.ExitReportTimeout)}).causeOf(ended); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestACrashLoopWithinOneContainerIsTheCauseOnlyOfTheLossBeforeIt(t *testing.T) {
+	a := assessment{Observation: fixture.Settled(), now: fixture.Later.Add(leadership.ExitReportTimeout)}
+	a.tenure.Since, a.tenure.handover = new(metav1.NewTime(fixture.Later)), &v1alpha1.HandoverStatus{Reason: v1alpha1.ReasonCrashLoop}
+	before, after := a.causeOf(loss{pod: "a", began: fixture.AElected, noticed: fixture.Later}), a.causeOf(loss{pod: "a", began: fixture.Later, noticed: fixture.Later})
+	if before != lossCrashLoop || after != lossLeaseLost {
+		t.Errorf("got %q and %q", before, after)
 	}
 }
 

@@ -53,10 +53,11 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 	if c.pool != nil && c.pool.Spec.AllowedNamespaces != nil {
 		conditions = append(conditions, namespaceAllowed(c))
 	}
-	if result.Claim == v1alpha1.ClaimHeld {
+	switch result.Claim {
+	case v1alpha1.ClaimHeld:
 		result.Tenant, result.Reach, result.SharedWith, result.FormerlySharedWith = tenants.Public(c.tenant), c.reach(o), c.sharers, c.former
 		conditions = append(conditions, c.safety(o)...)
-	} else if result.Claim == "" {
+	case "":
 		// Who was told which tenant must outlast a pool or a backend that is away.
 		last := &c.binding.Status
 		result.Tenant, result.SharedWith, result.FormerlySharedWith = tenants.Shown(c.binding), last.SharedWith, last.FormerlySharedWith

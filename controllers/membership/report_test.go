@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
@@ -132,6 +133,14 @@ func TestPoolWritesReportsOnlyLastingFailure(t *testing.T) {
 	step(time.Second, mooncake.Writes{Revoked: 1}, "True/WritesSucceed")
 	step(time.Minute, mooncake.Writes{Revoked: 2}, "False/TransfersFailing")
 	step(time.Hour, mooncake.Writes{Revoked: 2}, "Unknown/NoWrites")
+}
+
+func TestPoolWritesSaysUntilWhenWritesWait(t *testing.T) {
+	s := settledScene(1)
+	s.backend.Status.Handover = &v1alpha1.HandoverStatus{Kept: true, WritesWaitUntil: new(metav1.NewTime(s.now.Add(time.Minute)))}
+	s.expect(t, v1alpha1.ConditionPoolWrites, "False/WritesWait")
+	s.advance(time.Minute)
+	s.expect(t, v1alpha1.ConditionPoolWrites, "Unknown/NoWrites")
 }
 
 func statusBytes(tb testing.TB, report v1alpha1.BackendStatus) int {

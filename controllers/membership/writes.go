@@ -14,6 +14,7 @@ import (
 const (
 	reasonWritesSucceed    = "WritesSucceed"
 	reasonNoWrites         = "NoWrites"
+	reasonWritesWait       = "WritesWait"
 	reasonWritesRefused    = "WritesRefused"
 	reasonTransfersFailing = "TransfersFailing"
 )
@@ -41,7 +42,11 @@ func (a *assessment) poolWrites(history *writeHistory) metav1.Condition {
 	const kind = v1alpha1.ConditionPoolWrites
 	idle := status.Unknown(kind, reasonNoWrites, "no put has been seen to complete")
 	verdict, reading := a.previous(kind), a.snapshot.Writes
-	if verdict.Type == "" {
+	if h := a.backend.Status.Handover; h != nil && h.WritesWaitUntil != nil && !a.reached(h.WritesWaitUntil.Time) {
+		return status.False(kind, reasonWritesWait, "puts are refused until "+h.WritesWaitUntil.UTC().Format(time.RFC3339)+
+			", since one that the last leader left unfinished could overwrite them; reads hit meanwhile")
+	}
+	if verdict.Type == "" || verdict.Reason == reasonWritesWait {
 		verdict = idle
 	}
 	if !reading.Fresh() {

@@ -11,7 +11,7 @@ spec:
       leader:
         replicas: 2
         resources:
-          # 256Mi, and 1 KiB for each of a million keys.
+          # 256Mi, and 1 KiB for each of a million keys. From Mooncake 0.3.14 a key takes 3 KiB.
           requests: {memory: 1280Mi}
       members:
         - name: gpu-nodes

@@ -99,6 +99,23 @@ tests:
               summary: Puts to backend full are failing.
               description: Read its PoolWrites condition.
 
+  - name: a leader that cannot hand over alerts, and one that is starting does not
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_backend_condition{backend="unable", type="HandoverReady", status="False"}
+        values: 1x40
+      - series: kvcache_operator_backend_condition{backend="starting", type="HandoverReady", status="False"}
+        values: 1x5 stale
+    alert_rule_test:
+      - {eval_time: 29m, alertname: KVCacheCannotHandOver}
+      - eval_time: 31m
+        alertname: KVCacheCannotHandOver
+        exp_alerts:
+          - exp_labels: {backend: unable, severity: warning}
+            exp_annotations:
+              summary: Backend unable may lose its cache with its next change of leader.
+              description: Read its HandoverReady condition.
+
   - name: a lasting zero grant alerts
     interval: 1m
     input_series:

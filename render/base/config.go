@@ -25,7 +25,7 @@ type Config struct {
 	OperatorNamespace string
 	// DefaultStoreImage serves backends that name no image.
 	DefaultStoreImage string
-	// SupervisorImage holds /kvcache-supervisor.
+	// SupervisorImage holds /kvcache-supervisor and /kvcache-etcd.
 	SupervisorImage string
 	// SupervisorPullSecrets name Secrets in the store namespace that can pull SupervisorImage.
 	SupervisorPullSecrets []string

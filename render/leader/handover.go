@@ -52,3 +52,9 @@ func HandoverReady(lease *coordinationv1.Lease) (report metav1.Condition, writte
 	written = lease != nil && json.Unmarshal([]byte(lease.Annotations[v1alpha1.AnnotationHandoverReady]), &report) == nil
 	return report, written
 }
+
+// KeepsLog reports whether the last holder of a Lease has an index that outlives its master. The Lease may be nil.
+func KeepsLog(lease *coordinationv1.Lease) bool {
+	report, _ := HandoverReady(lease)
+	return report.Reason == v1alpha1.ReasonLogged || report.Reason == v1alpha1.ReasonPruningFailed
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
@@ -16,7 +17,7 @@ const ShareLost = "their share of the DRAM cache will be lost"
 func (l Leader) LeaderRestartCost(wanted leaderrender.Inputs) string {
 	had := cmp.Or(l.Serving, l.Current).Inputs
 	lost := "the whole DRAM cache will be lost"
-	if had.DiskWrites == v1alpha1.DiskWritesAlways && wanted.DiskWrites != "" {
+	if l.writesThrough() && wanted.DiskWrites != "" {
 		lost = "keys that have not reached a disk will be lost, and the others will be read from disk"
 	}
 	switch report, _ := leaderrender.HandoverReady(l.lease); {
@@ -26,20 +27,27 @@ func (l Leader) LeaderRestartCost(wanted leaderrender.Inputs) string {
 		return lost + ", since the leader that serves now runs without KeepCache"
 	case had.Leader.MultiTenancyEnabled() != wanted.Leader.MultiTenancyEnabled(), (had.DiskWrites == "") != (wanted.DiskWrites == ""):
 		return lost + ", since no index is handed over when multiTenancy or the presence of a disk tier changes"
+	case base.ChangesIndexFormat(had.Image, wanted.Image):
+		return lost + ", since no index is handed over between Mooncake 0.3.14 and an earlier version"
 	case report.Reason == v1alpha1.ReasonImageUnsupported, report.Reason == v1alpha1.ReasonPtraceForbidden:
 		return lost + ", since HandoverReady is False (" + report.Reason + ")"
 	}
 	return ""
 }
 
+// writesThrough counts a leader with a log too, which cannot write on eviction.
+func (l Leader) writesThrough() bool {
+	runs := cmp.Or(l.Serving, l.Current)
+	return runs != nil && (runs.Inputs.DiskWrites == v1alpha1.DiskWritesAlways || runs.Inputs.DiskWrites != "" && leaderrender.KeepsLog(l.lease))
+}
+
 // MemberRestartCost says what is lost when the members of some groups restart.
 func (s Store) MemberRestartCost(groups []string) string {
-	leader := cmp.Or(s.Serving, s.Current)
 	inMemory := func(name string) bool {
 		records := s.Group(name).Records
 		return len(records) == 0 || slices.ContainsFunc(records, func(r *memberrender.Record) bool { return r.Inputs.Group.Disk() == nil })
 	}
-	if leader == nil || leader.Inputs.DiskWrites != v1alpha1.DiskWritesAlways || slices.ContainsFunc(groups, inMemory) {
+	if !s.writesThrough() || slices.ContainsFunc(groups, inMemory) {
 		return ShareLost
 	}
 	return "their keys that have not reached disk will be lost, and the others will be read from disk"

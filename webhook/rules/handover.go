@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
@@ -63,6 +62,6 @@ var handoverField = fieldpath.MakePathOrDie("spec", "connection", "managed", "le
 func wroteHandover(backend *v1alpha1.KVCacheBackend) bool {
 	return slices.ContainsFunc(backend.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		var fields fieldpath.Set
-		return entry.Subresource == "" && entry.FieldsV1 != nil && fields.FromJSON(bytes.NewReader(entry.FieldsV1.Raw)) == nil && fields.Has(handoverField)
+		return entry.Subresource == "" && entry.FieldsV1 != nil && fields.FromJSON(entry.FieldsV1.GetRawReader()) == nil && fields.Has(handoverField)
 	})
 }

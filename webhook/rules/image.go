@@ -18,7 +18,6 @@ const (
 	leaseSince        = 11
 	tenantsSince      = 12
 	handoverSince     = 12
-	handoverEnds      = 14
 	diskTierSince     = 12
 	efaDiscoverySince = 13
 )
@@ -103,9 +102,8 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 }
 
 func warnOfLeaderImage(r *Result, path *field.Path, leader *v1alpha1.Leader, image image) {
-	if leader.KeepsCache() && (image.before(handoverSince) || image.version != nil && image.version[1] == 3 && !image.before(handoverEnds)) {
-		r.warn(path, "%s cannot hand its index over, so each change of leader will lose the keys in DRAM; 0.3.%d and 0.3.%d keep them",
-			image.reference, handoverSince, handoverEnds-1)
+	if leader.KeepsCache() && image.before(handoverSince) {
+		r.warn(path, "%s cannot hand its index over, so each change of leader will lose the keys in DRAM; use 0.3.%d or later", image.reference, handoverSince)
 	}
 	if leader.MultiTenancyEnabled() && image.before(tenantsSince) {
 		r.warn(path, "the master of %s would exit at start with multiTenancy on; set leader.multiTenancy: false or use 0.3.%d or later",

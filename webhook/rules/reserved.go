@@ -37,7 +37,7 @@ var reservedLeaderFlags = []reservation{
 	{[]string{"client_suspicion_ttl_sec"},
 		"a silent member must be dropped before its clients give up on it, or their bytes could land in other keys; use -client_ttl"},
 	{[]string{"enable_oplog*", "oplog_*", "batch_oplog_*", "weight_management_oplog_*"},
-		"the operation log needs etcd, and up to 0.3.13 returns another key's bytes once a tenant reaches its quota; use leader.handover, and remove the flag"},
+		"up to 0.3.13 the operation log returns another key's bytes once a tenant reaches its quota, and from 0.3.14 leader.handover sets it up; remove the flag"},
 	{[]string{"enable_cxl", "cxl_*"},
 		"CXL memory is not supported; remove the flag"},
 	{[]string{"help*", "version", "tab_completion_*"},

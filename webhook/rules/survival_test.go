@@ -19,7 +19,7 @@ func always(spec string) string {
 
 func TestSettingsThatCannotKeepTheCacheAreNamed(t *testing.T) {
 	for spec, want := range map[string][]string{
-		"image: 'm:0.3.14', " + leader(keeping):                                                               {"warn spec.image...will lose the keys...0.3.12 and 0.3.13 keep"},
+		"image: 'm:0.3.14', " + leader(keeping):                                                               {},
 		"image: 'm:0.3.14', " + leader(keeping+", image: 'm:0.3.13'"):                                         {},
 		leader("extraArgs: [-client_active_ttl_sec=31, -client_suspicion_ttl_sec=9, -enable_oplog_snapshot]"): {"refuse at most 30", "refuse use -client_ttl", "refuse operation log", "warn needs Mooncake 0.3.14"},
 		leader(keeping):               {},
@@ -47,6 +47,8 @@ func TestAnEditIsWarnedOfForWhatItLosesUnderTheBackendsSettings(t *testing.T) {
 	}{
 		"a hand-over":            {leader(keeping), leader(keeping + flag), nil},
 		"the leader's own image": {leader(keeping), leader(keeping + ", image: other"), nil},
+		"another index format":   {leader(keeping), leader(keeping + ", image: 'm:0.3.14'"), []string{"warn whole DRAM cache...0.3.14 and an earlier"}},
+		"the same index format":  {"image: 'm:0.3.14', " + leader(keeping), "image: 'm:0.3.14', " + leader(keeping+", image: 'm:0.3.14.post1'"), nil},
 		"the same elector":       {leader(keeping), leader("handover: KeepCache"), nil},
 		"another elector":        {leader(""), leader("handover: KeepCache"), []string{"warn whole DRAM cache"}},
 		"turned on":              {leader("electionBackend: Supervisor"), leader(keeping), []string{"warn whole DRAM cache...runs without KeepCache"}},

@@ -39,6 +39,14 @@ groups:
           summary: Puts to backend {{ $labels.backend }} are failing.
           description: Read its PoolWrites condition.
 
+      - alert: KVCacheCannotHandOver
+        expr: max by (backend) (kvcache_operator_backend_condition{type="HandoverReady", status="False"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Backend {{ $labels.backend }} may lose its cache with its next change of leader.
+          description: Read its HandoverReady condition.
+
       - alert: KVCacheZeroGrant
         expr: max by (namespace, binding) (kvcache_operator_binding_grant_bytes) == 0
         for: 5m

@@ -147,10 +147,17 @@ func (s Screen) leader(b Backend) string {
 }
 
 func handover(h *v1alpha1.HandoverStatus) string {
-	if h.Kept && h.Duration != nil {
-		return fmt.Sprintf("kept all %d keys, with no leader for %s", h.Keys, h.Duration.Duration)
+	if !h.Kept || h.Duration == nil {
+		return fmt.Sprintf("started empty (%s): %s", h.Reason, h.Message)
 	}
-	return fmt.Sprintf("started empty (%s): %s", h.Reason, h.Message)
+	text := fmt.Sprintf("kept all %d keys, with no leader for %s", h.Keys, h.Duration.Duration)
+	if h.Message != "" {
+		text += ", after " + h.Message
+	}
+	if h.WritesWaitUntil != nil {
+		text += "; no writes before " + h.WritesWaitUntil.UTC().Format(time.RFC3339)
+	}
+	return text
 }
 
 // table aligns all columns but the last, which alone may hold colour.
