@@ -18,11 +18,11 @@ import (
 const batchLayers = 80
 
 // batchStore has one member, on another node than the clients, with room for a plain copy beside its segment.
-func batchStore(t *testing.T, env *harness.Env) *harness.Backend {
-	return env.NewBackend(t, "batch", harness.Capacity("1Gi"), harness.MembersOn(env.SpareNodes[0]), harness.LeaderOn(env.StableNode),
+func batchStore(t *testing.T, env *harness.Env, options ...harness.BackendOption) *harness.Backend {
+	return env.NewBackend(t, "batch", append(options, harness.Capacity("1Gi"), harness.MembersOn(env.SpareNodes[0]), harness.LeaderOn(env.StableNode),
 		func(b *v1alpha1.KVCacheBackend) {
 			b.Groups()[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}
-		})
+		})...)
 }
 
 func roundTrip(t *testing.T, batch harness.Batch) func() time.Duration {

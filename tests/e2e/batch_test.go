@@ -11,7 +11,7 @@ import (
 
 // It is serial, since it keeps a core busy for seconds.
 func TestALongPromptGoesToOneMemberAndBackInOneBatch(t *testing.T) {
-	for name, image := range map[string]string{"0.3.13": env.Images.Store, "0.3.12": env.Images.Previous} {
+	for name, image := range map[string]string{"default": env.Images.Store, "0.3.12": env.Images.Previous} {
 		t.Run(name, func(t *testing.T) {
 			_, client := env.NewBackend(t, "batch", harness.Image(image), harness.Capacity("512Mi")).NewInjectedClient(t, "512Mi", harness.ClientImage(image))
 			if _, err := client.NewBatch(t, 1024, 80, 4<<10).RoundTrip(t); err != nil {

@@ -21,7 +21,7 @@ import (
 // newGuardedBackend makes a backend whose test fails if two of its masters ever serve at once.
 func newGuardedBackend(t *testing.T, name string, mode v1alpha1.ElectionBackend, replicas int32, options ...harness.BackendOption) *harness.Backend {
 	t.Helper()
-	backend := env.NewBackend(t, name, append(options, harness.Election(mode, replicas))...)
+	backend := env.NewBackend(t, name, append([]harness.BackendOption{harness.Election(mode, replicas)}, options...)...)
 	backend.ForbidTwoMasters(t)
 	return backend
 }

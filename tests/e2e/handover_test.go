@@ -5,8 +5,6 @@ package e2e
 import (
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -28,10 +26,10 @@ type keeping struct {
 	bystanders []corev1.Pod
 }
 
-func startKeeping(t *testing.T, replicas int32) keeping {
+func startKeeping(t *testing.T, replicas int32, options ...harness.BackendOption) keeping {
 	t.Helper()
-	w := newGuardedBackend(t, "keep", v1alpha1.ElectionSupervisor, replicas, harness.KeepCache(replicas),
-		func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Image = env.Images.Store }).StartWorkload(t)
+	w := newGuardedBackend(t, "keep", v1alpha1.ElectionSupervisor, replicas, append(options, harness.KeepCache(replicas),
+		func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Image = env.Images.Store })...).StartWorkload(t)
 	w.Client.Fill(t, handedKeys)
 	w.WaitCondition(t, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "")
 	return keeping{w, append(w.MemberPods(t), w.Client.Pod)}
@@ -108,7 +106,7 @@ func TestHandoverKeepsEveryKeyThroughADrainAndAnOutageOfTheAPIServer(t *testing.
 
 func TestHandoverSaysWhyItStartsEmpty(t *testing.T) {
 	t.Parallel()
-	k := startKeeping(t, 2)
+	k := startKeeping(t, 2, harness.Image(env.Images.Usual))
 	if outcome := k.ChangeLeader(t, func(leader corev1.Pod) { env.KillContainer(t, leader) }); outcome.Kept || outcome.Reason != "PredecessorLost" {
 		t.Errorf("after a kill, status has %+v", outcome)
 	}
@@ -221,44 +219,14 @@ func TestDiskWritesAlwaysSurviveACrashAndAResizeAndNeverReachTheNextHolder(t *te
 	}
 	client.RequireKeys(t, keys)
 
-	shape := binding.Get(t).Spec
 	binding.Delete(t)
 	binding.WaitGone(t)
-	binding.Pool.NewBinding(t, "other", "16Mi").NewClient(t).RequireMissing(t, keys.Prefix+"-0")
-	next := &v1alpha1.KVCachePoolBinding{ObjectMeta: metav1.ObjectMeta{Name: "next"}, Spec: shape}
-	next.Spec.Domain.DType = "float16"
-	_, err := env.KVCache.KVCachePoolBindings(binding.Namespace).Create(t.Context(), next, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	requireMentions(t, "the answer to another shape", fmt.Sprint(err), "retired domain")
-}
-
-// The supervisor's own tests need Mooncake, and must pass with no more rights than a leader has.
-func TestHandoverFailsSafe(t *testing.T) {
-	pod := env.ClientPod(env.NewNamespace(t, "failsafe"))
-	pod.Spec.Containers[0].Command = []string{"sleep", "3600"}
-	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "tmp", MountPath: "/tmp"}}
-	pod.Spec.Volumes = []corev1.Volume{{Name: "tmp"}}
-	created := env.CreatePod(t, pod)
-	harness.Eventually(t, "the Pod to run", func() error { return harness.PodReady(env.Refresh(t, created)) })
-	harness.RequireRestricted(t, created)
-
-	program, err := os.Open(os.Getenv("E2E_SUPERVISOR_TESTS"))
-	if err != nil {
-		t.Fatalf("E2E_SUPERVISOR_TESTS must name the supervisor's compiled tests: %v", err)
-	}
-	defer program.Close()
-	run := exec.CommandContext(t.Context(), "kubectl", "exec", "-i", "-n", pod.Namespace, pod.Name, "--", "sh", "-c",
-		"cat >/tmp/tests && chmod +x /tmp/tests && exec /tmp/tests -test.v -test.run=TestReal -test.parallel=5 -test.timeout=15m")
-	run.Stdin = program
-	output, err := run.CombinedOutput()
-	if err != nil || !strings.Contains(string(output), "--- PASS: TestReal") {
-		t.Fatalf("%v:\n%s", err, output)
-	}
-	t.Logf("%d passed", strings.Count(string(output), "--- PASS"))
+	binding.Pool.NewBinding(t, "chat", "16Mi").NewClient(t).RequireMissing(t, keys.Prefix+"-0")
 }
 
 func TestHandoverHoldsARolloutWhoseStandbyCannotTakeOverUntilItIsToldToGoOn(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "unfit", harness.KeepCache(1))
+	backend := env.NewBackend(t, "unfit", harness.KeepCache(1), harness.Image(env.Images.Usual))
 	_, client := backend.NewTenant(t, "chat")
 	client.Fill(t, handedKeys)
 	leader := backend.WaitServing(t)

@@ -50,14 +50,18 @@ func ledgerWaitFigures(t *testing.T, binding *harness.Binding, grant, usage stri
 	})
 }
 
-// ledgerOverfill writes 12Mi under a Binding of 4Mi.
-func ledgerOverfill(t *testing.T, binding *harness.Binding, client *harness.Client) {
+// ledgerOverfill writes 12Mi under a Binding of 4Mi, and returns what is left of it. Mooncake 0.3.14 evicts to below the grant.
+func ledgerOverfill(t *testing.T, binding *harness.Binding, client *harness.Client) (usage string) {
 	t.Helper()
 	for i := range 12 {
 		client.Put(t, fmt.Sprint("fill-", i), ledgerValue(byte(i)))
 	}
 	binding.WaitCondition(t, v1alpha1.ConditionQuotaSaturated, metav1.ConditionTrue, "AtGrant")
-	ledgerWaitFigures(t, binding, "4Mi", "4Mi")
+	if usage = "4Mi"; binding.Pool.Backend.Get(t).Spec.Image == env.Images.Next {
+		usage = "3Mi"
+	}
+	ledgerWaitFigures(t, binding, "4Mi", usage)
+	return usage
 }
 
 func TestLedgerKeepsTenantsApartWithinTheirGrantsAndReleasesThem(t *testing.T) {
@@ -74,7 +78,7 @@ func TestLedgerKeepsTenantsApartWithinTheirGrantsAndReleasesThem(t *testing.T) {
 	t.Log("a tenant stays at its grant, reads only its own keys, and must be registered")
 	largeClient.Put(t, "shared", ledgerValue('l'))
 	keeperClient.Put(t, "shared", ledgerValue('k'))
-	ledgerOverfill(t, small, smallClient)
+	full := ledgerOverfill(t, small, smallClient)
 	largeClient.RequireValue(t, "shared", ledgerValue('l'))
 	keeperClient.RequireValue(t, "shared", ledgerValue('k'))
 	smallClient.RequireMissing(t, "shared")
@@ -87,7 +91,7 @@ func TestLedgerKeepsTenantsApartWithinTheirGrantsAndReleasesThem(t *testing.T) {
 	t.Log("ceilings of 128Mi on 64Mi of memory get half each")
 	ledgerSetCeiling(t, small, "28Mi")
 	ledgerSetCeiling(t, large, "96Mi")
-	ledgerWaitFigures(t, small, "14Mi", "4Mi")
+	ledgerWaitFigures(t, small, "14Mi", full)
 	ledgerWaitFigures(t, large, "48Mi", "1Mi")
 	large.WaitCondition(t, v1alpha1.ConditionQuotaGranted, metav1.ConditionTrue, "Proportional")
 	pool.WaitCondition(t, v1alpha1.ConditionQuotaWithinTotal, metav1.ConditionFalse, "Oversubscribed")

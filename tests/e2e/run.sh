@@ -38,7 +38,7 @@ image() {
 	local archive
 	[[ -z ${!1:-} ]] || return 0
 	archive=$("$ROOT/tests/images/build.sh" "${@:2}")
-	archives+=("$archive")
+	[[ " ${archives[*]} " == *" $archive "* ]] || archives+=("$archive")
 	export "$1=$("$ROOT/tests/images/build.sh" ref "$archive")"
 }
 
@@ -62,9 +62,11 @@ compile() { # BINARY PACKAGE
 add_other_stores() {
 	if [[ $(uname -m) == x86_64 ]]; then
 		image E2E_NEXT_IMAGE store 0.3.14
+		image E2E_USUAL_IMAGE store 0.3.13.post1
 		image E2E_PREVIOUS_IMAGE store 0.3.12.post1
 		image E2E_LEGACY_IMAGE store 0.3.11.post1
 	else
+		export E2E_USUAL_IMAGE=$E2E_STORE_IMAGE
 		skipped='ALongPrompt|WithoutMultiTenancy|OnThePreviousRelease|From0312|WithoutADeregisterRoute|OfAnOldVersion|0314'
 		say "Mooncake has no earlier wheels for $(uname -m); leaving out the tests that match $skipped"
 	fi
@@ -73,13 +75,14 @@ add_other_stores() {
 build() {
 	say "building the images"
 	image E2E_OPERATOR_IMAGE operator
-	image E2E_STORE_IMAGE store ${MOONCAKE:+"$MOONCAKE"}
+	image E2E_STORE_IMAGE store
 	image E2E_LEASE_IMAGE standin
 	if [[ -n ${E2E_LEASE_ARCHIVE:-} ]]; then archives+=("$E2E_LEASE_ARCHIVE"); fi
 	if [[ $suite == e2e ]]; then
 		image E2E_NEXT_OPERATOR_IMAGE next-operator
 		add_other_stores
 	fi
+	if [[ $suite == bench ]]; then image E2E_NEXT_IMAGE store 0.3.14; fi
 	local wanted=${RUN:-.}
 	if [[ $suite == engines ]]; then
 		image E2E_ENGINE_IMAGE engine-base
@@ -98,8 +101,9 @@ build() {
 		done
 	fi
 	if [[ $suite == e2e && TestHandoverFailsSafe =~ ${wanted%%/*} ]]; then
-		export E2E_SUPERVISOR_TESTS=$ROOT/.cache/supervisor.test
-		compile "$E2E_SUPERVISOR_TESTS" cmd/kvcache-supervisor
+		export E2E_SUPERVISOR_TESTS=$ROOT/.cache/supervisor
+		compile "$E2E_SUPERVISOR_TESTS/tests" cmd/kvcache-supervisor
+		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o "$E2E_SUPERVISOR_TESTS/" ./cmd/kvcache-etcd)
 	fi
 	if [[ $suite == e2e ]]; then
 		PATH=$ROOT/.cache/plugin:$("$ROOT/tests/tools.sh" prometheus):$PATH

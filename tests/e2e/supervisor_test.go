@@ -55,7 +55,7 @@ func TestSupervisorIsOfferedForAnImageWithoutLeaseSupport(t *testing.T) {
 
 	backend := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: harness.UniqueName("published")}}
 	backend.Spec.Image = "kvcacheai/mooncake:0.3.13"
-	backend.Spec.Connection.Managed = &v1alpha1.Managed{Members: []v1alpha1.MemberGroup{harness.Group("default", nil)}}
+	backend.Spec.Connection.Managed = &v1alpha1.Managed{Leader: &v1alpha1.Leader{Handover: v1alpha1.HandoverNone}, Members: []v1alpha1.MemberGroup{harness.Group("default", nil)}}
 	result := env.KVCache.RESTClient().Post().Resource(v1alpha1.ResourceBackends).Param("dryRun", metav1.DryRunAll).Body(backend).Do(t.Context())
 	if err := result.Error(); err != nil {
 		t.Fatal(err)

@@ -45,7 +45,7 @@ func upgradeFrom(t *testing.T, format int) {
 		}
 	}
 	stores := []releasedStore{
-		{Backend: env.NewBackend(t, "upgrade", supervised)},
+		{Backend: env.NewBackend(t, "upgrade", supervised, harness.Image(env.Images.Usual))},
 		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionKubernetes, 1), harness.Image(env.Images.Lease), unwritten)},
 		{Backend: env.NewBackend(t, "upgrade", harness.Election(v1alpha1.ElectionNone, 1), unwritten, disk)},
 	}

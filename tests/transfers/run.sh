@@ -16,7 +16,7 @@ suite=${1:-transfers}
 ((EUID == 0)) || die "needs root, to make network namespaces"
 need_packages iproute2 iptables
 
-archive=$("$ROOT/tests/images/build.sh" store ${MOONCAKE:+"$MOONCAKE"})
+archive=$("$ROOT/tests/images/build.sh" store)
 TRANSFERS_ROOT=$(mktemp -d)
 export TRANSFERS_ROOT
 trap 'rm -rf "$TRANSFERS_ROOT"' EXIT

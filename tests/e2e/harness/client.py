@@ -192,6 +192,9 @@ def answer_keys(action, arguments):
         if action == "put":
             right += len(keys) * (store.put_batch(keys, values) == 0)
             continue
+        if action == "remove":
+            right += store.batch_remove(keys, True).count(0)
+            continue
         held = {key: want for key, want, code in zip(keys, values, store.batch_is_exist(keys), strict=True) if code == 1}
         for want, got in zip(held.values(), store.get_batch(list(held)) if held else [], strict=False):  # A failed batch is empty.
             right, wrong = right + (got == want), wrong + (bool(got) and got != want)

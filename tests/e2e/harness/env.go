@@ -42,8 +42,8 @@ type Images struct {
 	Store string
 	// Lease serves electionBackend: Kubernetes. It is the stand-in unless E2E_LEASE_IMAGE names another.
 	Lease string
-	// Next is Mooncake 0.3.14, Previous 0.3.12, and Legacy a release from before multi-tenancy.
-	Next, Previous, Legacy string
+	// Next is Mooncake 0.3.14, Usual 0.3.13, Previous 0.3.12, and Legacy a release from before multi-tenancy. Store is one of the first two.
+	Next, Usual, Previous, Legacy string
 	// Operator is the installed image, and NextOperator the same programs under another name.
 	Operator, NextOperator string
 }
@@ -85,6 +85,7 @@ func newEnv() (*Env, error) {
 			Store:        os.Getenv("E2E_STORE_IMAGE"),
 			Lease:        os.Getenv("E2E_LEASE_IMAGE"),
 			Next:         os.Getenv("E2E_NEXT_IMAGE"),
+			Usual:        os.Getenv("E2E_USUAL_IMAGE"),
 			Previous:     os.Getenv("E2E_PREVIOUS_IMAGE"),
 			Legacy:       os.Getenv("E2E_LEGACY_IMAGE"),
 			Operator:     os.Getenv("E2E_OPERATOR_IMAGE"),

@@ -34,6 +34,9 @@ func (c *Client) TryFill(t testing.TB, keys Keys) int { t.Helper(); return c.eac
 // Readable reads each key once, and returns how many hit. Wrong bytes fail the test.
 func (c *Client) Readable(t testing.TB, keys Keys) int { t.Helper(); return c.eachKey(t, "get", keys) }
 
+// RemoveKeys removes each by force.
+func (c *Client) RemoveKeys(t testing.TB, keys Keys) { t.Helper(); c.eachKey(t, "remove", keys) }
+
 // Fill repeats TryFill until the store has taken every key.
 func (c *Client) Fill(t testing.TB, keys Keys) {
 	t.Helper()

@@ -61,6 +61,8 @@ once python "${CONDA_PACKAGES[*]}" install_python
 for engine; do
 	[[ -f $HERE/$engine.txt ]] || usage "$0"
 	requirements=$(<"$HERE/$engine.txt")
+	# That wheel finds CUDA's runtime, and the stub of its driver, in the store's image.
+	if [[ ${MOONCAKE:-} == 0.3.14 ]]; then requirements=${requirements/-non-cuda==0.3.13.post1/==$MOONCAKE}; fi
 	once "$engine" "${CONDA_PACKAGES[*]} $requirements" install_engine "$engine" "$requirements"
 done
 for model in SmolLM2-135M-Instruct SmolLM2-135M; do
