@@ -80,7 +80,7 @@ func TestARevisionNamesWhatChanged(t *testing.T) {
 		return memberrender.StampOf(memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Annotations)
 	}
 	edited := memberCase(t, "disks")
-	edited.Spec.Image, edited.Groups()[0].ExtraArgs = "other", []string{"-a=b"}
+	edited.Spec.Image, edited.Groups()[0].ExtraArgs = "other:1", []string{"-a=b"}
 	if got := memberrender.Changes(revision(edited), revision(memberCase(t, "disks"))); !slices.Equal(got, []string{"image", "arguments"}) {
 		t.Errorf("changes are %v", got)
 	}

@@ -93,3 +93,12 @@ func defaultPullPolicy(image string) corev1.PullPolicy {
 	}
 	return corev1.PullIfNotPresent
 }
+
+// PullPolicy spells out a default of Always. The API server would not take its own back when the image changes again,
+// so undoing a mistyped image that has no tag would restart the Pods after all.
+func (in PodInputs) PullPolicy() corev1.PullPolicy {
+	if in.ImagePullPolicy == "" && defaultPullPolicy(in.Image) == corev1.PullAlways {
+		return corev1.PullAlways
+	}
+	return in.ImagePullPolicy
+}

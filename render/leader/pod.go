@@ -99,7 +99,7 @@ func (in Inputs) container(cfg base.Config, backend string) corev1.Container {
 	return corev1.Container{
 		Name:            Container,
 		Image:           in.Image,
-		ImagePullPolicy: in.ImagePullPolicy,
+		ImagePullPolicy: in.PullPolicy(),
 		Command:         masterCommand(execMaster),
 		Args:            append(in.flags(cfg, backend), leader.ExtraArgs...),
 		Env:             append(env, leader.ExtraEnv...),

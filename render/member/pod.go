@@ -69,7 +69,7 @@ func (in Inputs) container() corev1.Container {
 	return corev1.Container{
 		Name:            Container,
 		Image:           in.Image,
-		ImagePullPolicy: in.ImagePullPolicy,
+		ImagePullPolicy: in.PullPolicy(),
 		Command:         command(),
 		Args:            memberArgs(group),
 		Env:             in.env(),

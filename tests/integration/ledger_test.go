@@ -174,11 +174,11 @@ func TestLedgerReleasesABindingOnADeadStoreAndFinishesLater(t *testing.T) {
 	r.bindings.Delete("gone")
 	r.bindings.AwaitGone("gone")
 	r.awaitRecord("&{Tenants:[] PendingRemovals:[{Name:gone BlockSize:64 DType:bfloat16}] Retired:[] Kept:[]}")
-	r.bind("gone", "2Gi")
+	r.bind("gone", "512Mi")
 	r.bindings.AwaitCondition("gone", v1alpha1.ConditionDomainExclusive, metav1.ConditionTrue, "")
 
 	master.Heal()
-	r.awaitQuotas(master, map[string]int64{"gone": 2 << 30, "kept": 1 << 30})
+	r.awaitQuotas(master, map[string]int64{"gone": 512 << 20, "kept": 1 << 30})
 	r.awaitRecord("&{Tenants:[] PendingRemovals:[] Retired:[] Kept:[]}")
 	if master.Used("gone") != 0 || master.Used("kept") != 100 || !slices.Equal(master.Purged(), []string{"gone"}) {
 		t.Errorf("purged %v, leaving %d and %d bytes", master.Purged(), master.Used("gone"), master.Used("kept"))
