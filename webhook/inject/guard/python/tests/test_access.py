@@ -10,7 +10,8 @@ class Access(unittest.TestCase):
         with socket.create_server(("127.0.0.1", 0)) as leader, socket.create_connection(leader.getsockname()) as client:
             client.set_inheritable(True)
             port, strikes = leader.getsockname()[1], {}
-            with leader.accept()[0] as served, mock.patch.object(sockets, "LEADER", range(port, port + 1)), mock.patch.object(access, "log"):
+            only_this_port = mock.patch.object(sockets, "LEADER", range(port, port + 1))
+            with leader.accept()[0] as served, only_this_port, mock.patch.object(access, "log"):
                 for turn in range(2 * access.STRIKES):
                     if turn == access.STRIKES:
                         leader.close()
