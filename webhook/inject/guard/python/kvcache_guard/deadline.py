@@ -53,6 +53,8 @@ class Watch:
         self.starting = threading.Lock()
         # When each member was first and last seen not to answer.
         self.silent: dict[bytes, tuple[float, float]] = {}
+        # When each connection that was opening at the last look was first seen.
+        self.opening: dict[bytes, float] = {}
 
     @contextlib.contextmanager
     def call(self) -> Iterator[None]:
@@ -94,14 +96,19 @@ class Watch:
         """Return whether a member counts as silent. Mooncake tries it again for each lane or key, and each try must end at once."""
         now = time.monotonic()
         self.silent = {member: seen for member, seen in self.silent.items() if now - seen[1] < 2}
+        before, self.opening = self.opening, {}
         for connection in sockets.to(sockets.MEMBERS):
             connection.discard_on_close()
-            if connection.is_opening():
-                member = connection.peer(sockets.MEMBERS)
-                since = self.silent.get(member, (now, now))[0]
+            if not connection.is_opening():
+                continue
+            member = connection.peer(sockets.MEMBERS)
+            self.opening[connection.identity()] = seen = before.get(connection.identity(), now)
+            since = self.silent.get(member, (seen, seen))[0]
+            # Before 0.3.13 each buffer has its own connection, so a healthy member has a new one opening at every look.
+            if seen < now or now - since > PATIENCE:
                 self.silent[member] = (since, now)
-                if now - since > PATIENCE:
-                    connection.end()
+            if now - since > PATIENCE:
+                connection.end()
         return any(last - first > PATIENCE for first, last in self.silent.values())
 
     def end_all(self) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MEMBERS, LEADER = range(15000, 17001), range(50051, 50052)
-SO_PEERNAME, SO_MAX_PACING_RATE = 28, 47
+SO_PEERNAME, SO_MAX_PACING_RATE, SO_COOKIE = 28, 47, 57
 ESTABLISHED, SYN_SENT = b"\1", b"\2"
 
 # These calls keep the interpreter's lock. Beside a busy thread, winning it back would take 5 ms each time.
@@ -35,6 +35,9 @@ class Connection:
         peer = self.option(socket.SOL_SOCKET, SO_PEERNAME, 28) or self.option(socket.SOL_SOCKET, SO_PEERNAME, 16)
         internet = peer and struct.unpack_from("H", peer)[0] in (socket.AF_INET, socket.AF_INET6)
         return peer if internet and int.from_bytes(peer[2:4], "big") in ports else b""
+
+    def identity(self) -> bytes:
+        return self.option(socket.SOL_SOCKET, SO_COOKIE, 8)
 
     def is_opening(self) -> bool:
         """Tell whether it is connecting or in Mooncake's handshake, which alone blocks. Neither carries a value's bytes."""
