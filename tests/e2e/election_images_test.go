@@ -24,7 +24,7 @@ func recoversFromAnImageWithoutMultiTenancy(t *testing.T, mode v1alpha1.Election
 func recoversFromAnImageWithoutLeaseSupport(t *testing.T, remedy v1alpha1.ElectionBackend) {
 	b := newGuardedBackend(t, "no-lease", v1alpha1.ElectionKubernetes, 1, harness.Image(env.Images.Store))
 	condition := b.WaitCondition(t, v1alpha1.ConditionLeaderAvailable, metav1.ConditionFalse, "LeaseUnsupported")
-	requireMentions(t, "LeaderAvailable", condition.Message, "leader.electionBackend", string(remedy))
+	requireMentions(t, "LeaderAvailable", condition.Message, "leader.handover", "leader.electionBackend", "Supervisor")
 
 	b.Edit(t, harness.Election(remedy, 1))
 	b.StartWorkload(t)

@@ -74,12 +74,18 @@ func TestADomainAtItsGrantOn0314KeepsTakingWrites(t *testing.T) {
 
 func TestAMasterOn0314ThatIsKilledForMemoryKeepsItsCache(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "next-oom", harness.Image(env.Images.Next), harness.KeepCache(1), leaderLimit(corev1.ResourceMemory, "192Mi"))
+	backend := env.NewBackend(t, "next-oom", harness.Image(env.Images.Next), harness.KeepCache(1), leaderLimit(corev1.ResourceMemory, "128Mi"))
 	_, client := backend.NewTenant(t, "chat")
 	client.Fill(t, handedKeys)
 	backend.HandOver(t, func(corev1.Pod) {
-		// The master cannot even read one batch of such names.
-		client.Readable(t, harness.Keys{Prefix: strings.Repeat("long", 192<<10), Count: 256, Bytes: 8})
+		before := leaseTransitions(t, backend)
+		harness.Eventually(t, "the master to run out of memory", func() error {
+			if leaseTransitions(t, backend) > before {
+				return nil
+			}
+			// It cannot even look up one batch of such names.
+			return fmt.Errorf("it found %d keys", client.Readable(t, harness.Keys{Prefix: strings.Repeat("long", 96<<10), Count: 256, Bytes: 8}))
+		})
 	})
 	membersAwaitEvent(t, backend, "LeaderCrashed", "killed")
 	client.RequireKeys(t, handedKeys)
