@@ -15,6 +15,8 @@ from . import access, log, sockets
 
 # In seconds: how long a member may leave a new connection unanswered, when all of a call's connections end, and when the process does.
 PATIENCE, LAST_CHANCE, FUSE = 8.0, 42.0, 55.0
+# A busy member can drop a new connection's first packet, which is sent again after a second.
+STALL = 1.5
 # What has left for a member gets this long to arrive, since Mooncake frees its place as soon as the connection ends.
 DRAIN = 2.0
 # A signal that nothing else uses. Its number becomes the exit code.
@@ -95,7 +97,9 @@ class Watch:
     def end_unanswered(self) -> bool:
         """Return whether a member counts as silent. Mooncake tries it again for each lane or key, and each try must end at once."""
         now = time.monotonic()
-        self.silent = {member: seen for member, seen in self.silent.items() if now - seen[1] < 2}
+        self.silent = {
+            member: (first, last) for member, (first, last) in self.silent.items() if now - last < 2 + STALL * (last - first <= PATIENCE)
+        }
         before, self.opening = self.opening, {}
         for connection in sockets.to(sockets.MEMBERS):
             connection.discard_on_close()
@@ -105,7 +109,7 @@ class Watch:
             self.opening[connection.identity()] = seen = before.get(connection.identity(), now)
             since = self.silent.get(member, (seen, seen))[0]
             # Before 0.3.13 each buffer has its own connection, so a healthy member has a new one opening at every look.
-            if seen < now or now - since > PATIENCE:
+            if now - seen >= STALL or now - since > PATIENCE:
                 self.silent[member] = (since, now)
             if now - since > PATIENCE:
                 connection.end()

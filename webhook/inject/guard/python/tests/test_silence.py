@@ -20,4 +20,4 @@ class Silence(unittest.TestCase):
         self.assertEqual([self.ended_after(60), self.ended_after(3)], [deadline.PATIENCE + 0.5] * 2)
 
     def test_a_member_that_answers_each_of_many_is_not(self):
-        self.assertIsNone(self.ended_after(0.01))
+        self.assertEqual([self.ended_after(0.01), self.ended_after(1.1)], [None] * 2)
