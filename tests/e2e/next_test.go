@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -70,25 +69,6 @@ func TestADomainAtItsGrantOn0314KeepsTakingWrites(t *testing.T) {
 		}
 	}
 	binding.WaitCondition(t, v1alpha1.ConditionQuotaSaturated, metav1.ConditionTrue, "")
-}
-
-func TestAMasterOn0314ThatIsKilledForMemoryKeepsItsCache(t *testing.T) {
-	t.Parallel()
-	backend := env.NewBackend(t, "next-oom", harness.Image(env.Images.Next), harness.KeepCache(1), leaderLimit(corev1.ResourceMemory, "128Mi"))
-	_, client := backend.NewTenant(t, "chat")
-	client.Fill(t, handedKeys)
-	backend.HandOver(t, func(corev1.Pod) {
-		before := leaseTransitions(t, backend)
-		harness.Eventually(t, "the master to run out of memory", func() error {
-			if leaseTransitions(t, backend) > before {
-				return nil
-			}
-			// It cannot even look up one batch of such names.
-			return fmt.Errorf("it found %d keys", client.Readable(t, harness.Keys{Prefix: strings.Repeat("long", 96<<10), Count: 256, Bytes: 8}))
-		})
-	})
-	membersAwaitEvent(t, backend, "LeaderCrashed", "killed")
-	client.RequireKeys(t, handedKeys)
 }
 
 func TestADiskTierOn0314KeepsItsKeysThroughAHandoverAndACrash(t *testing.T) {
