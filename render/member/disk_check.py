@@ -18,7 +18,7 @@ def main(directory: str, report: str, wait: str) -> None:
     signal.alarm(PATIENCE_SECONDS)
     fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
     signal.alarm(0)
-    used = any(entry.name != "lost+found" for entry in os.scandir(directory))
+    used = any(entry.name not in ("lost+found", ".mooncake_local_disk.lock") for entry in os.scandir(directory))
     with open(report, "w") as file:
         file.write("has content" if used else "empty")
     if used:

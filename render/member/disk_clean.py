@@ -7,10 +7,12 @@ import sys
 
 # The bucket backend writes these two files for each bucket, and no folder.
 BUCKET_FILE = re.compile(r"[0-9]+\.(bucket|meta)")
+# From 0.3.14 the store adds this one, which holds no value.
+LOCK_FILE = ".mooncake_local_disk.lock"
 
 
 def is_ours(entry: os.DirEntry[str], created: int) -> bool:
-    if not BUCKET_FILE.fullmatch(entry.name) or not entry.is_file(follow_symlinks=False):
+    if entry.name != LOCK_FILE and not BUCKET_FILE.fullmatch(entry.name) or not entry.is_file(follow_symlinks=False):
         return False
     # A bucket is never rewritten, so one that is older than the backend is an earlier store's.
     return entry.stat(follow_symlinks=False).st_mtime >= created

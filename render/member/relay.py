@@ -114,7 +114,8 @@ class Relay:
                 body = arguments(int.from_bytes(body[:4], "little"), 0, self.client)
             reply = exchange(leader, start, function, body, receive(member, attached))
             if function == MOUNT:
-                self.mounted = True
+                # A member that tries its start again has a new id.
+                self.client, self.mounted = self.client if self.client in body else b"", True
             member.sendall(reply)
 
     def serve(self, member: socket.socket) -> None:
