@@ -59,6 +59,12 @@ func ledgerOverfill(t *testing.T, binding *harness.Binding, client *harness.Clie
 	binding.WaitCondition(t, v1alpha1.ConditionQuotaSaturated, metav1.ConditionTrue, "AtGrant")
 	if usage = "4Mi"; binding.Pool.Backend.Get(t).Spec.Image == env.Images.Next {
 		usage = "3Mi"
+		harness.Eventually(t, "eviction to come to rest", func() error {
+			if charged := binding.Charged(t); charged != 3*ledgerMi {
+				return fmt.Errorf("%d bytes are charged", charged)
+			}
+			return nil
+		})
 	}
 	ledgerWaitFigures(t, binding, "4Mi", usage)
 	return usage
