@@ -42,7 +42,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlin
 	GOLANGCI_LINT_CACHE=$(LINT_CACHE) $(TOOLS)/golangci-lint run ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
 	$(TOOLS)/ruff check --quiet --no-cache .
-	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/*.py
+	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/python/*.py
 	$(TOOLS)/mypy --strict --cache-dir /dev/null --python-version 3.10 $(GUARD)/sitecustomize.py $(GUARD)/kvcache_guard
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck

@@ -4,6 +4,7 @@ package controllers
 import (
 	"go.uber.org/fx"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/disks"
 	"github.com/kvcache-operator/kvcache-operator/controllers/failover"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/duties"
@@ -16,6 +17,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/controllers/lifecycle"
 	"github.com/kvcache-operator/kvcache-operator/controllers/membership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/metrics"
+	"github.com/kvcache-operator/kvcache-operator/controllers/moves"
 	"github.com/kvcache-operator/kvcache-operator/controllers/network"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store"
 	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
@@ -28,7 +30,7 @@ var Module = fx.Module("controllers",
 	}),
 	queue.Module, children.Module, status.Module, workloads.Module, mooncake.Module, store.Module,
 	network.Module, leader.Module, failover.Module, leaderstatus.Module,
-	membership.Module, ledger.Module, lifecycle.Module, metrics.Module,
+	membership.Module, moves.Module, disks.Module, ledger.Module, lifecycle.Module, metrics.Module,
 )
 
 // Config has the handlers' settings.

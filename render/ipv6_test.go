@@ -22,7 +22,7 @@ func TestOnlyIPv6ChangesHowTheStoreListens(t *testing.T) {
 		member := memberrender.DaemonSets(cfg, backend)[0].Spec.Template.Spec.Containers[0]
 		for what, got := range map[string]bool{
 			"RPC port": slices.Contains(args, "-rpc_address=::"), "admin port": slices.Contains(args, "-metrics_host=::"),
-			"member": switched(member.Env), "readiness probe": member.ReadinessProbe.Exec != nil,
+			"member": switched(member.Env),
 		} {
 			if got != want {
 				t.Errorf("ipFamily %q: the %s is set for IPv6: %t", family, what, got)

@@ -25,6 +25,7 @@ var edits = map[string]func(*v1alpha1.KVCacheBackend){
 	"transport":    func(b *v1alpha1.KVCacheBackend) { b.Spec.Transport.Protocol = v1alpha1.ProtocolEFA },
 	"disk writes":  func(b *v1alpha1.KVCacheBackend) { b.Managed().DiskWrites = v1alpha1.DiskWritesAlways },
 	"scale-in":     func(b *v1alpha1.KVCacheBackend) { b.Managed().ScaleIn = nil },
+	"move timeout": func(b *v1alpha1.KVCacheBackend) { b.Managed().ScaleIn.MoveTimeoutSeconds = new(int32(0)) },
 	"election":     func(b *v1alpha1.KVCacheBackend) { b.Leader().ElectionBackend = v1alpha1.ElectionNone },
 	"hand-over": func(b *v1alpha1.KVCacheBackend) {
 		b.Leader().ElectionBackend, b.Leader().Handover = v1alpha1.ElectionSupervisor, v1alpha1.HandoverKeepCache

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs the supervisor's tests on the real store, as plain processes in a network namespace of their own. Needs root, and no cluster.
+# Runs the tests of the supervisor and the mover on the real store, as plain processes in a network namespace of their own. Needs root, and no cluster.
 #
 #   supervisor.sh e2e|chaos|bench [TEST FLAGS...]
 #
@@ -13,8 +13,8 @@ set -euo pipefail
 
 case ${1:-} in
 e2e) if [[ ${MOONCAKE:-} == 0.3.1[23]* ]]; then tests='TestReal|TestSnapshot'; else tests='TestReal|TestLog'; fi ;;
-chaos) tests=TestKills ;;
-bench) tests=TestLogGrowth ;;
+chaos) tests='TestKills|TestMoves' ;;
+bench) tests='TestLogGrowth|TestMoverMemory' ;;
 *) usage "$0" ;;
 esac
 ((EUID == 0)) || die "needs root, to make a network namespace"

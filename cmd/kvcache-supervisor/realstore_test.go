@@ -20,6 +20,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -239,21 +240,28 @@ func (s *store) run(cmd *exec.Cmd) {
 	})
 }
 
-// addMember runs the command that the operator renders.
-func (s *store) addMember() *os.Process {
+// addMember starts one that moves no keys.
+func (s *store) addMember() *os.Process { return s.startMember(0).Process }
+
+var memberCount atomic.Int32
+
+// startMember runs the command that the operator renders.
+func (s *store) startMember(moveSeconds int32) *member {
 	backend := &v1alpha1.KVCacheBackend{}
 	backend.Spec.Connection.Managed = &v1alpha1.Managed{
 		Leader:  &v1alpha1.Leader{ElectionBackend: v1alpha1.ElectionSupervisor, Handover: v1alpha1.HandoverKeepCache},
-		Members: []v1alpha1.MemberGroup{{}},
+		Members: []v1alpha1.MemberGroup{{}}, ScaleIn: &v1alpha1.ScaleIn{MoveTimeoutSeconds: &moveSeconds},
 	}
 	command := memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Spec.Containers[0].Command
-	cmd := exec.Command(command[0], append(command[1:], "--port", "0")...)
+	port := strconv.Itoa(20000 + int(memberCount.Add(1)))
+	cmd := exec.Command(command[0], append(command[1:], "--port", port)...)
 	cmd.Env = []string{
 		"MOONCAKE_MASTER=" + s.service, "MOONCAKE_LOCAL_HOSTNAME=127.0.0.1", "MOONCAKE_TE_META_DATA_SERVER=P2PHANDSHAKE",
 		"MOONCAKE_PROTOCOL=tcp", fmt.Sprint("MOONCAKE_GLOBAL_SEGMENT_SIZE=", cmp.Or(s.memberBytes, 64<<20)), "MOONCAKE_LOCAL_BUFFER_SIZE=16777216",
 	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	s.run(cmd)
-	return cmd.Process
+	return &member{Process: cmd.Process, store: s, address: "127.0.0.1:" + port, log: cmd.Stderr.(*os.File).Name()}
 }
 
 type client struct {

@@ -123,7 +123,7 @@ func (p *pass) tryFlush(ctx context.Context, c *claim, f *flushing) (emptied boo
 
 const (
 	reviseInstead    = " Give the new weights a " + v1alpha1.AnnotationModelRevision + " of their own instead."
-	unfinishedWrites = "An unfinished write, as of a client that was killed, cannot be read, and keeps its memory for 10 to 20 minutes."
+	unfinishedWrites = "An unfinished write, as of a client that was killed, cannot be read, and keeps its memory for up to 20 minutes."
 )
 
 // renew asks for a new tenant, or says why there can be none.

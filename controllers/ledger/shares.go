@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/ledger/internal/fair"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 )
 
 const (
@@ -42,6 +43,13 @@ func (p *plan) divisible(o *observation) (int64, bool) {
 	// Early eviction already keeps each tenant that far below its grant.
 	if !o.store.Capacity.Value.EvictsEarly {
 		memory = memory / 100 * watermarkPercent
+	} else {
+		// The oldest keys then go before a leaving member's have to fit. An earlier Mooncake would evict at random.
+		for _, segment := range o.store.Segments.Value {
+			if segment.Status != mooncake.SegmentOK && segment.SizeBytes < memory {
+				memory -= segment.SizeBytes
+			}
+		}
 	}
 	// The store counts other tenants' requests too, and would shrink every grant for them.
 	var others int64

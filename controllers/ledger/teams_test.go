@@ -63,7 +63,7 @@ func TestAnUnfinishedWriteHoldsUpNoBindingThatIsAppliedAgain(t *testing.T) {
 }
 
 func TestAFlushLeavesBehindWhatItCannotRemove(t *testing.T) {
-	for why, option := range map[string]option{"disk tier": withDisks, "external": external, "10 to 20 minutes": func(m *model) { m.master.stuck = true }} {
+	for why, option := range map[string]option{"disk tier": withDisks, "external": external, "up to 20 minutes": func(m *model) { m.master.stuck = true }} {
 		t.Run(why, func(t *testing.T) {
 			m := bound(t, option)
 			m.write("a", 50)

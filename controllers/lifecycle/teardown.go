@@ -12,8 +12,10 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/finalizer"
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
 
 // lostPodTimeout is how long past its grace period a Pod is waited for. Only a silent node takes longer.
@@ -114,7 +116,7 @@ func (h *handler) stillRunning(backend *v1alpha1.KVCacheBackend, component base.
 				h.queue.AddAfter(backend.Name, left)
 				running = true
 			}
-		} else if left := pod.DeletionTimestamp.Add(lostPodTimeout).Sub(h.Clock.Now()); left > 0 {
+		} else if left := memberrender.StopsBy(pod).Add(lostPodTimeout).Sub(h.Clock.Now()); left > 0 {
 			h.queue.AddAfter(backend.Name, left)
 			running = true
 		}
@@ -142,7 +144,7 @@ func (h *handler) orphaned(pod *corev1.Pod) bool {
 func (h *handler) warnOfAbandoned(backend *v1alpha1.KVCacheBackend) {
 	for _, pod := range h.Caches.Pods.OfBackend(backend.Name) {
 		switch {
-		case isCleaner(pod):
+		case isCleaner(pod), objects.IsSentinel(pod):
 		case pod.DeletionTimestamp != nil:
 			h.Events.Eventf(backend, corev1.EventTypeWarning, "PodAbandoned",
 				"Node %s did not confirm that Pod %s stopped; Kubernetes removes it when the node returns or is deleted", pod.Spec.NodeName, pod.Name)

@@ -97,7 +97,7 @@ func (s site) nextStep(began, now time.Time) outcome {
 	}
 	switch {
 	case s.member != nil && s.member.DeletionTimestamp != nil:
-		return waitUntil(s.member.DeletionTimestamp.Add(cleanerStartTimeout), "its member did not stop")
+		return waitUntil(memberrender.StopsBy(s.member).Add(cleanerStartTimeout), "its member did not stop")
 	case s.member != nil || s.hasSet:
 		return waitUntil(began.Add(cleanerStartTimeout), "its member is still running")
 	case s.cleaner == nil:

@@ -20,6 +20,7 @@ import (
 const (
 	reasonNoMatchingNodes = "NoMatchingNodes"
 	reasonNotMounted      = "NotMounted"
+	reasonAllDrained      = "AllDrained"
 )
 
 // gaveUpStarting is what a member prints after a minute of failed tries, whatever made them fail.
@@ -47,6 +48,9 @@ func (a *assessment) faults() []diagnose.Problem {
 			}
 		}
 	}
+	if nodes := a.backend.Status.DrainedNodes; len(nodes) > 0 && !slices.ContainsFunc(a.groups, func(g *group) bool { return len(g.members) > 0 }) {
+		faults = append(faults, diagnose.Problem{Reason: reasonAllDrained, Message: "the node of every member is drained; uncordon one, such as " + nodes[0] + ", or add one"})
+	}
 	return faults
 }
 
@@ -71,7 +75,7 @@ func (a *assessment) groupFault(g *group) (diagnose.Problem, bool) {
 		problem.Message = "the Pods of group " + g.spec.Name + " are refused: " + problem.Message
 		return problem, true
 	}
-	if g.observed() && g.desired() == 0 {
+	if g.observed() && g.desired() == 0 && len(g.drained) == 0 {
 		return diagnose.Problem{Reason: reasonNoMatchingNodes, Message: fmt.Sprintf(
 			"group %s selects no node: none matches nodeSelector {%s} and the affinity without a taint that the group does not tolerate; label a node, or change nodeSelector, affinity or tolerations",
 			g.spec.Name, labels.Set(g.spec.NodeSelector))}, true

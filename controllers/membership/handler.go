@@ -76,7 +76,7 @@ func register(deps dependencies, queues *queue.Factory, registry prometheus.Regi
 	h.Caches.DaemonSets.WatchBackend(h.queue.Add)
 	h.Caches.Records.WatchBackend(h.queue.Add)
 	h.Caches.Pods.Watch(func(event informers.Event[*corev1.Pod]) {
-		if !objects.IsLeaderPod(event.Object) {
+		if !objects.IsLeaderPod(event.Object) && !objects.IsSentinel(event.Object) {
 			h.queue.Add(informers.BackendOf(event.Object))
 		}
 	})
@@ -92,7 +92,7 @@ func register(deps dependencies, queues *queue.Factory, registry prometheus.Regi
 func concernsMembers(event informers.Event[*v1alpha1.KVCacheBackend]) bool {
 	backend, old := event.Object, event.Old
 	return event.ChangesSpec() || backend.DeletionTimestamp != nil || !slices.Equal(old.Finalizers, backend.Finalizers) ||
-		status.Membership.Differs(old, backend) || status.Leader.Differs(old, backend)
+		status.Membership.Differs(old, backend) || status.Leader.Differs(old, backend) || status.Moves.Differs(old, backend)
 }
 
 func (h *handler) reconcile(ctx context.Context, name string) error {

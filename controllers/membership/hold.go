@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ func (a *assessment) heldUpdate() string {
 	var waits []string
 	if groups = slices.Compact(slices.Sorted(slices.Values(groups))); len(groups) > 0 {
 		waits = append(waits, fmt.Sprintf("a restart or stop of members of group %s waits until %s; %s",
-			strings.Join(groups, ", "), a.hold.Until, a.store.MemberRestartCost(groups)))
+			strings.Join(groups, ", "), a.hold.Until, cmp.Or(a.store.MemberRestartCost(a.backend, groups), "their keys will move to the other members")))
 	}
 	if len(starting) > 0 {
 		waits = append(waits, fmt.Sprintf("group %s starts with the rest of the edit, which waits until %s", strings.Join(starting, ", "), a.hold.Until))

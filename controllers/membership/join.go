@@ -19,7 +19,7 @@ func (a *assessment) join() {
 	a.owners = map[string]*member{}
 	members := map[string][]*member{}
 	for _, g := range a.groups {
-		for _, m := range g.members {
+		for _, m := range slices.Concat(g.members, g.drained) {
 			// A leader before 0.3.12 has no listing, which leaves readiness as the only sign of a mount.
 			m.listed = a.snapshot.Segments.Unsupported() && m.ready() && (!m.container.Ready || objects.PodReady(m.pod))
 			if address, err := netip.ParseAddr(m.pod.Status.PodIP); err == nil {

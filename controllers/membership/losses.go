@@ -27,7 +27,7 @@ const (
 func newLossCounter(registry prometheus.Registerer) *prometheus.CounterVec {
 	return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kvcache_operator_member_losses_total",
-		Help: "Segments that left a serving leader, by cause. Each loses the keys in one member's memory.",
+		Help: "Segments that left a serving leader without a move, by cause. Each loses the keys in one member's memory.",
 	}, []string{"backend", "cause"})
 }
 
@@ -43,6 +43,8 @@ type mountedSegment struct {
 	pod      types.UID
 	restarts int32
 	outdated bool
+	// moves means that a stop in good order is the moves handler's to tell.
+	moves, drained bool
 }
 
 type lostSegment struct{ name, cause string }
@@ -65,6 +67,7 @@ func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
 				mounted = mountedSegment{name: m.pod.Name + onNode(m.pod), pod: m.pod.UID, restarts: m.container.RestartCount}
 			}
 			mounted.outdated = memberrender.StampOf(m.pod.Annotations) != m.group.stamp()
+			mounted.moves, mounted.drained = memberrender.MoveTimeout(&m.pod.ObjectMeta) > 0, memberrender.Drained(a.backend, m.pod)
 		} else if !known {
 			mounted.name = segment.Name
 		}
@@ -73,7 +76,10 @@ func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
 	var lost []lostSegment
 	for id, segment := range before {
 		if _, listed := history.segments[id]; !listed {
-			lost = append(lost, lostSegment{segment.name, a.causeOf(segment)})
+			cause := a.causeOf(segment)
+			if told := segment.moves && (cause == lossRollout || cause == lossPodDeleted) || segment.drained && cause == lossUnreachable; !told {
+				lost = append(lost, lostSegment{segment.name, cause})
+			}
 		}
 	}
 	return lost

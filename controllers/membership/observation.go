@@ -56,6 +56,8 @@ type group struct {
 	// live is nil while the backend has no DaemonSet for the group.
 	live    *appsv1.DaemonSet
 	members []*member
+	// drained are kept out of the store by a drain, and so count for nothing until it is over.
+	drained []*member
 }
 
 // stamp is that of the template which the members are to have.
@@ -96,7 +98,11 @@ func assess(o observation) *assessment {
 	for _, pod := range o.pods {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && bySet[owner.UID] != nil {
 			g := bySet[owner.UID]
-			g.members = append(g.members, &member{
+			list := &g.members
+			if memberrender.Drained(o.backend, pod) {
+				list = &g.drained
+			}
+			*list = append(*list, &member{
 				pod: pod, group: g, container: memberContainer(pod),
 				lostToken: hasToken(pod) && diagnose.TokenVoided(pod, o.accountSince, o.now),
 				requested: restartRequested(o.backend, g.live, pod),
@@ -147,7 +153,7 @@ func (g *group) desired() int {
 	if g.live == nil {
 		return 0
 	}
-	return int(g.live.Status.DesiredNumberScheduled)
+	return max(int(g.live.Status.DesiredNumberScheduled)-len(g.drained), 0)
 }
 
 func (g *group) count(matches func(*member) bool) int {

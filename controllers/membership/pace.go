@@ -5,10 +5,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
+	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
+	"github.com/kvcache-operator/kvcache-operator/render/running"
 )
 
 const (
@@ -36,7 +37,7 @@ func (a *assessment) nextWave() wave {
 		if !g.observed() {
 			continue
 		}
-		budget := g.maxUnavailable() - a.unavailable(g)
+		budget := running.WaveSize(g.spec, g.desired()) - a.unavailable(g)
 		for _, m := range g.members {
 			switch {
 			case !m.outdated(), a.awaitsExpiry(m):
@@ -66,20 +67,12 @@ func (a *assessment) awaitsExpiry(m *member) bool {
 	return death != nil && (m.listed || a.snapshot.Segments.Unsupported()) && !a.reached(death.FinishedAt.Add(segmentExpiryTimeout))
 }
 
-func (g *group) maxUnavailable() int {
-	limit, err := intstr.GetScaledValueFromIntOrPercent(g.spec.MaxUnavailable, g.desired(), false)
-	if err != nil {
-		return 1
-	}
-	return max(limit, 1)
-}
-
 // unavailable counts the nodes that should have a mounted member and do not. A Pod that has outlived
 // its grace period is on a node that stopped answering, and must not hold up a rollout for ever.
 func (a *assessment) unavailable(g *group) int {
 	absent := g.desired() - g.count((*member).mounted)
 	present := g.count(func(m *member) bool {
-		return !m.mounted() && (!m.leaving() || !a.reached(m.pod.DeletionTimestamp.Time))
+		return !m.mounted() && (!m.leaving() || m.listed && !a.reached(m.pod.DeletionTimestamp.Time) || !a.reached(memberrender.StopsBy(m.pod)))
 	})
 	return max(absent, present)
 }
@@ -98,6 +91,8 @@ func (a *assessment) leaderHold() string {
 		return "the leader's rollout"
 	case !a.snapshot.Segments.Fresh() && !a.snapshot.Segments.Unsupported():
 		return "the leader to list its segments"
+	case slices.ContainsFunc(a.groups, func(g *group) bool { return slices.ContainsFunc(g.drained, func(m *member) bool { return m.listed }) }):
+		return "the members of a drained node to move their keys"
 	}
 	return ""
 }

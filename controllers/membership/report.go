@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/children"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/status"
+	"github.com/kvcache-operator/kvcache-operator/controllers/store/mooncake"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
@@ -27,10 +28,11 @@ const (
 
 // report works out the handler's share of the status.
 func (a *assessment) report(history *history) v1alpha1.BackendStatus {
-	report := v1alpha1.BackendStatus{Groups: a.groupStatuses(), Members: a.memberStatuses()}
+	report := v1alpha1.BackendStatus{Groups: a.groupStatuses()}
 	report.MemberImagesText = imagesText(report.Groups)
 	var observed metav1.Condition
 	report.Capacity, observed = a.capacity(&history.usage)
+	report.Members = a.memberStatuses(history.usage.at.Equal(a.now))
 	report.Conditions = []metav1.Condition{a.membersMounted(), observed, a.poolWrites(&history.writes)}
 	if a.backend.Managed() != nil {
 		report.Conditions = append(report.Conditions, a.membersUpdated())
@@ -95,7 +97,8 @@ func commaList(words sets.Set[string]) string {
 	return cut(strings.Join(sets.List(words.Delete("")), ","), 1024)
 }
 
-func (a *assessment) memberStatuses() []v1alpha1.MemberStatus {
+// memberStatuses keeps the published usage of the same segments, unless that is due with the total.
+func (a *assessment) memberStatuses(usageDue bool) []v1alpha1.MemberStatus {
 	segments := a.snapshot.Segments.Value
 	if a.unlisted() {
 		return a.backend.Status.Members
@@ -113,7 +116,17 @@ func (a *assessment) memberStatuses() []v1alpha1.MemberStatus {
 		if m := a.owners[segment.Name]; m != nil {
 			entry.NodeName, entry.Group, entry.Medium = m.pod.Spec.NodeName, m.group.spec.Name, m.group.spec.Medium
 		}
+		if entry.Capacity = new(v1alpha1.Size(segment.SizeBytes)); segment.Status == mooncake.SegmentOK {
+			entry.Used = new(v1alpha1.Size(segment.UsedBytes))
+		}
 		members = append(members, entry)
+	}
+	shown := a.backend.Status.Members
+	sameSegments := slices.EqualFunc(shown, members, func(x, y v1alpha1.MemberStatus) bool {
+		return x.SegmentID == y.SegmentID && x.State == y.State && x.Capacity != nil
+	})
+	for i := 0; sameSegments && !usageDue && i < len(members); i++ {
+		members[i].Used = shown[i].Used
 	}
 	return members
 }
@@ -123,6 +136,9 @@ func (a *assessment) membersMounted() metav1.Condition {
 	listing := a.snapshot.Segments
 	mounted, desired, complete := a.progress((*member).mounted)
 	tally := fmt.Sprintf("%d of %d members are mounted", mounted, desired)
+	if drained := len(a.backend.Status.DrainedNodes); drained > 0 {
+		tally += fmt.Sprintf(", beside those of %d drained nodes", drained)
+	}
 	switch faults := a.faults(); {
 	case len(faults) > 0:
 		return status.False(kind, faults[0].Reason, summarize(faults))

@@ -76,6 +76,9 @@ func restartMessage(m *member) string {
 	loss := "it had no memory mounted"
 	if m.listed && m.running() {
 		loss = "the keys in its memory are lost"
+		if memberrender.MoveTimeout(&m.pod.ObjectMeta) > 0 {
+			loss = "it first moves its keys to any other member"
+		}
 	}
 	return fmt.Sprintf("Restarting %s%s because %s; %s", m.pod.Name, onNode(m.pod), cause, loss)
 }

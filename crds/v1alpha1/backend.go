@@ -195,6 +195,13 @@ type Managed struct {
 
 // ScaleIn says how a member leaves.
 type ScaleIn struct {
+	// MoveTimeoutSeconds is how long a member that is to stop may take to move its keys to the others,
+	// and so the longest that a drain of its node waits. Left out, it is 300. With 0, no key is moved.
+	// Changing it restarts the members.
+	// +optional
+	// +k8s:validation:minimum=0
+	// +k8s:validation:maximum=3600
+	MoveTimeoutSeconds *int32 `json:"moveTimeoutSeconds,omitempty"`
 	// GracePeriodSeconds is how long a member with a disk keeps running after it has deregistered the
 	// disk, so that reads under way can finish.
 	// +optional

@@ -46,6 +46,16 @@ type BackendStatus struct {
 	// +listType=atomic
 	// +k8s:validation:maxItems=256
 	Members []MemberStatus `json:"members,omitempty"`
+	// Moves lists the first 64 members that are moving their keys to the others.
+	// +optional
+	// +listType=atomic
+	// +k8s:validation:maxItems=64
+	Moves []MoveStatus `json:"moves,omitempty"`
+	// DrainedNodes are those on which a drain has begun. Their members stay out of the store until the node takes Pods again.
+	// +optional
+	// +listType=set
+	// +k8s:validation:maxItems=5000
+	DrainedNodes []string `json:"drainedNodes,omitempty"`
 	// UsedBy lists the first 64 pools on this backend.
 	// +optional
 	// +listType=atomic
@@ -216,6 +226,12 @@ type MemberStatus struct {
 	// +optional
 	// +k8s:validation:maxLength=32
 	State string `json:"state,omitempty"`
+	// Capacity is the segment's size.
+	// +optional
+	Capacity *resource.Quantity `json:"capacity,omitempty"`
+	// Used is the part of it that holds values. It is absent while those are being moved.
+	// +optional
+	Used *resource.Quantity `json:"used,omitempty"`
 }
 
 // Reference names an object that uses another.

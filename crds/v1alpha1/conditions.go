@@ -59,6 +59,8 @@ const (
 	ConditionPoolWrites       = "PoolWrites"
 	ConditionTierWasEmpty     = "TierWasEmpty"
 	ConditionDeletable        = "Deletable"
+	// ConditionDiskSpace is on a backend only while a member's disk is too full to keep values.
+	ConditionDiskSpace = "DiskSpace"
 )
 
 // Conditions of a KVCachePool.

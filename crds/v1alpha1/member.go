@@ -17,8 +17,8 @@ const (
 	MediumVRAM Medium = "VRAM"
 )
 
-// MemberGroup runs one member on each node that it selects. A member that restarts loses the part
-// of the cache that was in its memory.
+// MemberGroup runs one member on each node that it selects. A member that stops in good order
+// first moves its keys to the others.
 type MemberGroup struct {
 	// Name identifies the group, so that reordering the list changes nothing.
 	// +optional

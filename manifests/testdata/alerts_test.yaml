@@ -116,6 +116,21 @@ tests:
               summary: Backend unable may lose its cache with its next change of leader.
               description: Read its HandoverReady condition.
 
+  - name: a disk that stays full alerts
+    interval: 1m
+    input_series:
+      - series: kvcache_operator_backend_condition{backend="full", type="DiskSpace", status="False"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: KVCacheDiskFull}
+      - eval_time: 11m
+        alertname: KVCacheDiskFull
+        exp_alerts:
+          - exp_labels: {backend: full, severity: warning}
+            exp_annotations:
+              summary: A disk tier of backend full has no room.
+              description: It keeps fewer values than its capacity says. Read the backend's DiskSpace condition.
+
   - name: a lasting zero grant alerts
     interval: 1m
     input_series:

@@ -16,12 +16,13 @@ func MooncakeVersion(image string) string {
 	return ""
 }
 
+// TagBefore reports whether an image's tag names a release before Mooncake 0.3.patch.
+func TagBefore(image string, patch uint) bool {
+	parsed, err := version.ParseGeneric(MooncakeVersion(image))
+	return err == nil && parsed.LessThan(version.MajorMinor(0, 3).WithPatch(patch))
+}
+
 // ChangesIndexFormat reports whether two images' tags lie on either side of Mooncake 0.3.14, which replaced the snapshot by a log.
 func ChangesIndexFormat(image, other string) bool {
-	first, second := MooncakeVersion(image), MooncakeVersion(other)
-	logs := func(release string) bool {
-		parsed, err := version.ParseGeneric(release)
-		return err == nil && parsed.AtLeast(version.MajorMinor(0, 3).WithPatch(14))
-	}
-	return first != "" && second != "" && logs(first) != logs(second)
+	return MooncakeVersion(image) != "" && MooncakeVersion(other) != "" && TagBefore(image, 14) != TagBefore(other, 14)
 }

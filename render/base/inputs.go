@@ -77,7 +77,7 @@ func RecoverPod(live *corev1.PodTemplateSpec, name string) (PodInputs, v1alpha1.
 	}
 	maps.DeleteFunc(template.Annotations, func(key, value string) bool {
 		return key == v1alpha1.AnnotationRestartedAt || key == AnnotationRolloutRestart ||
-			strings.HasPrefix(key, v1alpha1.GroupName+"/") || value != "" && againstConsolidation[key] == value
+			strings.HasPrefix(key, v1alpha1.GroupName+"/") || key == AnnotationSafeToEvict && value == "false" || key == "karpenter.sh/do-not-disrupt" && value == "true"
 	})
 	return in, v1alpha1.PodSettings{
 		ExtraArgs: container.Args, ExtraEnv: container.Env, Resources: &container.Resources,

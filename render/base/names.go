@@ -35,6 +35,8 @@ const (
 	ComponentMemberRecord Component = "member-record"
 	// ComponentCleaner empties disk directories, and outlives the other parts at teardown.
 	ComponentCleaner Component = "cleaner"
+	// ComponentSentinel makes a drain wait for a member.
+	ComponentSentinel Component = "sentinel"
 )
 
 // Well-known labels, and the value that stands for the operator in both.

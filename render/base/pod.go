@@ -9,15 +9,13 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
-// againstConsolidation asks node autoscalers not to evict a Pod to save a node.
-var againstConsolidation = map[string]string{
-	"karpenter.sh/do-not-disrupt":                    "true",
-	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
+// AnnotationSafeToEvict tells the Cluster Autoscaler whether it may remove a Pod's node.
+const AnnotationSafeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
-// PodMeta returns a Pod template's metadata. The user's keys win over againstConsolidation, and the operator's own over those.
+// PodMeta returns a Pod template's metadata. The user's keys win over AnnotationSafeToEvict, and the operator's own over those.
+// Karpenter's do-not-disrupt is not set, since a node that expires would wait for such a Pod for ever.
 func (in PodInputs) PodMeta(backend string, component Component, extra *v1alpha1.PodMetadata) metav1.ObjectMeta {
-	meta := metav1.ObjectMeta{Labels: map[string]string{}, Annotations: maps.Clone(againstConsolidation)}
+	meta := metav1.ObjectMeta{Labels: map[string]string{}, Annotations: map[string]string{AnnotationSafeToEvict: "false"}}
 	if extra != nil {
 		maps.Copy(meta.Labels, extra.Labels)
 		maps.Copy(meta.Annotations, extra.Annotations)

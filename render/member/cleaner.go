@@ -2,7 +2,6 @@ package member
 
 import (
 	"cmp"
-	_ "embed"
 	"maps"
 	"path"
 	"strconv"
@@ -15,8 +14,7 @@ import (
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
-//go:embed disk_clean.py
-var diskCleanScript string
+var diskCleanScript = script("disk_clean.py")
 
 // CleanerName names the Pod that empties one group's directory on one node.
 func CleanerName(backend, group, node string) string {

@@ -1,7 +1,6 @@
 package member
 
 import (
-	_ "embed"
 	"path"
 	"slices"
 	"strconv"
@@ -38,14 +37,7 @@ const (
 	maxBucketBytes     = 256 << 20
 )
 
-var (
-	//go:embed disk_check.py
-	diskCheckScript string
-	//go:embed disk_lock.py
-	diskLockScript string
-	//go:embed disk_leave.py
-	diskLeaveScript string
-)
+var diskCheckScript, diskLockScript = script("disk_check.py"), script("disk_lock.py")
 
 const (
 	envDiskEnabled       = "MOONCAKE_OFFLOAD_ENABLED"
@@ -123,16 +115,10 @@ func diskBufferBytes(disk *v1alpha1.LocalDisk) int64 {
 // addDiskTier mounts and locks the directory, and keeps a member's successor from losing its keys: the leader
 // drops them when the old registration expires, even if the successor has registered them again.
 func (in Inputs) addDiskTier(pod *corev1.PodSpec) {
-	group, linger := &in.Group, in.LingerSeconds
+	group := &in.Group
 	mount := corev1.VolumeMount{Name: DiskVolume, MountPath: memberDiskPath}
 	mountInMember(pod, mount, hostPathVolume(group.Disk().Path, corev1.HostPathDirectory))
 	member := &pod.Containers[0]
-
-	*pod.TerminationGracePeriodSeconds += linger
-	member.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{
-		Command: pythonCommand(diskLeaveScript, strconv.Itoa(int(group.Port)), strconv.FormatInt(linger, 10)),
-	}}}
-
 	member.Command = slices.Concat(pythonCommand(diskLockScript, memberDiskPath), member.Command)
 	pod.InitContainers = []corev1.Container{{
 		Name:                     DiskCheckContainer,
@@ -144,11 +130,6 @@ func (in Inputs) addDiskTier(pod *corev1.PodSpec) {
 		VolumeMounts:             []corev1.VolumeMount{mount},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}}
-}
-
-// pythonCommand runs a script with the one interpreter that every store image has.
-func pythonCommand(script string, args ...string) []string {
-	return append([]string{"python3", "-I", "-c", script}, args...)
 }
 
 // Directory returns the node's directory in which a member Pod keeps its disk tier, or "".

@@ -49,6 +49,13 @@ func HiddenDeviceEnvNames() []string {
 
 const noDevices = "void"
 
+func hiddenDevices() (env []corev1.EnvVar) {
+	for _, name := range HiddenDeviceEnvNames() {
+		env = append(env, corev1.EnvVar{Name: name, Value: noDevices})
+	}
+	return env
+}
+
 func (in Inputs) env() []corev1.EnvVar {
 	group := &in.Group
 	env := []corev1.EnvVar{
@@ -66,9 +73,7 @@ func (in Inputs) env() []corev1.EnvVar {
 		env = append(env, base.IPv6Env())
 	}
 	if group.Medium == v1alpha1.MediumDRAM {
-		for _, name := range HiddenDeviceEnvNames() {
-			env = append(env, corev1.EnvVar{Name: name, Value: noDevices})
-		}
+		env = append(env, hiddenDevices()...)
 	}
 	if disk := group.Disk(); disk != nil {
 		env = append(env, diskEnv(disk)...)

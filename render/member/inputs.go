@@ -21,6 +21,8 @@ type Inputs struct {
 	Group v1alpha1.MemberGroup `json:"group"`
 	// Master is how members find the leader: its Service, or its Lease.
 	Master string `json:"master"`
+	// MoveSeconds is nil for the default.
+	MoveSeconds *int32 `json:"moveSeconds,omitempty"`
 	// LingerSeconds and ClientTTLSeconds are zero without a disk tier.
 	LingerSeconds    int64 `json:"lingerSeconds,omitempty"`
 	ClientTTLSeconds int   `json:"clientTTLSeconds,omitempty"`
@@ -46,9 +48,11 @@ func InputsOf(cfg base.Config, backend *v1alpha1.KVCacheBackend, spec *v1alpha1.
 	if ReadsLease(backend) {
 		in.Master = leaseScheme + cfg.StoreNamespace + "/" + base.LeaderName(backend.Name)
 	}
+	scaleIn := ptr.Deref(backend.Managed().ScaleIn, v1alpha1.ScaleIn{})
+	in.setMoveSeconds(scaleIn.MoveTimeoutSeconds)
 	if disk := group.Disk(); disk != nil {
 		disk.CleanAfterDelete, in.ClientTTLSeconds = false, base.ClientTTLSeconds(backend.Leader())
-		in.LingerSeconds = int64(ptr.Deref(backend.Managed().ScaleIn, v1alpha1.ScaleIn{}).GracePeriodSeconds)
+		in.LingerSeconds = int64(scaleIn.GracePeriodSeconds)
 	}
 	return in
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -38,18 +37,16 @@ func (in Inputs) template(backend string) corev1.PodTemplateSpec {
 			ImagePullSecrets:              in.ImagePullSecrets,
 			PriorityClassName:             group.PriorityClassName,
 			SecurityContext:               in.PodSecurity(),
-			TerminationGracePeriodSeconds: new(int64(memberStopSeconds)),
+			TerminationGracePeriodSeconds: new(in.moveSeconds() + in.LingerSeconds + memberStopSeconds),
 		},
 	}
 	template.Labels[v1alpha1.LabelGroup] = group.Name
+	template.Annotations[annotationMoveSeconds] = strconv.FormatInt(in.moveSeconds(), 10)
 	pod := &template.Spec
 	if group.RuntimeClassName != "" {
 		pod.RuntimeClassName = &group.RuntimeClassName
 	}
 	mountInMember(pod, corev1.VolumeMount{Name: "tmp", MountPath: memberScratchPath}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-	if in.IPv6 {
-		pod.Containers[0].ReadinessProbe.ProbeHandler = loopbackProbe(group.Port)
-	}
 	addHostPaths(pod, group.HostPaths)
 	if OnHostNetwork(group.Transport.Protocol) {
 		addFabric(pod, group.Port)
@@ -67,20 +64,15 @@ func (in Inputs) template(backend string) corev1.PodTemplateSpec {
 func (in Inputs) container() corev1.Container {
 	group := &in.Group
 	return corev1.Container{
-		Name:            Container,
-		Image:           in.Image,
-		ImagePullPolicy: in.PullPolicy(),
-		Command:         command(),
-		Args:            memberArgs(group),
-		Env:             in.env(),
-		Resources:       resources(group),
-		SecurityContext: base.RestrictedContainer(),
-		// The REST server has no health route, but it opens only once the segment is mounted.
-		ReadinessProbe: &corev1.Probe{
-			ProbeHandler:   corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(group.Port)}},
-			PeriodSeconds:  2,
-			TimeoutSeconds: 2,
-		},
+		Name:                     Container,
+		Image:                    in.Image,
+		ImagePullPolicy:          in.PullPolicy(),
+		Command:                  in.command(),
+		Args:                     memberArgs(group),
+		Env:                      in.env(),
+		Resources:                resources(group),
+		SecurityContext:          base.RestrictedContainer(),
+		ReadinessProbe:           readinessProbe(group.Port),
 		LivenessProbe:            livenessProbe(group.Port),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
@@ -109,10 +101,4 @@ func hostPathVolume(path string, kind corev1.HostPathType) corev1.VolumeSource {
 func mountInMember(pod *corev1.PodSpec, mount corev1.VolumeMount, source corev1.VolumeSource) {
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: source})
 	pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, mount)
-}
-
-// loopbackProbe dials a port from inside the Pod. A member's REST server has no setting for IPv6.
-func loopbackProbe(port int32) corev1.ProbeHandler {
-	const dial = `import socket, sys; sys.exit(socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))))`
-	return corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: pythonCommand(dial, strconv.Itoa(int(port)))}}
 }

@@ -34,6 +34,13 @@ func (Inputs) Recover(template *corev1.PodTemplateSpec) Inputs {
 		security.Capabilities.Add = slices.DeleteFunc(security.Capabilities.Add, func(c corev1.Capability) bool { return c == bindsMemory })
 	}
 	in.recoverPaths(&template.Spec, container.VolumeMounts)
+	moveSeconds, err := strconv.ParseInt(template.Annotations[annotationMoveSeconds], 10, 32)
+	if err == nil {
+		in.setMoveSeconds(new(int32(moveSeconds)))
+	}
+	if in.Group.Disk() != nil {
+		in.LingerSeconds = ptr.Deref(template.Spec.TerminationGracePeriodSeconds, 0) - moveSeconds - memberStopSeconds
+	}
 	return in
 }
 
@@ -42,7 +49,6 @@ func (in *Inputs) recoverPaths(pod *corev1.PodSpec, mounts []corev1.VolumeMount)
 		if i := slices.IndexFunc(mounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }); i >= 0 && volume.HostPath != nil {
 			if volume.Name == DiskVolume {
 				in.Group.LocalDisks = []v1alpha1.LocalDisk{{Path: volume.HostPath.Path}}
-				in.LingerSeconds = ptr.Deref(pod.TerminationGracePeriodSeconds, 0) - memberStopSeconds
 				continue
 			}
 			in.Group.HostPaths = append(in.Group.HostPaths, v1alpha1.HostPath{

@@ -47,9 +47,9 @@ func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.S
 		}
 		clients = slices.Concat(inNamespaces(bound.Namespaces, nil), []networkingv1.NetworkPolicyPeer{ownPods}, nodesOf(bound.Pods))
 	}
-	admins := append(
-		inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{base.LabelName: base.OperatorName}),
-		inNamespaces(cfg.MonitoringNamespaces, nil)...)
+	operator := inNamespaces([]string{cfg.OperatorNamespace}, map[string]string{base.LabelName: base.OperatorName})
+	admins := slices.Concat(operator, inNamespaces(cfg.MonitoringNamespaces, nil))
+	sentinels := []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: base.Selector(backend.Name, base.ComponentSentinel)}}}
 
 	leaders := base.Selector(backend.Name, base.ComponentLeader)
 	rules := []networkingv1.NetworkPolicyIngressRule{
@@ -68,9 +68,13 @@ func Policies(cfg base.Config, backend *v1alpha1.KVCacheBackend, store running.S
 	policies := []*networkingv1.NetworkPolicy{ingressPolicy(cfg.Meta(backend, base.LeaderName(backend.Name), base.ComponentNetwork), leaders, rules...)}
 	restPorts := restPorts(backend, store)
 	for _, group := range slices.Sorted(maps.Keys(restPorts)) {
+		rest := networkingv1.NetworkPolicyIngressRule{From: slices.Concat(operator, sentinels)}
+		for _, port := range sets.List(sets.New(restPorts[group]...)) {
+			rest.Ports = append(rest.Ports, portRange(port, port))
+		}
 		policies = append(policies, ingressPolicy(
 			cfg.Meta(backend, base.MemberName(backend.Name, group), base.ComponentNetwork), memberrender.Selector(backend.Name, group),
-			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(restPorts[group]...)},
+			networkingv1.NetworkPolicyIngressRule{From: clients, Ports: portsExcept(restPorts[group]...)}, rest,
 		))
 	}
 	return policies

@@ -2,16 +2,11 @@ package running
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	leaderrender "github.com/kvcache-operator/kvcache-operator/render/leader"
-	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
-
-// ShareLost is what members cost when they stop with nothing on disk.
-const ShareLost = "their share of the DRAM cache will be lost"
 
 // LeaderRestartCost says what is lost when a leader gives way to one of the wanted inputs, or is empty if nothing is.
 func (l Leader) LeaderRestartCost(wanted leaderrender.Inputs) string {
@@ -39,16 +34,4 @@ func (l Leader) LeaderRestartCost(wanted leaderrender.Inputs) string {
 func (l Leader) writesThrough() bool {
 	runs := cmp.Or(l.Serving, l.Current)
 	return runs != nil && (runs.Inputs.DiskWrites == v1alpha1.DiskWritesAlways || runs.Inputs.DiskWrites != "" && leaderrender.KeepsLog(l.lease))
-}
-
-// MemberRestartCost says what is lost when the members of some groups restart.
-func (s Store) MemberRestartCost(groups []string) string {
-	inMemory := func(name string) bool {
-		records := s.Group(name).Records
-		return len(records) == 0 || slices.ContainsFunc(records, func(r *memberrender.Record) bool { return r.Inputs.Group.Disk() == nil })
-	}
-	if !s.writesThrough() || slices.ContainsFunc(groups, inMemory) {
-		return ShareLost
-	}
-	return "their keys that have not reached disk will be lost, and the others will be read from disk"
 }

@@ -157,7 +157,7 @@ func TestTeamsAreNotHeldUpByAWriterThatWasKilled(t *testing.T) {
 	signal(member, "CONT")
 	env.DeletePod(t, writer.Pod)
 
-	requireMentions(t, "flush", harness.MustRun(t, "kubectl-kvcache", "flush", binding.Name, "-n", binding.Namespace, "--yes"), "unfinished write", "10 to 20 minutes")
+	requireMentions(t, "flush", harness.MustRun(t, "kubectl-kvcache", "flush", binding.Name, "-n", binding.Namespace, "--yes"), "unfinished write", "up to 20 minutes")
 	if charged := binding.Charged(t); charged > 0 {
 		t.Errorf("%d bytes stay charged", charged)
 	}

@@ -46,6 +46,7 @@ func TestLMCache(t *testing.T) { newService(t, &lmCache).testSharing(t) }
 func testEngine(t *testing.T, engine *server) {
 	s := newService(t, engine)
 	s.testSharing(t)
+	t.Run("MembersReplaced", s.hitsAfterEveryMemberIsReplaced)
 	t.Run("MemberKilled", func(t *testing.T) { s.survives(t, s.signalMember("KILL")) })
 	t.Run("MemberFrozen", func(t *testing.T) { s.survives(t, s.signalMember("STOP")) })
 	t.Run("LeaderChanged", func(t *testing.T) { s.survives(t, s.deleteLeader) })
@@ -200,6 +201,17 @@ func (s *service) strangerMisses(t *testing.T, binding *harness.Binding, spec re
 	})
 	s.requireHit(t, p)
 	return stranger
+}
+
+func (s *service) hitsAfterEveryMemberIsReplaced(t *testing.T) {
+	s.backend.Edit(t, harness.OnEveryNode)
+	s.backend.WaitMembersOn(t, append([]string{env.StableNode}, env.SpareNodes...)...)
+	p := s.store(t)
+	s.backend.ReplaceMembers(t, func() { s.backend.Edit(t, harness.Capacity("768Mi")) })
+	// The faults that follow need a store of one member.
+	s.backend.Edit(t, harness.MembersOn(env.StableNode))
+	s.backend.WaitMembersOn(t, env.StableNode)
+	s.requireHit(t, p)
 }
 
 func (s *service) signalMember(signal string) func(*testing.T) {

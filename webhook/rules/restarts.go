@@ -2,13 +2,11 @@ package rules
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
@@ -50,9 +48,13 @@ type edit struct {
 func (rules Rules) warnOfEdit(r *Result, backend, old *v1alpha1.KVCacheBackend) {
 	now := time.Now()
 	hold := base.UpdatesHold(backend, now)
+	// A client may send any status with an edit, or none.
+	backend = new(*backend)
+	backend.Status = old.Status
 	e := edit{Rules: rules, backend: backend, old: old, store: rules.store(old), releases: !hold.Active() && base.UpdatesHold(old, now).Active()}
 	if backend.Managed() != nil {
 		leader, members, stops := e.warnOfLeader(r), e.warnOfMembers(r), e.warnOfStops(r)
+		e.warnOfGuarantees(r)
 		if hold.Active() && (leader || members || stops) {
 			r.warn(updatesPath, "Pods that serve are not restarted for this change until %s", hold.Until)
 		}
@@ -81,62 +83,17 @@ func (e edit) warnOfMembers(r *Result) bool {
 			continue
 		}
 		wanted := group.Wanted(e.Config, e.backend, &spec).Stamp
-		if slices.ContainsFunc(up(group), func(pod *corev1.Pod) bool { return memberrender.StampOf(pod.Annotations) != wanted }) {
+		if slices.ContainsFunc(group.Up(), func(pod *corev1.Pod) bool { return memberrender.StampOf(pod.Annotations) != wanted }) {
 			groups = append(groups, spec.Name)
 		}
 	}
-	if len(groups) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), e.store.MemberRestartCost(groups)))
+	if len(groups) == 0 {
+		return false
 	}
-	return len(groups) > 0
-}
-
-// up returns the members that may hold keys.
-func up(group running.Group) []*corev1.Pod {
-	runs := func(c corev1.ContainerStatus) bool { return c.Name == memberrender.Container && c.State.Running != nil }
-	return slices.DeleteFunc(slices.Clone(group.Pods), func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.ContainerStatuses, runs)
-	})
-}
-
-// warnOfStops reports whether the edit may take members off their nodes.
-func (e edit) warnOfStops(r *Result) bool {
-	said := len(r.Warnings)
-	for _, group := range e.store.Groups {
-		before, after, members := groupNamed(e.old, group.Name), groupNamed(e.backend, group.Name), up(group)
-		switch {
-		case len(members) == 0 || group.Set == nil:
-		case after == nil && (before != nil || e.releases):
-			r.warn(membersPath, "removing or renaming group %s stops its members: %s", group.Name, running.ShareLost)
-		case after != nil && (e.releases || before == nil || !placedAlike(before, after)):
-			e.warnOfDeselected(r, members, &group.Set.Spec.Template.Spec, after)
-		}
+	if cost := e.store.MemberRestartCost(e.backend, groups); cost != "" {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("this change restarts the members of group %s: %s", strings.Join(groups, ", "), cost))
 	}
-	return len(r.Warnings) > said
-}
-
-func placedAlike(a, b *v1alpha1.MemberGroup) bool {
-	return maps.Equal(a.NodeSelector, b.NodeSelector) && equality.Semantic.DeepEqual(a.Tolerations, b.Tolerations) &&
-		equality.Semantic.DeepEqual(memberrender.RequiredNodes(a.Affinity), memberrender.RequiredNodes(b.Affinity))
-}
-
-func (e edit) warnOfDeselected(r *Result, members []*corev1.Pod, live *corev1.PodSpec, group *v1alpha1.MemberGroup) {
-	if memberrender.DropsToleration(group.Tolerations, live.Tolerations) {
-		r.warn(membersPath, "group %s no longer tolerates a NoExecute taint, which stops its members on such nodes at once: %s", group.Name, running.ShareLost)
-	}
-	if e.Running == nil || !memberrender.MayDeselect(group, live) {
-		return
-	}
-	selected, known := e.Running.Nodes(group)
-	if !known {
-		r.warn(membersPath, "the nodes cannot be read, so the new nodeSelector or affinity may stop any of group %s's %d members", group.Name, len(members))
-		return
-	}
-	all := len(members)
-	if stopped := len(slices.DeleteFunc(members, func(pod *corev1.Pod) bool { return selected.Has(pod.Spec.NodeName) })); stopped > 0 {
-		r.warn(membersPath, "the new nodeSelector or affinity of group %s matches %d nodes, and stops %d of its %d members at once: %s",
-			group.Name, len(selected), stopped, all, running.ShareLost)
-	}
+	return true
 }
 
 func (e edit) warnOfEngines(r *Result) {

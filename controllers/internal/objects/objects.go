@@ -78,3 +78,8 @@ func Pointers[T any](items []T) []*T {
 func IsLeaderPod(pod *corev1.Pod) bool {
 	return pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentLeader)
 }
+
+// IsSentinel reports whether a store Pod only stands beside a member.
+func IsSentinel(pod *corev1.Pod) bool {
+	return pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentSentinel)
+}

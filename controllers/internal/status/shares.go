@@ -37,6 +37,17 @@ var (
 			return v1alpha1.BackendStatus{Capacity: s.Capacity, Groups: s.Groups, Members: s.Members, MemberImagesText: s.MemberImagesText}
 		},
 	}
+	Moves = Share{
+		handler: "moves",
+		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {
+			return v1alpha1.BackendStatus{Moves: s.Moves, DrainedNodes: s.DrainedNodes}
+		},
+	}
+	Disks = Share{
+		handler:    "disks",
+		conditions: []string{v1alpha1.ConditionDiskSpace},
+		fields:     func(*v1alpha1.BackendStatus) v1alpha1.BackendStatus { return v1alpha1.BackendStatus{} },
+	}
 	Ledger = Share{
 		handler: "ledger",
 		fields: func(s *v1alpha1.BackendStatus) v1alpha1.BackendStatus {

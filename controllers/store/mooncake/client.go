@@ -1,4 +1,4 @@
-// Package mooncake is a client for the admin port of a Mooncake master.
+// Package mooncake is a client for the admin port of a Mooncake master, and for the operator's routes on a member.
 //
 // The port may belong to someone else's store, so the client bounds every
 // answer in size and time, follows no redirect and uses no proxy.

@@ -18,11 +18,11 @@ func newRequestMetrics(registry prometheus.Registerer) *requestMetrics {
 	return &requestMetrics{
 		total: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "kvcache_operator_admin_requests_total",
-			Help: "Requests to the stores' admin ports, by result: ok, unreachable, malformed or refused.",
+			Help: "Requests to the stores' admin ports and members, by result: ok, unreachable, malformed or refused.",
 		}, []string{"method", "route", "result"}),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "kvcache_operator_admin_request_duration_seconds",
-			Help:    "Duration of requests to the stores' admin ports.",
+			Help:    "Duration of requests to the stores' admin ports and members.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
 		}, []string{"method", "route"}),
 	}

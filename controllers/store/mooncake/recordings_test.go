@@ -65,8 +65,8 @@ func TestSegmentsAreListedByName(t *testing.T) {
 	for name, want := range map[string][]Segment{
 		"single_empty_segments_detail.json": {},
 		"draining_segments_detail.json": {
-			{ID: "16595581482922593549-16924402944468188080", Name: "10.77.0.1:18301", Endpoint: "10.77.0.1:16280", Protocol: "tcp", Status: "DRAINING", SizeBytes: 256 << 20},
-			{ID: "14794011377003135797-12908352929641523377", Name: "10.77.0.1:18302", Endpoint: "10.77.0.1:16373", Protocol: "tcp", Status: SegmentOK, SizeBytes: 256 << 20, UsedBytes: 8 << 20},
+			{ID: "16595581482922593549-16924402944468188080", Name: "10.77.0.1:18301", Client: "10827010327753618637-5043527194236056205", Endpoint: "10.77.0.1:16280", Protocol: "tcp", Status: "DRAINING", SizeBytes: 256 << 20},
+			{ID: "14794011377003135797-12908352929641523377", Name: "10.77.0.1:18302", Client: "5497501668767611060-5877293138169735841", Endpoint: "10.77.0.1:16373", Protocol: "tcp", Status: SegmentOK, SizeBytes: 256 << 20, UsedBytes: 8 << 20},
 		},
 	} {
 		client, address := answering(t, http.StatusOK, recording(t, name))

@@ -13,13 +13,18 @@ import (
 	"strings"
 )
 
-// SegmentOK is the status of a segment that takes writes.
-const SegmentOK = "OK"
+// The statuses of a segment that takes writes, and of one that a drain job has emptied.
+const (
+	SegmentOK      = "OK"
+	SegmentDrained = "DRAINED"
+)
 
 // Segment is the memory that one client has mounted on the master.
 type Segment struct {
 	// ID is new with each start of a member. A Name can be listed twice after a quick restart.
 	ID, Name string
+	// Client is the id of the process that lends it.
+	Client string
 	// Endpoint is the host and port of the member's transfer engine.
 	Endpoint         string
 	Protocol, Status string
@@ -56,6 +61,7 @@ func (c *Client) Segments(ctx context.Context, address string) ([]Segment, error
 type segmentEntry struct {
 	ID       string `json:"segment_id"`
 	Name     string `json:"segment_name"`
+	Client   string `json:"client_id"`
 	Endpoint string `json:"te_endpoint"`
 	Protocol string `json:"protocol"`
 	Status   string `json:"status"`
@@ -89,7 +95,7 @@ func parseSegments(body io.Reader) ([]Segment, error) {
 	segments := make([]Segment, len(answer.Segments))
 	for i, e := range answer.Segments {
 		segments[i] = Segment{
-			ID: printable(e.ID), Name: printable(e.Name), Endpoint: printable(e.Endpoint),
+			ID: printable(e.ID), Name: printable(e.Name), Client: printable(e.Client), Endpoint: printable(e.Endpoint),
 			Protocol: printable(e.Protocol), Status: printable(e.Status),
 			SizeBytes: signed(e.Size), UsedBytes: signed(e.Used),
 		}

@@ -47,6 +47,14 @@ groups:
           summary: Backend {{ $labels.backend }} may lose its cache with its next change of leader.
           description: Read its HandoverReady condition.
 
+      - alert: KVCacheDiskFull
+        expr: max by (backend) (kvcache_operator_backend_condition{type="DiskSpace", status="False"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A disk tier of backend {{ $labels.backend }} has no room.
+          description: It keeps fewer values than its capacity says. Read the backend's DiskSpace condition.
+
       - alert: KVCacheZeroGrant
         expr: max by (namespace, binding) (kvcache_operator_binding_grant_bytes) == 0
         for: 5m

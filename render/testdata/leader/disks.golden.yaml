@@ -94,7 +94,7 @@
       kvcache-operator.io/backend: dram
       kvcache-operator.io/supervisor-image: kvcache-operator:dev
       kvcache-operator.io/supervisor-pull-secrets: operator,store
-      kvcache-operator.io/template-hash: d80cad83a9e6db7a
+      kvcache-operator.io/template-hash: e54015d1998e91be
       kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
@@ -120,7 +120,6 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
         labels:
           app.kubernetes.io/managed-by: kvcache-operator

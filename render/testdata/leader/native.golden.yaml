@@ -92,7 +92,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 2454cd13673d20b2
+      kvcache-operator.io/template-hash: 00351c794f13bef4
       kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
@@ -118,7 +118,6 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
         labels:
           app.kubernetes.io/managed-by: kvcache-operator

@@ -94,7 +94,7 @@
       kvcache-operator.io/backend: dram
       kvcache-operator.io/supervisor-image: kvcache-operator:dev
       kvcache-operator.io/supervisor-pull-secrets: operator,store
-      kvcache-operator.io/template-hash: b3b72a5f0d6ef015
+      kvcache-operator.io/template-hash: c489c40c3039df57
       kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
@@ -120,7 +120,6 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
           note: kept
         labels:

@@ -27,7 +27,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: dram
-      kvcache-operator.io/template-hash: 9a30cd8f946cf8e8
+      kvcache-operator.io/template-hash: 1c335b2d9f8a4d9d
       kvcache-operator.io/template-revision: "3"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
@@ -50,7 +50,6 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: dram
         labels:
           app.kubernetes.io/managed-by: kvcache-operator

@@ -68,9 +68,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=500396ea8d,settings=d57797bff8
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=97a9072034,settings=343b3e3128
           note: kept
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
@@ -91,11 +91,39 @@
           - client_http_port=9301
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: k8s://kvcache-store/store-leader
@@ -136,34 +164,20 @@
           image: example.com/mooncake:0.3.13-big
           imagePullPolicy: Always
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8090"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8090
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8090
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             limits:
@@ -194,7 +208,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         tolerations:
         - key: dedicated
           operator: Exists

@@ -31,9 +31,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=0f62a70ebc,settings=e5bdaf73dd
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=4bd442f26e,settings=c274735d34
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -54,11 +54,39 @@
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
           - /var/lib/kvcache-disk
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "30"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -116,58 +144,21 @@
           - name: MOONCAKE_OFFLOAD_DISK_EVICTION_LOW_WATERMARK_RATIO
             value: "0.70"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
-          lifecycle:
-            preStop:
-              exec:
-                command:
-                - python3
-                - -I
-                - -c
-                - |
-                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-
-                  import http.client
-                  import json
-                  import sys
-
-                  port, linger = map(int, sys.argv[1:])
-                  try:
-                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
-                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
-                      member.getresponse()
-                  except (OSError, http.client.HTTPException):
-                      pass
-                - "8080"
-                - "30"
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -219,7 +210,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 75
+        terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}
           name: tmp
@@ -256,9 +247,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=6e65cf128e,settings=f3356bbd66
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=b92968d37e,settings=0ee067214c
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -279,11 +270,39 @@
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
           - /var/lib/kvcache-disk
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "30"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -341,58 +360,21 @@
           - name: MOONCAKE_OFFLOAD_ENABLE_DISK_WATERMARK_EVICTION
             value: "false"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
-          lifecycle:
-            preStop:
-              exec:
-                command:
-                - python3
-                - -I
-                - -c
-                - |
-                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-
-                  import http.client
-                  import json
-                  import sys
-
-                  port, linger = map(int, sys.argv[1:])
-                  try:
-                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
-                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
-                      member.getresponse()
-                  except (OSError, http.client.HTTPException):
-                      pass
-                - "8080"
-                - "30"
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -444,7 +426,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 75
+        terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}
           name: tmp
@@ -481,9 +463,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=19689f4630,settings=885c019d75
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=9bea619a8c,settings=c1ee0ecd02
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -504,11 +486,39 @@
             """Become the member, with a lock on its disk tier's directory that lasts as long as the process.
           - /var/lib/kvcache-disk
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "30"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -556,58 +566,21 @@
           - name: MOONCAKE_OFFLOAD_BUCKET_EVICTION_POLICY
             value: fifo
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
-          lifecycle:
-            preStop:
-              exec:
-                command:
-                - python3
-                - -I
-                - -c
-                - |
-                  """Deregister the disk tier and linger. An older store or an absent leader must not hold up the stop."""
-
-                  import http.client
-                  import json
-                  import sys
-
-                  port, linger = map(int, sys.argv[1:])
-                  try:
-                      member = http.client.HTTPConnection("127.0.0.1", port, timeout=linger + 10)
-                      member.request("POST", "/api/unmount_local_disk", json.dumps({"grace_period_seconds": linger}))
-                      member.getresponse()
-                  except (OSError, http.client.HTTPException):
-                      pass
-                - "8080"
-                - "30"
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -659,7 +632,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 75
+        terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}
           name: tmp

@@ -31,9 +31,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=6332129e9b,settings=6beaa66ef6
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=a032006cd7,settings=9f1ad71936
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -48,11 +48,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -87,26 +115,11 @@
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
@@ -117,9 +130,10 @@
             name: rest
             protocol: TCP
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             limits:
@@ -154,7 +168,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp
@@ -187,9 +201,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=938b6b5e51,settings=7170a8bead
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=d5f5c71c38,settings=f8f511d0b1
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -204,11 +218,39 @@
           - "8081"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -243,26 +285,11 @@
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8081"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8081
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
@@ -273,9 +300,10 @@
             name: rest
             protocol: TCP
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8081
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             limits:
@@ -308,7 +336,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp

@@ -31,9 +31,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=0711434a50,settings=8de6e33d16
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=139d947a70,settings=b573366afa
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -48,11 +48,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -87,34 +115,20 @@
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -138,7 +152,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp

@@ -31,9 +31,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=b15ea55568,settings=34cb4ea861
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=a5bd7bf05f,settings=bc477b1076
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -48,11 +48,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -77,34 +105,20 @@
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             limits:
@@ -136,7 +150,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp
@@ -177,9 +191,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=2f33d93910,settings=af8dc4a92b
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=ae1d2d8625,settings=95979a582a
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -194,11 +208,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -223,34 +265,20 @@
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -276,7 +304,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp
@@ -309,9 +337,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=6afb0eea11,settings=23e5055e2a
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=327bcf4f2f,settings=b17230586a
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -326,11 +354,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -355,34 +411,20 @@
             value: "5000"
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -406,7 +448,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp
@@ -439,9 +481,9 @@
       metadata:
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          karpenter.sh/do-not-disrupt: "true"
           kvcache-operator.io/backend: store
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=75eb4e9e17,settings=8de6e33d16
+          kvcache-operator.io/move-seconds: "300"
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=b24bb151d0,settings=b573366afa
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -456,11 +498,39 @@
           - "8080"
           command:
           - python3
+          - -I
           - -c
           - |
+            """Write the member's modules, which come as pairs of arguments, to a folder, and become the service."""
+          - service.py
+          - |
             """Run the store's member behind its relay, and start it afresh whenever the relay ends.
+          - placeholder.py
+          - |
+            """Answers the kubelet on the member's port until the member does. Mounting can take minutes, and holds the interpreter's lock."""
+          - relay.py
           - |
             """Carry a member's calls to its leader, and exit once the leader has forgotten the member's memory.
+          - wire.py
+          - |
+            """How Mooncake's calls to its leader look on the wire."""
+          - departure.py
+          - |
+            """Keeps a member that is to stop in the store while its keys move, as the operator orders."""
+          - journal.py
+          - |
+            """What a member and its mover tell each other, in files that outlive the mover. The Go twins are mooncake.Order and mooncake.Progress."""
+          - mover.py
+          - |
+            """Move a member's keys to the other members, until standard input ends.
+          - calls.py
+          - |
+            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+          - copier.py
+          - |
+            """Copies values between members with Mooncake's transfer engine.
+          - "300"
+          - "0"
           env:
           - name: MOONCAKE_MASTER
             value: store-leader.kvcache-store.svc:50051
@@ -495,34 +565,20 @@
             value: void
           image: gpustack/mirrored-mooncake:0.3.13.post1-cpu
           livenessProbe:
-            exec:
-              command:
-              - python3
-              - -I
-              - -c
-              - |
-                """Fail if the member's REST server takes a connection and then stays silent."""
-
-                import socket
-                import sys
-
-                try:
-                    with socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=4) as server:
-                        # A running server closes its side in turn. That needs no leader, and logs nothing.
-                        server.shutdown(socket.SHUT_WR)
-                        server.recv(1)
-                except ConnectionError:
-                    pass  # The port opens only once the segment is mounted, which may take any time.
-              - "8080"
             failureThreshold: 3
+            httpGet:
+              path: /alive
+              port: 8080
+            initialDelaySeconds: 15
             periodSeconds: 5
             terminationGracePeriodSeconds: 1
             timeoutSeconds: 5
           name: member
           readinessProbe:
-            periodSeconds: 2
-            tcpSocket:
+            httpGet:
+              path: /ready
               port: 8080
+            periodSeconds: 2
             timeoutSeconds: 2
           resources:
             requests:
@@ -546,7 +602,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
-        terminationGracePeriodSeconds: 45
+        terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
           name: tmp

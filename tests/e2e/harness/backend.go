@@ -65,7 +65,7 @@ func (e *Env) NewBackend(t testing.TB, prefix string, options ...BackendOption) 
 	object.Spec.Connection.Managed = &v1alpha1.Managed{
 		Leader: &v1alpha1.Leader{
 			ElectionBackend: v1alpha1.ElectionNone,
-			Affinity:        e.onSpareNodes(),
+			Affinity:        e.OnSpareNodes(),
 			PodSettings:     v1alpha1.PodSettings{Resources: slightCPU()},
 		},
 		Members: []v1alpha1.MemberGroup{Group(v1alpha1.DefaultGroupName, OnNode(e.StableNode))},
@@ -100,7 +100,8 @@ func (e *Env) Backend(name string) *Backend {
 	}}
 }
 
-func (e *Env) onSpareNodes() *corev1.Affinity {
+// OnSpareNodes keeps Pods off the stable node.
+func (e *Env) OnSpareNodes() *corev1.Affinity {
 	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: e.SpareNodes}},

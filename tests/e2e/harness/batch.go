@@ -35,6 +35,12 @@ func (b Batch) Put(t testing.TB) Transfer {
 	return b.client.mustCall(t, "/batch", "put", []byte("{}")).Transfer
 }
 
+// Add is Put, and keeps the keys of the last one.
+func (b Batch) Add(t testing.TB) Transfer {
+	t.Helper()
+	return b.client.mustCall(t, "/batch", "add", []byte("{}")).Transfer
+}
+
 // Get clears the memory and loads the last put in one call.
 func (b Batch) Get(t testing.TB) Transfer {
 	t.Helper()

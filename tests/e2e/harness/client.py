@@ -159,6 +159,9 @@ class Batch:
     def put(self):
         for key in self.keys:
             store.remove(key, True)
+        return self.add()
+
+    def add(self):
         self.keys = [f"batch-{time.time_ns()}-{block}" for block in range(len(self.buffers))]
         self.fill(random.randbytes)
         self.digest = hashlib.sha256(self.memory).digest()

@@ -41,8 +41,11 @@ func (b *Backend) livePods(t testing.TB, component string) []corev1.Pod {
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
-// Pods lists the backend's Pods, terminating ones aside.
-func (b *Backend) Pods(t testing.TB) []corev1.Pod { t.Helper(); return b.livePods(t, "") }
+// Pods lists the backend's leaders and members, terminating ones aside.
+func (b *Backend) Pods(t testing.TB) []corev1.Pod {
+	t.Helper()
+	return b.livePods(t, ","+v1alpha1.LabelComponent+"!=sentinel")
+}
 
 // LeaderPods lists the serving leader and its standbys, terminating ones aside.
 func (b *Backend) LeaderPods(t testing.TB) []corev1.Pod { t.Helper(); return b.livePods(t, leaders) }

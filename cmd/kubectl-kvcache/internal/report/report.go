@@ -37,6 +37,9 @@ type Backend struct {
 	CapacityBytes *int64                   `json:"capacityBytes,omitempty"`
 	UsedBytes     *int64                   `json:"usedBytes,omitempty"`
 	Groups        []v1alpha1.GroupStatus   `json:"groups,omitempty"`
+	Members       []v1alpha1.MemberStatus  `json:"members,omitempty"`
+	Moves         []v1alpha1.MoveStatus    `json:"moves,omitempty"`
+	DrainedNodes  []string                 `json:"drainedNodes,omitempty"`
 	Pools         []Pool                   `json:"pools,omitempty"`
 }
 
@@ -124,6 +127,7 @@ func describeBackend(backend *v1alpha1.KVCacheBackend, pools []Pool) Backend {
 		Name: backend.Name, Phase: status.Phase, External: backend.Managed() == nil,
 		Endpoint: v1alpha1.Address(status.Endpoints, v1alpha1.EndpointClient),
 		Leader:   status.Leader, Handover: status.Handover, Groups: status.Groups, Pools: pools,
+		Members: status.Members, Moves: status.Moves, DrainedNodes: status.DrainedNodes,
 	}
 	if !described.External {
 		described.Election, described.Replicas = backend.Leader().Election(), backend.Leader().ReplicaCount()

@@ -68,6 +68,13 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 	if b.Handover != nil {
 		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})
 	}
+	if len(b.DrainedNodes) > 0 {
+		facts = append(facts, []string{"Drained", printable(strings.Join(b.DrainedNodes, ", "))})
+	}
+	for _, m := range b.Moves {
+		facts = append(facts, []string{"Moving", printable(fmt.Sprintf("%s from %s: %d keys moved, %d dropped, %s left",
+			usage(bytes(&m.Moved), bytes(&m.Total)), m.NodeName, m.MovedKeys, m.DroppedKeys, duration.HumanDuration(m.Deadline.Sub(s.Now))))})
+	}
 	table(out, append(facts, []string{"Memory", usage(b.UsedBytes, b.CapacityBytes)}))
 
 	groups := [][]string{{"GROUP", "DESIRED", "MOUNTED", "IMAGE", "UPDATED"}}

@@ -69,6 +69,11 @@ func (l loggedMaster) trouble() *problem {
 	return explain(l.store.PruningFailure(), v1alpha1.ReasonPruningFailed, "the leader's log keeps growing")
 }
 
+// settled lets a move end first. The next master would refuse writes for a minute otherwise, the mover's too.
+func (l loggedMaster) settled(ctx context.Context, waited time.Duration) bool {
+	return waited > successorTimeout/2 || !oplog.HasLeavingMember(ctx, l.store.AdminAddress())
+}
+
 func (l loggedMaster) rehearsal(m *manifest, archive string) error {
 	return l.store.Copy(func() error { return m.pack(snapshot.Dir(l.store.Dir), archive) })
 }

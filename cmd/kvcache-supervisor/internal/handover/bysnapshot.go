@@ -1,15 +1,18 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/master"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/oplog"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kvcache-supervisor/internal/snapshot"
 )
 
@@ -17,6 +20,22 @@ import (
 type bySnapshot struct {
 	command master.Command
 	log     *slog.Logger
+}
+
+const (
+	releaseFlag = "put_start_release_timeout_sec"
+	// releaseSeconds replaces Mooncake's 600 with the least that outlasts a guarded transfer. The space of a moved key stays
+	// reserved for one to two such periods, and if its member has left by then, no snapshot can be written meanwhile.
+	releaseSeconds = 60
+	// unmountTime is how long a member that has been told to stop may take to do so.
+	unmountTime = 5 * time.Second
+)
+
+func newBySnapshot(command master.Command, log *slog.Logger) bySnapshot {
+	if command.Flag(releaseFlag, "") == "" {
+		command.Argv = append(slices.Clip(command.Argv), fmt.Sprintf("-%s=%d", releaseFlag, releaseSeconds))
+	}
+	return bySnapshot{command, log}
 }
 
 // prove runs two hand-overs, the second with one key. The mechanism rests on a test
@@ -89,6 +108,20 @@ type tracedMaster struct {
 func (t tracedMaster) process() *master.Process { return t.traced.Process }
 func (tracedMaster) trouble() *problem          { return nil }
 
+// settled tries a snapshot. The operator tells no member to stop while this leader does, but may just have.
+func (t tracedMaster) settled(ctx context.Context, waited time.Duration) bool {
+	if waited < unmountTime && oplog.HasLeavingMember(ctx, t.command.AdminAddress) {
+		return false
+	}
+	dir := string(t.dir) + ".trial"
+	err := t.traced.Snapshot(dir)
+	_ = os.RemoveAll(dir)
+	if err != nil {
+		t.log.Warn("Serving on until a snapshot can be written", "err", err)
+	}
+	return err == nil
+}
+
 func (t tracedMaster) rehearsal(m *manifest, archive string) error {
 	dir := snapshot.Dir(archive + ".files")
 	err := t.traced.Snapshot(string(dir))
@@ -119,10 +152,6 @@ func (t tracedMaster) kill(*manifest) (snapshot.Dir, *master.ExitError) { return
 
 // tidy keeps the space of an unfinished put unused for as long as the master would.
 func (b bySnapshot) tidy(dir snapshot.Dir) (keys int64, _ error) {
-	const mooncakeDefault = 600
-	seconds, _ := strconv.Atoi(b.command.Flag("put_start_release_timeout_sec", ""))
-	if seconds <= 0 {
-		seconds = mooncakeDefault
-	}
-	return dir.Tidy(time.Now().Add(time.Duration(seconds) * time.Second))
+	seconds, _ := strconv.Atoi(b.command.Flag(releaseFlag, ""))
+	return dir.Tidy(time.Now().Add(time.Duration(cmp.Or(seconds, releaseSeconds)) * time.Second))
 }

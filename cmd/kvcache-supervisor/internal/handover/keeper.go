@@ -88,7 +88,7 @@ func (k *Keeper) Record() *election.Record { return &k.record }
 
 // Prepare proves that the command's master can be handed over, and starts to listen. A failed proof is reported, and is no error.
 func (k *Keeper) Prepare(ctx context.Context, command master.Command) error {
-	k.command, k.method, k.settings = command, bySnapshot{command, k.Log}, settingsOf(command)
+	k.command, k.method, k.settings = command, newBySnapshot(command, k.Log), settingsOf(command)
 	if oplog.Supported(command.KnownFlags(ctx)) {
 		k.method, k.settings.Log = byLog{command, k.Log}, true
 	}

@@ -31,6 +31,8 @@ type serving interface {
 	process() *master.Process
 	// trouble is what is going wrong with the keeping of its index, or nil.
 	trouble() *problem
+	// settled reports whether a fence would now keep the index, for a master that was told to stop that long ago.
+	settled(ctx context.Context, waited time.Duration) bool
 	// rehearsal packs an index to try.
 	rehearsal(m *manifest, archive string) error
 	// fence returns once the master is dead, which is by the end of ctx. reap frees the ports, and returns the directory of the index.

@@ -87,13 +87,20 @@ func (k *Keeper) prepareTerm(o *offer, from *received) (err error) {
 	return err
 }
 
-// Linger returns when a replica that was told to stop should end its term: once a standby can take over.
+// Linger returns when a replica that was told to stop should end its term: once a standby can take over, and the index can be passed on.
 func (k *Keeper) Linger(ctx context.Context) {
-	since := time.Now()
-	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, successorTimeout, true, func(context.Context) (bool, error) {
-		term, _ := k.record.Won()
-		hasSuccessor := k.serving.Load() != nil && k.report.successorSince(since)
-		return term.ID == "" || !k.handsOver() || hasSuccessor, nil
+	since, nextLook := time.Now(), time.Time{}
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, successorTimeout, true, func(ctx context.Context) (bool, error) {
+		if term, _ := k.record.Won(); term.ID == "" || !k.handsOver() {
+			return true, nil
+		}
+		current, began := k.serving.Load(), time.Now()
+		if current == nil || !k.report.successorSince(since) || began.Before(nextLook) {
+			return false, nil
+		}
+		settled := (*current).settled(ctx, began.Sub(since))
+		nextLook = time.Now().Add(time.Second + 4*time.Since(began))
+		return settled, nil
 	})
 }
 

@@ -174,7 +174,7 @@ func (t *tracer) awaitWriter(writer int) error {
 			case last.Signaled():
 				return fmt.Errorf("the snapshot's writer ended by signal: %s", last.Signal())
 			case !last.Exited() || last.ExitStatus() != 0:
-				return errors.New("the master could not write a snapshot, as happens for up to ten minutes after a member has left with unfinished puts")
+				return errors.New("the master could not write a snapshot, as happens for up to two minutes after a member has left with moved keys or unfinished puts")
 			default:
 				return nil
 			}

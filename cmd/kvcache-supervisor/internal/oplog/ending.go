@@ -50,10 +50,12 @@ func (s *Store) Fence(ctx context.Context) (_ Ending, keys int64) {
 	s.awaitLog(ctx)
 	saveErr := s.saveSegments(ctx)
 	last, err := s.metrics(ctx)
+	// The next master opens such a segment to puts, while the keys that have moved off it may still be being read there.
+	moving := HasLeavingMember(ctx, s.inner.AdminAddress)
 	disarm()
 	_ = s.Kill()
 	ending := s.Ending()
-	if err == nil && saveErr == nil {
+	if err == nil && saveErr == nil && !moving {
 		ending.Allocation = last.allocation()
 	}
 	return ending, last.keys()

@@ -62,10 +62,25 @@ type segments struct {
 }
 
 func (s *Store) listSegments(ctx context.Context) ([]segment, error) {
+	return segmentsAt(ctx, s.inner.AdminAddress)
+}
+
+func segmentsAt(ctx context.Context, address string) ([]segment, error) {
 	answer, err := getJSON[struct {
 		Segments []segment `json:"segments"`
-	}](ctx, s.inner.AdminAddress, "/get_segments_detail")
+	}](ctx, address, "/get_segments_detail")
 	return answer.Segments, err
+}
+
+// AdminAddress is the master's own, behind the one that clients dial.
+func (s *Store) AdminAddress() string { return s.inner.AdminAddress }
+
+// HasLeavingMember reports whether any master, with a log or without, lists a segment that takes no puts.
+func HasLeavingMember(ctx context.Context, adminAddress string) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	listed, _ := segmentsAt(ctx, adminAddress)
+	return slices.ContainsFunc(listed, func(s segment) bool { return s.Status != "OK" })
 }
 
 // followSegments looks often after a mount. Keys in a segment that it has missed cost the whole cache.

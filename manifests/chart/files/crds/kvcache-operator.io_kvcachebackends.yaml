@@ -1121,8 +1121,8 @@ spec:
                         description: Members are the groups of nodes that lend memory.
                         items:
                           description: MemberGroup runs one member on each node that
-                            it selects. A member that restarts loses the part of the
-                            cache that was in its memory.
+                            it selects. A member that stops in good order first moves
+                            its keys to the others.
                           properties:
                             affinity:
                               description: Affinity narrows the nodes further than
@@ -2319,6 +2319,16 @@ spec:
                             maximum: 3600
                             minimum: 0
                             type: integer
+                          moveTimeoutSeconds:
+                            description: MoveTimeoutSeconds is how long a member that
+                              is to stop may take to move its keys to the others,
+                              and so the longest that a drain of its node waits. Left
+                              out, it is 300. With 0, no key is moved. Changing it
+                              restarts the members.
+                            format: int32
+                            maximum: 3600
+                            minimum: 0
+                            type: integer
                         type: object
                       updates:
                         description: Updates says when an edit may restart the store's
@@ -2573,6 +2583,14 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              drainedNodes:
+                description: DrainedNodes are those on which a drain has begun. Their
+                  members stay out of the store until the node takes Pods again.
+                items:
+                  type: string
+                maxItems: 5000
+                type: array
+                x-kubernetes-list-type: set
               endpoints:
                 description: Endpoints are the addresses of the serving leader.
                 items:
@@ -2937,6 +2955,14 @@ spec:
                   description: MemberStatus is one segment of memory that the leader
                     lists.
                   properties:
+                    capacity:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Capacity is the segment's size.
+                      maxLength: 64
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
                     group:
                       description: Group is the member's group.
                       maxLength: 63
@@ -2974,8 +3000,73 @@ spec:
                       description: State is the segment's state, in the store's spelling.
                       maxLength: 32
                       type: string
+                    used:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Used is the part of it that holds values. It is
+                        absent while those are being moved.
+                      maxLength: 64
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
                   type: object
                 maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              moves:
+                description: Moves lists the first 64 members that are moving their
+                  keys to the others.
+                items:
+                  description: MoveStatus is the progress of one member that moves
+                    its keys to the others.
+                  properties:
+                    deadline:
+                      description: Deadline is when the member stops, whatever is
+                        left.
+                      format: date-time
+                      maxLength: 64
+                      type: string
+                    droppedKeys:
+                      description: DroppedKeys counts those for which there was no
+                        room.
+                      format: int64
+                      type: integer
+                    moved:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Moved is how much of that the others have taken.
+                      maxLength: 64
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    movedKeys:
+                      description: MovedKeys counts the same in keys.
+                      format: int64
+                      type: integer
+                    nodeName:
+                      description: NodeName is where it runs.
+                      maxLength: 253
+                      type: string
+                    pod:
+                      description: Pod is the member's, in the store namespace.
+                      maxLength: 253
+                      type: string
+                    total:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Total is what the member held when the move began.
+                      maxLength: 64
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - pod
+                  - nodeName
+                  - total
+                  - moved
+                  - deadline
+                  type: object
+                maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:

@@ -29,6 +29,10 @@ type BackendStatusApplyConfiguration struct {
 	MemberImagesText *string `json:"memberImagesText,omitempty"`
 	// Members lists the leader's segments. It is left out above 256, where groups still counts them.
 	Members []MemberStatusApplyConfiguration `json:"members,omitempty"`
+	// Moves lists the first 64 members that are moving their keys to the others.
+	Moves []MoveStatusApplyConfiguration `json:"moves,omitempty"`
+	// DrainedNodes are those on which a drain has begun. Their members stay out of the store until the node takes Pods again.
+	DrainedNodes []string `json:"drainedNodes,omitempty"`
 	// UsedBy lists the first 64 pools on this backend.
 	UsedBy []ReferenceApplyConfiguration `json:"usedBy,omitempty"`
 	// Blocked says which of the backend's children cannot be written until someone acts. The conditions repeat it.
@@ -155,6 +159,29 @@ func (b *BackendStatusApplyConfiguration) WithMembers(values ...*MemberStatusApp
 			panic("nil value passed to WithMembers")
 		}
 		b.Members = append(b.Members, *values[i])
+	}
+	return b
+}
+
+// WithMoves adds the given value to the Moves field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Moves field.
+func (b *BackendStatusApplyConfiguration) WithMoves(values ...*MoveStatusApplyConfiguration) *BackendStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithMoves")
+		}
+		b.Moves = append(b.Moves, *values[i])
+	}
+	return b
+}
+
+// WithDrainedNodes adds the given value to the DrainedNodes field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the DrainedNodes field.
+func (b *BackendStatusApplyConfiguration) WithDrainedNodes(values ...string) *BackendStatusApplyConfiguration {
+	for i := range values {
+		b.DrainedNodes = append(b.DrainedNodes, values[i])
 	}
 	return b
 }

@@ -12,8 +12,8 @@ import (
 // MemberGroupApplyConfiguration represents a declarative configuration of the MemberGroup type for use
 // with apply.
 //
-// MemberGroup runs one member on each node that it selects. A member that restarts loses the part
-// of the cache that was in its memory.
+// MemberGroup runs one member on each node that it selects. A member that stops in good order
+// first moves its keys to the others.
 type MemberGroupApplyConfiguration struct {
 	// Name identifies the group, so that reordering the list changes nothing.
 	Name *string `json:"name,omitempty"`

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	crdsv1alpha1 "github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
+	resource "k8s.io/apimachinery/pkg/api/resource"
 )
 
 // MemberStatusApplyConfiguration represents a declarative configuration of the MemberStatus type for use
@@ -25,6 +26,10 @@ type MemberStatusApplyConfiguration struct {
 	Protocol *string `json:"protocol,omitempty"`
 	// State is the segment's state, in the store's spelling.
 	State *string `json:"state,omitempty"`
+	// Capacity is the segment's size.
+	Capacity *resource.Quantity `json:"capacity,omitempty"`
+	// Used is the part of it that holds values. It is absent while those are being moved.
+	Used *resource.Quantity `json:"used,omitempty"`
 }
 
 // MemberStatusApplyConfiguration constructs a declarative configuration of the MemberStatus type for use with
@@ -86,5 +91,21 @@ func (b *MemberStatusApplyConfiguration) WithProtocol(value string) *MemberStatu
 // If called multiple times, the State field is set to the value of the last call.
 func (b *MemberStatusApplyConfiguration) WithState(value string) *MemberStatusApplyConfiguration {
 	b.State = &value
+	return b
+}
+
+// WithCapacity sets the Capacity field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Capacity field is set to the value of the last call.
+func (b *MemberStatusApplyConfiguration) WithCapacity(value resource.Quantity) *MemberStatusApplyConfiguration {
+	b.Capacity = &value
+	return b
+}
+
+// WithUsed sets the Used field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Used field is set to the value of the last call.
+func (b *MemberStatusApplyConfiguration) WithUsed(value resource.Quantity) *MemberStatusApplyConfiguration {
+	b.Used = &value
 	return b
 }

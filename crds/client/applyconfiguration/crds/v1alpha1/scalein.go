@@ -7,6 +7,10 @@ package v1alpha1
 //
 // ScaleIn says how a member leaves.
 type ScaleInApplyConfiguration struct {
+	// MoveTimeoutSeconds is how long a member that is to stop may take to move its keys to the others,
+	// and so the longest that a drain of its node waits. Left out, it is 300. With 0, no key is moved.
+	// Changing it restarts the members.
+	MoveTimeoutSeconds *int32 `json:"moveTimeoutSeconds,omitempty"`
 	// GracePeriodSeconds is how long a member with a disk keeps running after it has deregistered the
 	// disk, so that reads under way can finish.
 	GracePeriodSeconds *int32 `json:"gracePeriodSeconds,omitempty"`
@@ -16,6 +20,14 @@ type ScaleInApplyConfiguration struct {
 // apply.
 func ScaleIn() *ScaleInApplyConfiguration {
 	return &ScaleInApplyConfiguration{}
+}
+
+// WithMoveTimeoutSeconds sets the MoveTimeoutSeconds field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MoveTimeoutSeconds field is set to the value of the last call.
+func (b *ScaleInApplyConfiguration) WithMoveTimeoutSeconds(value int32) *ScaleInApplyConfiguration {
+	b.MoveTimeoutSeconds = &value
+	return b
 }
 
 // WithGracePeriodSeconds sets the GracePeriodSeconds field in the declarative configuration to the given value

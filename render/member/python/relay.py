@@ -7,7 +7,6 @@ A leader that was handed its index needs the same: it would refuse a segment tha
 
 from __future__ import annotations
 
-import hashlib
 import os
 import select
 import socket
@@ -15,45 +14,34 @@ import struct
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-# A call's header ends with a function's id and the sizes of two bodies, and a reply's with the sizes alone.
-CALL, REPLY = struct.Struct("<8s3I"), struct.Struct("<8s2I")
+from wire import CALL, FROM_MOVER, ID, REPLY, function, kind, receive
+
 CLIENT_ID_BYTES = 16
 CHECK_SECONDS, CONNECT_SECONDS, REPLY_SECONDS = 5, 1, 60
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
-
-def code(name: bytes) -> int:
-    """Mooncake's RPC library knows functions and types by the start of an MD5 digest."""
-    return int.from_bytes(hashlib.md5(name, usedforsecurity=False).digest()[:4], "big")
-
-
-PING, MOUNT, REMOUNT, MOUNT_DISK, UNMOUNT, UNMOUNT_LATER, QUERY = (
-    code(b"mooncake::WrappedMasterService::" + name.encode())
-    for name in "Ping MountSegment ReMountSegment MountLocalDiskSegment UnmountSegment GracefulUnmountSegment BatchQueryIp".split()
+PING, MOUNT, REMOUNT, MOUNT_DISK, UNMOUNT, UNMOUNT_LATER, QUERY, FETCH = map(
+    function, "Ping MountSegment ReMountSegment MountLocalDiskSegment UnmountSegment GracefulUnmountSegment BatchQueryIp FetchTasks".split()
 )
-LIST_OF_IDS = code(bytes.fromhex("84fd04048989ff"))
 
 
-def arguments(kind: int, length: int, client: bytes) -> bytes:
-    """Encode a list's length and a client's id. The type's lowest bit would announce a description of it."""
-    return struct.pack("<IB", kind & ~1, length) + client
+def arguments(types: int, length: int, client: bytes) -> bytes:
+    """Encode a list's length and a client's id."""
+    return struct.pack("<IB", types & ~1, length) + client
 
 
-def receive(peer: socket.socket, size: int) -> bytes:
-    data = bytearray()
-    while len(data) < size:
-        if not (more := peer.recv(size - len(data))):
-            raise ConnectionResetError
-        data += more
-    return bytes(data)
-
-
-def exchange(leader: socket.socket, start: bytes, function: int, body: bytes, attached: bytes = b"") -> bytes:
-    leader.sendall(CALL.pack(start, function, len(body), len(attached)) + body + attached)
-    header = receive(leader, REPLY.size)
-    return header + receive(leader, sum(REPLY.unpack(header)[1:]))
+def exchange(leader: socket.socket, start: bytes, called: int, body: bytes, attached: bytes = b"") -> Iterator[bytes]:
+    """Yield the reply in pieces, since a listing of keys is as large as the index."""
+    leader.sendall(CALL.pack(start, called, len(body), len(attached)) + body + attached)
+    piece = receive(leader, REPLY.size)
+    left = sum(REPLY.unpack(piece)[1:])
+    while piece or left:
+        left -= (size := min(left, 1 << 16))
+        yield piece + receive(leader, size)
+        piece = b""
 
 
 def lease_holder(lease: str) -> str:
@@ -83,6 +71,7 @@ class Relay:
         self.address = address
         # Only a ping ends with the client's id in every version.
         self.client, self.mounted = b"", False
+        self.moving = False
 
     def dial(self) -> socket.socket:
         scheme, _, lease = self.address.partition("://")
@@ -93,30 +82,36 @@ class Relay:
 
     def check(self, leader: socket.socket, start: bytes) -> None:
         client = self.client
-        if self.mounted and client and client not in exchange(leader, start, QUERY, arguments(LIST_OF_IDS, 1, client)) and self.mounted:
-            os._exit(0)
+        if self.mounted and client:
+            known = b"".join(exchange(leader, start, QUERY, arguments(kind("84" + ID), 1, client)))
+            if client not in known and self.mounted:
+                os._exit(0)
 
     def carry(self, member: socket.socket, leader: socket.socket) -> None:
         checked = -float("inf")
         # A leader sends nothing unasked, so it can only have closed.
         while leader not in select.select([member, leader], [], [])[0]:
-            start, function, size, attached = CALL.unpack(receive(member, CALL.size))
+            start, called, size, attached = CALL.unpack(receive(member, CALL.size))
             body = receive(member, size)
-            if function == PING:
+            if called == PING:
                 self.client = body[-CLIENT_ID_BYTES:]
-            if function in (UNMOUNT, UNMOUNT_LATER):
+            if called in (UNMOUNT, UNMOUNT_LATER):
                 self.mounted = False
             # A disk must not be registered either: the leader would drop its keys when this client expires.
-            if function in (REMOUNT, MOUNT_DISK) or time.monotonic() - checked > CHECK_SECONDS:
+            if called in (REMOUNT, MOUNT_DISK) or time.monotonic() - checked > CHECK_SECONDS:
                 self.check(leader, start)
                 checked = time.monotonic()
-            if function == REMOUNT:
+            if called == REMOUNT:
                 body = arguments(int.from_bytes(body[:4], "little"), 0, self.client)
-            reply = exchange(leader, start, function, body, receive(member, attached))
-            if function == MOUNT:
-                # A member that tries its start again has a new id.
-                self.client, self.mounted = self.client if self.client in body else b"", True
-            member.sendall(reply)
+            # Mooncake's own worker would take some of the mover's tasks, and its transfers can outlive their calls. It now asks for none.
+            self.moving = self.moving or start == FROM_MOVER
+            if called == FETCH and self.moving and start != FROM_MOVER:
+                body = body[:-8] + bytes(8)
+            for piece in exchange(leader, start, called, body, receive(member, attached)):
+                if called == MOUNT:
+                    # A member that tries its start again has a new id.
+                    self.client, self.mounted = self.client if self.client in body else b"", True
+                member.sendall(piece)
 
     def serve(self, member: socket.socket) -> None:
         try:
