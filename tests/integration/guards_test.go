@@ -131,7 +131,7 @@ func TestScalingKeepsTheLeaderBesideAWebhookThatCameLater(t *testing.T) {
 
 func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 	t.Parallel()
-	name := membersBackend(t, "harm", membersAsIs)
+	name := membersBackend(t, "harm", membersThatMoveNothing)
 	image := env.Backends(t).Get(name).Spec.Image
 	warningsOf := func(edit func(*v1alpha1.KVCacheBackend)) string { return editWarnings(t, name, edit) }
 	env.Kubelet.Inject(t, name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))

@@ -34,6 +34,10 @@ func membersBackend(t *testing.T, prefix string, edit func(*v1alpha1.KVCacheBack
 
 func membersAsIs(*v1alpha1.KVCacheBackend) {}
 
+func membersThatMoveNothing(b *v1alpha1.KVCacheBackend) {
+	b.Managed().ScaleIn = &v1alpha1.ScaleIn{MoveTimeoutSeconds: new(int32(0))}
+}
+
 // membersLiving returns the member Pods that are not terminating, by name.
 func membersLiving(t *testing.T, backend string) map[string]corev1.Pod {
 	t.Helper()
@@ -229,7 +233,7 @@ func TestCleanAfterDeleteWaitsForMembersAndReportsAFailedNode(t *testing.T) {
 
 func TestALostMemberIsAnnouncedWithItsCause(t *testing.T) {
 	t.Parallel()
-	name := membersBackend(t, "lost", membersAsIs)
+	name := membersBackend(t, "lost", membersThatMoveNothing)
 	victim := env.Pods(t, name, "member")[0].Name
 	harness.Of(t, env.Kube.CoreV1().Pods(harness.StoreNamespace)).Delete(victim)
 	membersAwaitEvent(t, name, "MemberLost", "PodDeleted: the leader has dropped member "+victim)
