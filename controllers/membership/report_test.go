@@ -129,8 +129,14 @@ func TestPoolWritesReportsOnlyLastingFailure(t *testing.T) {
 	s.history = history{}
 	step(time.Second, mooncake.Writes{Completed: 1, Refused: 9}, "False/WritesRefused")
 	step(time.Second, mooncake.Writes{Completed: 2, Refused: 9}, "True/WritesSucceed")
+	step(forgetAfter, mooncake.Writes{Completed: 2, Refused: 9}, "Unknown/NoWrites")
+	s.history = history{}
+	step(time.Second, mooncake.Writes{Completed: 2, Refused: 9}, "Unknown/NoWrites")
+	step(time.Second, mooncake.Writes{Completed: 3, Refused: 9}, "True/WritesSucceed")
+	s.history = history{}
+	step(time.Second, mooncake.Writes{Completed: 3, Refused: 9}, "True/WritesSucceed")
 	s.snapshot.Writes.Term++
-	step(time.Second, mooncake.Writes{Revoked: 1}, "True/WritesSucceed")
+	step(time.Second, mooncake.Writes{Revoked: 1}, "Unknown/NoWrites")
 	step(time.Minute, mooncake.Writes{Revoked: 2}, "False/TransfersFailing")
 	step(time.Hour, mooncake.Writes{Revoked: 2}, "Unknown/NoWrites")
 }

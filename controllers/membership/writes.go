@@ -22,7 +22,7 @@ const (
 const (
 	// failingFor outlasts the refusals that follow any failover, or a first spill to disk.
 	failingFor = 30 * time.Second
-	// forgetAfter ends a verdict of failure once nobody tries any more.
+	// forgetAfter ends a verdict once its evidence is this old.
 	forgetAfter = 5 * time.Minute
 )
 
@@ -31,6 +31,8 @@ type writeHistory struct {
 	known bool
 	term  uint64
 	last  mooncake.Writes
+	// lastSuccess is zero if this leader has had none.
+	lastSuccess time.Time
 	// firstFailure and lastFailure span the failures since the last success.
 	firstFailure, lastFailure time.Time
 	revoked                   bool
@@ -40,7 +42,7 @@ type writeHistory struct {
 // or clients may be unable to reach the members.
 func (a *assessment) poolWrites(history *writeHistory) metav1.Condition {
 	const kind = v1alpha1.ConditionPoolWrites
-	idle := status.Unknown(kind, reasonNoWrites, "no put has been seen to complete")
+	idle := status.Unknown(kind, reasonNoWrites, "this leader has completed no put lately")
 	verdict, reading := a.previous(kind), a.snapshot.Writes
 	if h := a.backend.Status.Handover; h != nil && h.WritesWaitUntil != nil && !a.reached(h.WritesWaitUntil.Time) {
 		return status.False(kind, reasonWritesWait, "puts are refused until "+h.WritesWaitUntil.UTC().Format(time.RFC3339)+
@@ -52,13 +54,8 @@ func (a *assessment) poolWrites(history *writeHistory) metav1.Condition {
 	if !reading.Fresh() {
 		return verdict
 	}
-	first := !history.known
-	succeeded := history.record(reading.Term, reading.Value, a.now)
 	switch {
-	case first && verdict.Status == metav1.ConditionFalse:
-		// The counters cannot tell a new operator process whether the successes came before the failures.
-		return verdict
-	case succeeded:
+	case history.record(reading.Term, reading.Value, a.now):
 		return status.True(kind, reasonWritesSucceed, "puts have been seen to complete")
 	case !history.firstFailure.IsZero() && a.reached(history.lastFailure.Add(forgetAfter)):
 		history.firstFailure, history.revoked = time.Time{}, false
@@ -70,7 +67,11 @@ func (a *assessment) poolWrites(history *writeHistory) metav1.Condition {
 		return status.False(kind, reasonWritesRefused,
 			"the leader refuses every put; unless clients only repeat keys that exist, check that their domain has a Binding with a quota granted and that members are mounted")
 	}
-	if verdict.Status == metav1.ConditionFalse && a.reached(history.lastFailure.Add(forgetAfter)) {
+	evidence := history.lastFailure
+	if verdict.Status == metav1.ConditionTrue {
+		evidence = history.lastSuccess
+	}
+	if verdict.Status != metav1.ConditionUnknown && a.reached(evidence.Add(forgetAfter)) {
 		return idle
 	}
 	return verdict
@@ -81,15 +82,18 @@ func (h *writeHistory) record(term uint64, counters mooncake.Writes, now time.Ti
 	before := h.last
 	switch {
 	case !h.known:
-		*h = writeHistory{lastFailure: now}
-		before = mooncake.Writes{Refused: counters.Refused, Revoked: counters.Revoked}
+		// The counters cannot tell a new operator process how old they are, so the last verdict stands for the time being.
+		*h, before = writeHistory{lastFailure: now}, counters
+		if counters.Completed > 0 {
+			h.lastSuccess = now
+		}
 	case h.term != term:
-		h.firstFailure, h.revoked, before = time.Time{}, false, mooncake.Writes{}
+		*h, before = writeHistory{lastFailure: h.lastFailure}, mooncake.Writes{}
 	}
 	h.known, h.term, h.last = true, term, counters
 
 	if counters.Completed > before.Completed {
-		h.firstFailure, h.revoked = time.Time{}, false
+		h.lastSuccess, h.firstFailure, h.revoked = now, time.Time{}, false
 		return true
 	}
 	if counters.Refused > before.Refused || counters.Revoked > before.Revoked {

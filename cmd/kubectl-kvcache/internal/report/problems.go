@@ -44,6 +44,8 @@ func troubling(condition metav1.Condition, deleting bool) bool {
 	switch condition.Type {
 	case v1alpha1.ConditionQuotaSaturated:
 		return condition.Status == metav1.ConditionTrue
+	case v1alpha1.ConditionPoolWrites: // It is Unknown while nobody writes.
+		return condition.Status == metav1.ConditionFalse
 	case v1alpha1.ConditionDeletable, v1alpha1.ConditionReleasable:
 		return deleting && condition.Status != metav1.ConditionTrue
 	}
