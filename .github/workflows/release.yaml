@@ -23,6 +23,8 @@ jobs:
         with:
           go-version-file: go.mod
       - uses: mamba-org/setup-micromamba@v2
+      - name: Name the image, for the chart and the push alike
+        run: echo "OPERATOR_REPOSITORY=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - name: Build the plugin archives, the chart and their checksums
         run: make dist
       - uses: docker/setup-buildx-action@v3
@@ -30,6 +32,6 @@ jobs:
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx build --push --platform linux/amd64,linux/arm64 --build-arg VERSION \
-            --tag "ghcr.io/${GITHUB_REPOSITORY,,}:$VERSION" .
+            --tag "$OPERATOR_REPOSITORY:$VERSION" .
       - name: Draft the release
         run: gh release create "$VERSION" --draft --verify-tag --generate-notes dist/*

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build one, push it to your registry and name it here.
+  # A release's chart names that release's image. From a checkout, build one, push it to your registry and name it here.
   repository: kvcache-operator
   # Defaults to the chart's appVersion.
   tag: ""

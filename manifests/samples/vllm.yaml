@@ -19,7 +19,16 @@ spec:
     spec:
       containers:
         - name: vllm
-          image: docker.io/vllm/vllm-openai:v0.29.0
+          image: docker.io/vllm/vllm-openai:v0.35.0
           args: [Qwen/Qwen2.5-72B-Instruct, --tensor-parallel-size=4]
           resources:
             limits: {nvidia.com/gpu: 4}
+          ports:
+            - {name: http, containerPort: 8000} # The chart's PodMonitor scrapes the port of this name.
+          readinessProbe:
+            httpGet: {path: /health, port: http}
+          volumeMounts:
+            - {name: shm, mountPath: /dev/shm} # The four ranks talk through it.
+      volumes:
+        - name: shm
+          emptyDir: {medium: Memory}

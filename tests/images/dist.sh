@@ -3,7 +3,7 @@
 #
 #   dist.sh [DIR]     default dist/
 #
-# $VERSION names it, and $PLATFORMS lists the plugin's targets as OS/ARCH.
+# $VERSION names it, and $PLATFORMS lists the plugin's targets as OS/ARCH. $OPERATOR_REPOSITORY is where the chart looks for the operator's image.
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/../cluster/shell.sh"
@@ -11,6 +11,8 @@ set -euo pipefail
 VERSION=${VERSION:-$(git -C "$ROOT" describe --tags --always --dirty 2>/dev/null || echo dev)}
 PLATFORMS=${PLATFORMS:-linux/amd64 linux/arm64 darwin/arm64 windows/amd64}
 [[ $VERSION =~ ^[A-Za-z0-9][A-Za-z0-9._-]*$ ]] || die "VERSION must be usable as an image tag, and \"$VERSION\" is not"
+OPERATOR_REPOSITORY=${OPERATOR_REPOSITORY:-kvcache-operator}
+[[ $OPERATOR_REPOSITORY =~ ^[a-z0-9][a-z0-9._:/-]*$ ]] || die "OPERATOR_REPOSITORY must be an image's name in lower case, and \"$OPERATOR_REPOSITORY\" is not"
 dist=$(realpath -m "${1:-$ROOT/dist}")
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -28,12 +30,15 @@ pack_plugin() { # OS ARCH
 pack_chart() {
 	local options=(--app-version "$VERSION")
 	if [[ $VERSION =~ ^v?[0-9]+\.[0-9]+\.[0-9]+(-.+)?$ ]]; then options+=(--version "${VERSION#v}"); fi
-	"$(tests/tools.sh helm)/helm" package manifests/chart --destination "$stage" "${options[@]}" >/dev/null
+	cp -r manifests/chart "$stage/chart"
+	sed -i "/^image:/,/^  repository:/s|^  repository:.*|  repository: $OPERATOR_REPOSITORY|" "$stage/chart/values.yaml"
+	"$(tests/tools.sh helm)/helm" package "$stage/chart" --destination "$stage" "${options[@]}" >/dev/null
+	rm -r "$stage/chart"
 }
 
 pack_images() {
 	local operator store name
-	operator=$(OPERATOR_REPOSITORY=${OPERATOR_REPOSITORY:-kvcache-operator} tests/images/build.sh operator "$VERSION")
+	operator=$(OPERATOR_REPOSITORY=$OPERATOR_REPOSITORY tests/images/build.sh operator "$VERSION")
 	cp "$operator" "$stage/kvcache-operator-$VERSION.image.tar"
 	store=$(tests/images/build.sh store)
 	name=$(tests/images/build.sh ref "$store")
