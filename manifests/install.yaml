@@ -1962,8 +1962,8 @@ spec:
                                     - type: integer
                                     - type: string
                                     description: Capacity is the most that each member
-                                      keeps there. Left out, the store's own limits
-                                      apply.
+                                      keeps there. Left out, it is 90% of the file
+                                      system.
                                     maxLength: 64
                                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true

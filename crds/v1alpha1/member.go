@@ -116,7 +116,7 @@ type LocalDisk struct {
 	// +k8s:validation:minLength=1
 	// +k8s:validation:maxLength=1024
 	Path string `json:"path"`
-	// Capacity is the most that each member keeps there. Left out, the store's own limits apply.
+	// Capacity is the most that each member keeps there. Left out, it is 90% of the file system.
 	// +optional
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
 	// KeyLimit is the most keys that each member keeps there. The store heeds it only while

@@ -14,7 +14,7 @@ type LocalDiskApplyConfiguration struct {
 	// Path is a directory on each node. It must exist and be writable by the member, which is
 	// uid 65532 unless securityContext or the transport says otherwise. It cannot be changed.
 	Path *string `json:"path,omitempty"`
-	// Capacity is the most that each member keeps there. Left out, the store's own limits apply.
+	// Capacity is the most that each member keeps there. Left out, it is 90% of the file system.
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
 	// KeyLimit is the most keys that each member keeps there. The store heeds it only while
 	// eviction is off.
