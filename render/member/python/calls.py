@@ -1,4 +1,4 @@
-"""The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+"""The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
 
 from __future__ import annotations
 

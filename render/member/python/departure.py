@@ -31,7 +31,8 @@ class Departure:
     def progress(self) -> dict[str, object]:
         journal = Journal.load()
         shown = {name: getattr(journal, name) for name in ("ready", "movedKeys", "movedBytes", "droppedKeys", "swept")}
-        return {**shown, "state": self.state, "segment": self.arguments[1], "job": self.order.job if self.order else "", "unable": self.unable}
+        job = self.order.job if self.order else ""
+        return {**shown, "state": self.state, "segment": self.arguments[1], "job": job, "unable": self.unable}
 
     def obey(self, text: str) -> None:
         action, self.heard = json.loads(text)["action"], time.monotonic()

@@ -184,7 +184,8 @@ class Mover:
                     self.leader.remove(key)
                     self.journal.droppedKeys += 1
                     return [other for other in refused if other != key]
-        left = [key for key, cause in refused.items() if time.monotonic() - self.stuck.setdefault(cause, time.monotonic()) < PATIENCE_SECONDS]
+        now = time.monotonic()
+        left = [key for key, cause in refused.items() if now - self.stuck.setdefault(cause, now) < PATIENCE_SECONDS]
         self.journal.droppedKeys += len(refused) - len(left)
         rest(0.1 if left else 0)
         return left

@@ -16,7 +16,7 @@ class Placeholder:
             self.process = os.fork()
             if not self.process:
                 os.close(self.lifeline)
-                while orphaned not in select.select([listener, orphaned], [], [])[0]:
+                while orphaned not in select.select([listener.fileno(), orphaned], [], [])[0]:
                     with contextlib.suppress(OSError), listener.accept()[0] as peer:
                         peer.settimeout(1)
                         status = b"200 OK" if peer.recv(1 << 16).startswith(b"GET /alive ") else b"503 Mounting"

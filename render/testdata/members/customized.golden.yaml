@@ -70,7 +70,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=97a9072034,settings=343b3e3128
+          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=97a9072034,settings=9b6936a9cd
           note: kept
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
@@ -118,7 +118,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.

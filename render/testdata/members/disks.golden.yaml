@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=4bd442f26e,settings=c274735d34
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=4bd442f26e,settings=b8d40aa938
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -81,7 +81,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -249,7 +249,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=b92968d37e,settings=0ee067214c
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=b92968d37e,settings=85d853b89c
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -297,7 +297,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -465,7 +465,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=9bea619a8c,settings=c1ee0ecd02
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=9bea619a8c,settings=760948c831
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -513,7 +513,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.

@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=a032006cd7,settings=9f1ad71936
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=a032006cd7,settings=aa6dd1541b
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -75,7 +75,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -203,7 +203,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=d5f5c71c38,settings=f8f511d0b1
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=d5f5c71c38,settings=7190394c2c
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -245,7 +245,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.

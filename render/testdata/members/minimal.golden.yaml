@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=139d947a70,settings=b573366afa
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=139d947a70,settings=31b78b4aa2
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -75,7 +75,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.

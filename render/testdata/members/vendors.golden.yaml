@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=a5bd7bf05f,settings=bc477b1076
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=a5bd7bf05f,settings=2573ae06b1
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -75,7 +75,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -193,7 +193,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=ae1d2d8625,settings=95979a582a
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=ae1d2d8625,settings=80574090cf
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -235,7 +235,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -339,7 +339,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=327bcf4f2f,settings=b17230586a
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=327bcf4f2f,settings=d033e1797b
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -381,7 +381,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
@@ -483,7 +483,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=b24bb151d0,settings=b573366afa
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=b24bb151d0,settings=31b78b4aa2
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -525,7 +525,7 @@
             """Move a member's keys to the other members, until standard input ends.
           - calls.py
           - |
-            """The calls with which a mover has the leader move a key. The key stays readable throughout, and keeps its place in the order of eviction."""
+            """The calls with which a mover has the leader move a key. The key stays readable, and keeps its place in the order of eviction."""
           - copier.py
           - |
             """Copies values between members with Mooncake's transfer engine.
