@@ -182,8 +182,10 @@ func quotaGuaranteed(o *observation, c *claim) metav1.Condition {
 			"KVCacheBackend %q does not divide its memory fairly, so quota.guaranteed has no effect. Its administrator can set quotaPolicy to Fair.", o.backend.Name))
 	case !c.divided && last != nil && last.ObservedGeneration == c.binding.Generation:
 		return *last
+	case !c.divided && o.store.Leader == nil:
+		return deriveCondition(metav1.ConditionUnknown, kind, noLeader(o, kind))
 	case !c.divided:
-		return status.Unknown(kind, v1alpha1.ReasonWaitingForLeader, fmt.Sprintf("The memory of KVCacheBackend %q is not known yet.", o.backend.Name))
+		return status.Unknown(kind, reasonNoCapacity, fmt.Sprintf("The members of KVCacheBackend %q have yet to mount its memory.", o.backend.Name))
 	case !c.share.Guaranteed:
 		return status.False(kind, reasonGuaranteeTooLarge, fmt.Sprintf(
 			"Older guarantees leave too little of KVCachePool %q or of KVCacheBackend %q, so this Binding gets only a fair share. "+

@@ -19,7 +19,8 @@ type Problem struct {
 	Message   string `json:"message"`
 }
 
-func problems(kind string, object metav1.Object, status *v1alpha1.CommonStatus) []Problem {
+// problems leaves out what only waits for the leader, if the backend is shown to be leaderless.
+func problems(kind string, object metav1.Object, status *v1alpha1.CommonStatus, leaderless bool) []Problem {
 	var found []Problem
 	add := func(condition, reason, message string) {
 		if !slices.ContainsFunc(found, func(p Problem) bool { return p.Message == message }) {
@@ -29,12 +30,12 @@ func problems(kind string, object metav1.Object, status *v1alpha1.CommonStatus) 
 	if status.ObservedGeneration < object.GetGeneration() {
 		add(v1alpha1.ConditionReady, "NotObserved", "The operator has not reported on the latest spec; if this lasts, check that its Pods run")
 	}
-	// Ready goes last, as it mostly repeats the condition that caused it.
-	for _, ready := range []bool{false, true} {
-		for _, condition := range status.Conditions {
-			if (condition.Type == v1alpha1.ConditionReady) == ready && troubling(condition, object.GetDeletionTimestamp() != nil) {
-				add(condition.Type, condition.Reason, condition.Message)
-			}
+	// LeaderAvailable causes most of the others, and Ready mostly repeats one.
+	order := map[string]int{v1alpha1.ConditionLeaderAvailable: -1, v1alpha1.ConditionReady: 1}
+	for _, condition := range slices.SortedStableFunc(slices.Values(status.Conditions), func(a, b metav1.Condition) int { return order[a.Type] - order[b.Type] }) {
+		explained := leaderless && condition.Reason == v1alpha1.ReasonWaitingForLeader && condition.Type != v1alpha1.ConditionLeaderAvailable
+		if !explained && troubling(condition, object.GetDeletionTimestamp() != nil) {
+			add(condition.Type, condition.Reason, condition.Message)
 		}
 	}
 	return found

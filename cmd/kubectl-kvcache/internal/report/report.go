@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -77,9 +78,12 @@ func Build(objects Objects, only string) Report {
 	report := Report{Backends: []Backend{}, Problems: []Problem{}}
 	bindingsOf := map[string][]Binding{}
 	poolsOf := map[string][]Pool{}
-	shownPools := map[string]bool{}
+	backendOf, leaderless := map[string]string{}, map[string]bool{}
+	for _, backend := range objects.Backends {
+		leaderless[backend.Name] = meta.IsStatusConditionFalse(backend.Status.Conditions, v1alpha1.ConditionLeaderAvailable)
+	}
 	for _, pool := range objects.Pools {
-		shownPools[pool.Name] = pool.BackendName() == only
+		backendOf[pool.Name] = pool.BackendName()
 	}
 
 	if objects.OnlyBindings {
@@ -91,21 +95,21 @@ func Build(objects Objects, only string) Report {
 
 	var ofBindings, ofPools []Problem
 	for _, binding := range sorted(objects.Bindings) {
-		if pool := binding.Spec.PoolRef.Name; only == "" || shownPools[pool] {
+		if pool := binding.Spec.PoolRef.Name; only == "" || backendOf[pool] == only {
 			bindingsOf[pool] = append(bindingsOf[pool], describeBinding(binding))
-			ofBindings = append(ofBindings, problems(v1alpha1.KindBinding, binding, &binding.Status.CommonStatus)...)
+			ofBindings = append(ofBindings, problems(v1alpha1.KindBinding, binding, &binding.Status.CommonStatus, leaderless[backendOf[pool]])...)
 		}
 	}
 	for _, pool := range sorted(objects.Pools) {
-		if only == "" || shownPools[pool.Name] {
+		if only == "" || pool.BackendName() == only {
 			poolsOf[pool.BackendName()] = append(poolsOf[pool.BackendName()], describePool(pool, bindingsOf[pool.Name]))
-			ofPools = append(ofPools, problems(v1alpha1.KindPool, pool, &pool.Status.CommonStatus)...)
+			ofPools = append(ofPools, problems(v1alpha1.KindPool, pool, &pool.Status.CommonStatus, leaderless[pool.BackendName()])...)
 		}
 	}
 	for _, backend := range sorted(objects.Backends) {
 		if only == "" || backend.Name == only {
 			report.Backends = append(report.Backends, describeBackend(backend, poolsOf[backend.Name]))
-			report.Problems = append(report.Problems, problems(v1alpha1.KindBackend, backend, &backend.Status.CommonStatus)...)
+			report.Problems = append(report.Problems, problems(v1alpha1.KindBackend, backend, &backend.Status.CommonStatus, leaderless[backend.Name])...)
 			report.Problems = append(report.Problems, keptDomains(backend)...)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -88,6 +89,26 @@ func TestOneScreenShowsTheCacheThenEachProblemOnce(t *testing.T) {
 	got := Screen{Now: time.Date(2026, 1, 1, 5, 0, 0, 0, time.UTC)}.Draw(Build(sample(t), "dram"))
 	if diff := cmp.Diff(screen, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestALostLeaderIsShownFirstAndOnce(t *testing.T) {
+	objects := sample(t)
+	waiting := metav1.Condition{Type: "Other", Status: metav1.ConditionFalse, Reason: "WaitingForLeader", Message: "see LeaderAvailable"}
+	objects.Backends[0].Status.Conditions = []metav1.Condition{
+		waiting,
+		{Type: "PoolWrites", Status: metav1.ConditionUnknown, Reason: "NoWrites", Message: "idle"},
+		{Type: "RolloutComplete", Status: metav1.ConditionFalse, Reason: "ImagePullFailed", Message: "no such image"},
+		{Type: "LeaderAvailable", Status: metav1.ConditionFalse, Reason: "ImagePullFailed", Message: "no such image"},
+	}
+	objects.Pools[0].Status.Conditions, objects.Bindings = []metav1.Condition{waiting}, objects.Bindings[1:]
+	objects.Bindings[0].Status.Conditions = []metav1.Condition{waiting}
+	if got := Build(objects, "dram").Problems; len(got) != 1 || got[0].Condition != "LeaderAvailable" {
+		t.Errorf("the problems are %+v", got)
+	}
+	objects.Backends, objects.Pools, objects.OnlyBindings = nil, nil, true
+	if got := Build(objects, "").Problems; len(got) != 1 {
+		t.Errorf("someone who sees no backend is told %+v", got)
 	}
 }
 
