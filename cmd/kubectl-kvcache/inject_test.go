@@ -84,6 +84,9 @@ func TestInjectNamesTheObjectOfEachWarningAndRefusal(t *testing.T) {
 		{scopedCache + "{apiVersion: batch/v1, kind: Job, metadata: {" + engineLabels + "}, spec: {template: {}}}", "move them to spec.template.metadata", 0},
 		{scopedCache + workload("ray.io/v1", "RayCluster", "{head: "+template+"}"), "is printed unchanged", 0},
 		{scopedCache, "found no Pod", 0},
+		{scopedCache + strings.Replace(deployment, "{template:", `{replicas: "2", template:`, 1), "spec.replicas of type int32", 1},
+		{scopedCache + strings.Replace(deployment, "name: many", "name: Many_", 1), "metadata.name: Invalid value", 1},
+		{scopedCache + strings.Replace(podYAML, "name: one", "generateName: one-", 1), "", 0},
 	} {
 		stdout, stderr, code := plugin(t, c.input, "inject", "-f", "-")
 		if code != c.code || !strings.Contains(stderr, c.want) || (stdout == "") != (code == 1) {

@@ -9,6 +9,13 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/scheme"
+
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -69,7 +76,12 @@ func (in *injection) inject(document manifest.Document) json.RawMessage {
 		in.faults = append(in.faults, fmt.Errorf("%s: %w", subject, err))
 		return nil
 	}
-	in.found = in.found || result.Labelled
+	if result.Labelled {
+		in.found = true
+		if err := checkWorkload(document, namespace); err != nil {
+			in.faults = append(in.faults, fmt.Errorf("%s: %w", subject, err))
+		}
+	}
 	if result.Labelled && slices.Contains([]string{"kube-system", in.rules.Config.OperatorNamespace}, namespace) {
 		warn("is printed unchanged, since Pods in this namespace are never injected")
 		return document.JSON
@@ -81,6 +93,26 @@ func (in *injection) inject(document manifest.Document) json.RawMessage {
 		in.faults = append(in.faults, fmt.Errorf("%s: %w", subject, fault))
 	}
 	return injected
+}
+
+// checkWorkload finds the wrong types and metadata that the API server would refuse before the webhook saw a Pod.
+func checkWorkload(document manifest.Document, namespace string) error {
+	workload, err := scheme.Scheme.New(document.GroupVersionKind())
+	if err != nil {
+		workload = &metav1.PartialObjectMetadata{}
+	}
+	if err := kubejson.Unmarshal(document.JSON, workload); err != nil {
+		return err
+	}
+	object, err := meta.Accessor(workload)
+	if err != nil {
+		return err
+	}
+	object.SetNamespace(namespace)
+	if object.GetName() == "" && object.GetGenerateName() != "" {
+		object.SetName("generated")
+	}
+	return validation.ValidateObjectMetaAccessor(object, true, validation.NameIsDNSSubdomain, field.NewPath("metadata")).ToAggregate()
 }
 
 // printable escapes what a terminal would act on.
