@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,17 +22,26 @@ func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	var source bugreport.Source
 	var path string
 	command := &cobra.Command{
-		Use:   "report",
+		Use:   "report [BACKEND | --binding NAME]",
 		Short: "Write one archive for a bug report",
 		Long: "Writes the backends, pools and Bindings, and the operator's and the stores' Pods, logs, Events and Leases.\n" +
+			"For one backend or Binding it adds their engines' status, and what the guard and Mooncake's client logged there.\n" +
 			"It reads no Secret, and leaves out the values of extraEnv. Logs can name keys, namespaces and nodes.",
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if source.Backend = strings.Join(args, ""); source.Backend != "" && source.Binding != "" {
+				return errors.New("name a backend or a Binding, not both")
+			}
 			config, err := cluster.ToRESTConfig()
 			if err != nil {
 				return err
 			}
 			config.QPS, config.Burst, source.Namespace = 50, 100, *cluster.Namespace
+			if source.Binding != "" {
+				if source.Namespace, _, err = cluster.ToRawKubeConfigLoader().Namespace(); err != nil {
+					return err
+				}
+			}
 			if source.Client, err = clientset.NewForConfig(config); err != nil {
 				return err
 			}
@@ -54,6 +64,7 @@ func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	flags := command.Flags()
 	cluster.AddFlags(flags)
 	flags.StringVar(&path, "file", "kvcache-report-"+time.Now().UTC().Format("20060102-150405")+".tar.gz", "the archive to write; it must not exist")
+	flags.StringVar(&source.Binding, "binding", "", "report on this Binding, its store and its engines")
 	flags.StringVar(&source.StoreNamespace, "store-namespace", defaults.StoreNamespace, "where the stores run")
 	flags.StringVar(&source.OperatorNamespace, "operator-namespace", defaults.OperatorNamespace, "where the operator runs")
 	return command

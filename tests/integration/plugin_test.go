@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/tests/integration/harness"
@@ -126,5 +128,43 @@ func TestTheReportCommandWritesTheObjectsAndNoSecret(t *testing.T) {
 	}
 	if said, err := runPlugin(t, "", "report", "--file", path); err == nil || !strings.Contains(said, "another --file") {
 		t.Errorf("over an existing file it gave %v: %s", err, said)
+	}
+}
+
+func TestTheReportOfABackendOrABindingHasItsEnginesAndNoOtherStore(t *testing.T) {
+	t.Parallel()
+	const password = "correct-horse"
+	name, other, namespace := membersBackend(t, "chosen", membersAsIs), membersBackend(t, "other", membersAsIs), env.CreateNamespace(t)
+	env.Pools(t).Create(harness.NewPool(name, name, "2Gi"))
+	env.Bindings(t, namespace).Create(harness.NewBinding(namespace, "chat", name, "512Mi"))
+	env.Bindings(t, namespace).AwaitReady("chat")
+	harness.Of(t, env.Kube.CoreV1().Pods(namespace)).Create(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "engine", Labels: map[string]string{v1alpha1.LabelInject: "true"},
+			Annotations: map[string]string{v1alpha1.AnnotationBinding: "chat", v1alpha1.AnnotationEngine: "Generic", "token": password},
+		},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "engine", Image: "localhost/engine", Args: []string{"--api-key", password}}}},
+	})
+	env.Bindings(t, namespace).Await("chat", "its Pod in usedBy", func(b *v1alpha1.KVCachePoolBinding) error {
+		if len(b.Status.UsedBy) == 0 {
+			return errors.New("it has none")
+		}
+		return nil
+	})
+	for _, choice := range [][]string{{name}, {"--binding", "chat", "-n", namespace}} {
+		path := filepath.Join(t.TempDir(), "report.tar.gz")
+		if said, err := runPlugin(t, "", append([]string{"report", "--file", path}, choice...)...); err != nil {
+			t.Fatal(said)
+		}
+		content, err := exec.Command("tar", "-xzvOf", path, "--exclude", "events.yaml", "--exclude", "leases.yaml").CombinedOutput()
+		harness.Must(t, err)
+		for text, want := range map[string]bool{"engines/" + namespace + "/engine.yaml": true, name + "-member": true, other: false, password: false} {
+			if strings.Contains(string(content), text) != want {
+				t.Errorf("the archive of %v has %q: %t", choice, text, !want)
+			}
+		}
+	}
+	if said, err := runPlugin(t, "", "report", "mistyped", "--file", filepath.Join(t.TempDir(), "none")); err == nil || !strings.Contains(said, "not found") {
+		t.Errorf("an unknown backend gave %v: %s", err, said)
 	}
 }

@@ -27,9 +27,9 @@ import (
 
 // Bounds on logs, of which a large fleet has thousands.
 const (
-	logLines      = 2000
-	logBytes      = 2 << 20
-	maxMemberLogs = 20
+	logLines = 2000
+	logBytes = 2 << 20
+	maxLogs  = 20
 )
 
 // Source is a cluster to report on.
@@ -39,6 +39,8 @@ type Source struct {
 	// Namespace limits the Bindings. Empty means every namespace.
 	Namespace                         string
 	StoreNamespace, OperatorNamespace string
+	// Backend or Binding, if set, limits the report to that object's store, and adds its engines.
+	Backend, Binding string
 }
 
 type archive struct {
@@ -55,11 +57,21 @@ func (s Source) Write(ctx context.Context, out io.Writer) (missing []string, _ e
 	a, api, core := &archive{tar: tar.NewWriter(zipped)}, s.Client.KVCacheV1alpha1(), s.Kube.CoreV1()
 	all, ours := metav1.ListOptions{}, metav1.ListOptions{LabelSelector: base.LabelManagedBy + "=" + base.OperatorName}
 
-	backends := addList(ctx, a, "backends.yaml", api.KVCacheBackends().List, all, hideExtraEnv)
-	addList(ctx, a, "pools.yaml", api.KVCachePools().List, all, nil)
-	addList(ctx, a, "bindings.yaml", api.KVCachePoolBindings(s.Namespace).List, all, nil)
+	chosen, err := s.choose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if chosen.backend != "" {
+		ours.LabelSelector += "," + v1alpha1.LabelBackend + "=" + base.BackendLabel(chosen.backend)
+	}
+	backends := addList(ctx, a, "backends.yaml", api.KVCacheBackends().List, all, chosen.keepBackends)
+	addList(ctx, a, "pools.yaml", api.KVCachePools().List, all, chosen.keepPools)
+	bindings := addList(ctx, a, "bindings.yaml", api.KVCachePoolBindings(s.Namespace).List, all, chosen.keepBindings)
 	if a.lists == 0 {
 		return nil, errors.New(strings.Join(a.missing, "\n"))
+	}
+	if bindings != nil && !chosen.all() {
+		s.addEngines(ctx, a, bindings.Items)
 	}
 	if backends != nil {
 		addList(ctx, a, "events.yaml", core.Events(metav1.NamespaceDefault).List, metav1.ListOptions{FieldSelector: "involvedObject.kind=" + v1alpha1.KindBackend}, nil)
@@ -125,14 +137,12 @@ func hideValues(env []corev1.EnvVar) {
 	}
 }
 
-func hideExtraEnv(backends *v1alpha1.KVCacheBackendList) {
-	for _, backend := range backends.Items {
-		if leader := backend.Leader(); leader != nil {
-			hideValues(leader.ExtraEnv)
-		}
-		for _, group := range backend.Groups() {
-			hideValues(group.ExtraEnv)
-		}
+func hideExtraEnv(backend *v1alpha1.KVCacheBackend) {
+	if leader := backend.Leader(); leader != nil {
+		hideValues(leader.ExtraEnv)
+	}
+	for _, group := range backend.Groups() {
+		hideValues(group.ExtraEnv)
 	}
 }
 
@@ -144,7 +154,7 @@ func hideEnv(pods *corev1.PodList) {
 	}
 }
 
-// addLogs takes each Pod's own container, and its last run too. Of members it prefers those in trouble.
+// addLogs takes each Pod's own container, and its last run too. It prefers those in trouble, and takes every leader.
 func (s Source) addLogs(ctx context.Context, a *archive, dir string, pods *corev1.PodList) {
 	if pods == nil {
 		return
@@ -156,12 +166,11 @@ func (s Source) addLogs(ctx context.Context, a *archive, dir string, pods *corev
 		return 1
 	}
 	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return healthy(a) - healthy(b) })
-	members := 0
+	taken := map[base.Component]int{}
 	for _, pod := range pods.Items {
-		if pod.Labels[v1alpha1.LabelComponent] == string(base.ComponentMember) {
-			if members++; members > maxMemberLogs {
-				continue
-			}
+		component := base.Component(pod.Labels[v1alpha1.LabelComponent])
+		if taken[component]++; taken[component] > maxLogs && component != base.ComponentLeader {
+			continue
 		}
 		container := pod.Spec.Containers[0].Name
 		restarted := slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == container && c.RestartCount > 0 })
