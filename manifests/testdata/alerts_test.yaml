@@ -242,3 +242,45 @@ tests:
             exp_annotations:
               summary: Backend dram is full, and evicts the keys of any domain.
               description: Its administrator can add memory, or set quotaPolicy to Fair.
+
+  - name: each model has figures of its own, without its Decode Pods, and a replica that alone never hits is named
+    interval: 1m
+    input_series:
+      - {series: 'kvcache_operator_pool_quota_bytes{pool="shared", backend="dram"}', values: 100x40}
+      - {series: 'kvcache_operator_binding_grant_bytes{namespace="a", binding="chat", pool="shared", domain="qwen"}', values: 10x40}
+      - {series: 'vllm:prompt_tokens_total{namespace="a", binding="chat", pod="good", model_name="large"}', values: 0+600x40}
+      - {series: 'vllm:external_prefix_cache_hits_total{namespace="a", binding="chat", pod="good", model_name="large"}', values: 0+300x40}
+      - {series: 'vllm:prompt_tokens_total{namespace="a", binding="chat", pod="odd", model_name="large"}', values: 0+600x40}
+      - {series: 'vllm:external_prefix_cache_hits_total{namespace="a", binding="chat", pod="odd", model_name="large"}', values: 0+0x40}
+      - {series: 'vllm:prompt_tokens_total{namespace="a", binding="chat", pod="decode", model_name="large", engine_role="Decode"}', values: 0+1200x40}
+      - {series: 'vllm:external_prefix_cache_hits_total{namespace="a", binding="chat", pod="decode", model_name="large", engine_role="Decode"}', values: 0+1200x40}
+      - {series: 'sglang:prompt_tokens_total{namespace="a", binding="chat", pod="cold", model_name="small"}', values: 0+600x40}
+      - {series: 'vllm:time_to_first_token_seconds_sum{namespace="a", binding="chat", pod="good", model_name="large"}', values: 0+30x40}
+      - {series: 'vllm:time_to_first_token_seconds_count{namespace="a", binding="chat", pod="good", model_name="large"}', values: 0+60x40}
+      - {series: 'sglang:time_to_first_token_seconds_sum{namespace="a", binding="chat", pod="cold", model_name="small"}', values: 0+120x40}
+      - {series: 'sglang:time_to_first_token_seconds_count{namespace="a", binding="chat", pod="cold", model_name="small"}', values: 0+60x40}
+    promql_expr_test:
+      - expr: kvcache:model_hit:ratio5m
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'kvcache:model_hit:ratio5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="large"}', value: 0.25}
+          - {labels: 'kvcache:model_hit:ratio5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="small"}', value: 0}
+      - expr: kvcache:model_hit_tokens:rate5m
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'kvcache:model_hit_tokens:rate5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="large"}', value: 5}
+          - {labels: 'kvcache:model_hit_tokens:rate5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="small"}', value: 0}
+      - expr: kvcache:model_first_token_seconds:mean5m
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'kvcache:model_first_token_seconds:mean5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="large"}', value: 0.5}
+          - {labels: 'kvcache:model_first_token_seconds:mean5m{backend="dram", namespace="a", binding="chat", tenant_id="qwen", model_name="small"}', value: 2}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: KVCacheEngineSharesNothing}
+      - eval_time: 38m
+        alertname: KVCacheEngineSharesNothing
+        exp_alerts:
+          - exp_labels: {backend: dram, namespace: a, binding: chat, tenant_id: qwen, model_name: large, pod_namespace: a, pod: odd, severity: warning}
+            exp_annotations:
+              summary: Pod a/odd takes next to nothing from the store, while other replicas of its model do.
+              description: Search its log for kvcache-guard, and compare its weights, version and options with theirs.

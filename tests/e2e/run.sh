@@ -105,8 +105,9 @@ build() {
 		compile "$E2E_SUPERVISOR_TESTS/tests" cmd/kvcache-supervisor
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o "$E2E_SUPERVISOR_TESTS/" ./cmd/kvcache-etcd)
 	fi
+	if [[ $suite == e2e || $suite == engines ]]; then PATH=$("$ROOT/tests/tools.sh" prometheus):$PATH; fi
 	if [[ $suite == e2e ]]; then
-		PATH=$ROOT/.cache/plugin:$("$ROOT/tests/tools.sh" prometheus):$PATH
+		PATH=$ROOT/.cache/plugin:$PATH
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -o .cache/plugin/ ./cmd/kubectl-kvcache)
 	fi
 	if [[ $suite != install ]]; then

@@ -46,6 +46,9 @@ func TestLMCache(t *testing.T) { newService(t, &lmCache).testSharing(t) }
 func testEngine(t *testing.T, engine *server) {
 	s := newService(t, engine)
 	s.testSharing(t)
+	if engine == &vLLM {
+		t.Run("PrometheusShowsTheGain", s.prometheusShowsTheGain)
+	}
 	t.Run("MembersReplaced", s.hitsAfterEveryMemberIsReplaced)
 	t.Run("MemberKilled", func(t *testing.T) { s.survives(t, s.signalMember("KILL")) })
 	t.Run("MemberFrozen", func(t *testing.T) { s.survives(t, s.signalMember("STOP")) })

@@ -40,3 +40,17 @@ func (s *service) requireHitInMetrics(t *testing.T, p stored) {
 		})
 	}
 }
+
+// The writer computes a prompt and the reader loads it, so the store serves just under half of their tokens.
+func (s *service) prometheusShowsTheGain(t *testing.T) {
+	await := env.StartPrometheus(t, s.backend, s.writer.pod, s.reader.pod)
+	of := fmt.Sprintf(`{namespace=%q, binding=%q, model_name!=""}`, s.binding.Namespace, s.binding.Name)
+	await("count(kvcache:engine_prompt_tokens:rate5m" + of + ") == 2")
+	p := s.store(t)
+	s.requireHit(t, p)
+	await(fmt.Sprintf("abs(kvcache:model_hit:ratio5m%s - %d / %d) < 0.03", of, p.tokens, 2*p.local.promptTokens))
+	await("kvcache:model_hit_tokens:rate5m" + of + " > 0")
+	await("kvcache:model_first_token_seconds:mean5m" + of + " > 0")
+	await(fmt.Sprintf(`ALERTS{alertname="KVCacheEngineSharesNothing", pod=%q}`, s.writer.pod.Name))
+	await(fmt.Sprintf(`absent(ALERTS{alertname="KVCacheEngineSharesNothing", pod=%q})`, s.reader.pod.Name))
+}

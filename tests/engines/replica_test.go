@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	enginePort    = 8000
+	enginePort    = harness.EnginePort
 	startPatience = 10 * time.Minute
 
 	instructModel = "SmolLM2-135M-Instruct"

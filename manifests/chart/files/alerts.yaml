@@ -87,6 +87,16 @@ groups:
           summary: Engines of Binding {{ $labels.namespace }}/{{ $labels.binding }} take under 5% of their prompt tokens from the store.
           description: Their prompts may share little, their own caches may suffice, or the domain may be evicting. Compare its evictions.
 
+      - alert: KVCacheEngineSharesNothing
+        expr: |
+          kvcache:engine_hit_tokens:rate5m / (kvcache:engine_prompt_tokens:rate5m > 0)
+          < ignoring (pod_namespace, pod) group_left () (kvcache:model_hit:ratio5m >= 0.05) / 10
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pod {{ $labels.pod_namespace }}/{{ $labels.pod }} takes next to nothing from the store, while other replicas of its model do.
+          description: Search its log for kvcache-guard, and compare its weights, version and options with theirs.
+
       - alert: KVCacheStoreEvicting
         expr: kvcache:backend_evicted_bytes:rate5m{cause="memory"} > 0
         for: 1h
@@ -149,21 +159,50 @@ groups:
         expr: sum by (backend) (rate(master_put_start_alloc_failures_total[5m]))
         labels: {cause: memory}
 
+      # Decode Pods are left out: a Prefill Pod has counted their prompts, and vLLM counts what that one sends as hits.
+      - record: kvcache:pod:rate5m
+        expr: rate(vllm:prompt_tokens_total{engine_role!="Decode"}[5m]) or rate(sglang:prompt_tokens_total{engine_role!="Decode"}[5m])
+        labels: {of: prompt_tokens}
+      - record: kvcache:pod:rate5m
+        expr: |
+          rate(vllm:external_prefix_cache_hits_total{engine_role!="Decode"}[5m])
+          or rate(sglang:cached_tokens_total{engine_role!="Decode", cache_source=~"storage.*"}[5m])
+        labels: {of: hit_tokens}
+      - record: kvcache:pod:rate5m
+        expr: |
+          rate(vllm:time_to_first_token_seconds_sum{engine_role!="Decode"}[5m])
+          or rate(sglang:time_to_first_token_seconds_sum{engine_role!="Decode"}[5m])
+        labels: {of: first_token_seconds}
+      - record: kvcache:pod:rate5m
+        expr: |
+          rate(vllm:time_to_first_token_seconds_count{engine_role!="Decode"}[5m])
+          or rate(sglang:time_to_first_token_seconds_count{engine_role!="Decode"}[5m])
+        labels: {of: first_tokens}
       # A Pod that names a shared Binding as NAMESPACE/NAME counts toward that Binding.
-      - record: kvcache:binding_prompt_tokens:rate5m
+      - record: kvcache:engine:rate5m
         expr: |
-          kvcache:binding_tenant:info * on (namespace, binding) group_left ()
-          sum by (namespace, binding) (label_replace(label_replace(label_replace(
-            rate(vllm:prompt_tokens_total[5m]) or rate(sglang:prompt_tokens_total[5m]),
-            "from", "$1", "namespace", "(.*)"), "namespace", "$1", "binding", "(.+)/.+"), "binding", "$1", "binding", ".+/(.+)"))
+          sum by (namespace, binding, model_name, pod_namespace, pod, of) (label_replace(label_replace(label_replace(kvcache:pod:rate5m,
+            "pod_namespace", "$1", "namespace", "(.*)"), "namespace", "$1", "binding", "(.+)/.+"), "binding", "$1", "binding", ".+/(.+)"))
+          * on (namespace, binding) group_left (backend, tenant_id) topk by (namespace, binding) (1, kvcache:binding_tenant:info)
+      - record: kvcache:engine_prompt_tokens:rate5m
+        expr: sum without (of) (kvcache:engine:rate5m{of="prompt_tokens"})
       # SGLang has no series before its first hit.
-      - record: kvcache:binding_hit_tokens:rate5m
+      - record: kvcache:engine_hit_tokens:rate5m
+        expr: sum without (of) (kvcache:engine:rate5m{of="hit_tokens"}) or kvcache:engine_prompt_tokens:rate5m * 0
+
+      - record: kvcache:model_hit_tokens:rate5m
+        expr: sum without (pod_namespace, pod) (kvcache:engine_hit_tokens:rate5m)
+      - record: kvcache:model_hit:ratio5m
+        expr: kvcache:model_hit_tokens:rate5m / (sum without (pod_namespace, pod) (kvcache:engine_prompt_tokens:rate5m) > 0)
+      - record: kvcache:model_first_token_seconds:mean5m
         expr: |
-          kvcache:binding_tenant:info * on (namespace, binding) group_left ()
-          sum by (namespace, binding) (label_replace(label_replace(label_replace(
-            rate(vllm:external_prefix_cache_hits_total[5m]) or rate(sglang:cached_tokens_total{cache_source=~"storage.*"}[5m]),
-            "from", "$1", "namespace", "(.*)"), "namespace", "$1", "binding", "(.+)/.+"), "binding", "$1", "binding", ".+/(.+)"))
-          or kvcache:binding_prompt_tokens:rate5m * 0
+          sum without (pod_namespace, pod, of) (kvcache:engine:rate5m{of="first_token_seconds"})
+          / (sum without (pod_namespace, pod, of) (kvcache:engine:rate5m{of="first_tokens"}) > 0)
+
+      - record: kvcache:binding_prompt_tokens:rate5m
+        expr: sum without (pod_namespace, pod, model_name) (kvcache:engine_prompt_tokens:rate5m)
+      - record: kvcache:binding_hit_tokens:rate5m
+        expr: sum without (model_name) (kvcache:model_hit_tokens:rate5m)
       - record: kvcache:binding_hit:ratio5m
         expr: kvcache:binding_hit_tokens:rate5m / (kvcache:binding_prompt_tokens:rate5m > 0)
       - record: kvcache:backend_hit:ratio5m

@@ -71,6 +71,8 @@ spec:
       relabelings:
         - sourceLabels: [__meta_kubernetes_pod_annotation_kvcache_operator_io_binding]
           targetLabel: binding
+        - sourceLabels: [__meta_kubernetes_pod_annotation_kvcache_operator_io_role]
+          targetLabel: engine_role
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.rules }}
