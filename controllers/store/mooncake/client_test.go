@@ -169,3 +169,11 @@ func TestRequestsAreCountedByResult(t *testing.T) {
 	}
 	expect(t, "counts", got, err, map[string]float64{"/health ok": 1, "/get_segments_detail malformed": 1, "/health unreachable": 1})
 }
+
+func TestAJobThatHasSucceededHasNoKeysLeft(t *testing.T) {
+	for status, blocked := range map[string]int64{"RUNNING": 8, "SUCCEEDED": 0} {
+		client, address := answering(t, http.StatusOK, `{"status_name":"`+status+`","active_units":0,"blocked_units":8}`)
+		job, err := client.Job(t.Context(), address, "1-2")
+		expect(t, status, job, err, Job{Status: status, Blocked: blocked})
+	}
+}

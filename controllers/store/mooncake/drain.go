@@ -42,5 +42,9 @@ func (c *Client) Drain(ctx context.Context, address, segment string) (job string
 
 // Job reads a drain job.
 func (c *Client) Job(ctx context.Context, address, id string) (Job, error) {
-	return call(ctx, c, request{method: http.MethodGet, address: address, path: "/api/v1/drain_jobs/query", query: url.Values{"job_id": {id}}, limit: maxAnswerBytes}, decode[Job])
+	job, err := call(ctx, c, request{method: http.MethodGet, address: address, path: "/api/v1/drain_jobs/query", query: url.Values{"job_id": {id}}, limit: maxAnswerBytes}, decode[Job])
+	if job.Status == "SUCCEEDED" {
+		job.Blocked = 0 // The master keeps its last count, although those keys have gone since.
+	}
+	return job, err
 }
