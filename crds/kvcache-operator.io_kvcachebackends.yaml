@@ -2587,6 +2587,7 @@ spec:
                 description: DrainedNodes are those on which a drain has begun. Their
                   members stay out of the store until the node takes Pods again.
                 items:
+                  maxLength: 253
                   type: string
                 maxItems: 5000
                 type: array

@@ -55,6 +55,7 @@ type BackendStatus struct {
 	// +optional
 	// +listType=set
 	// +k8s:validation:maxItems=5000
+	// +k8s:validation:items:maxLength=253
 	DrainedNodes []string `json:"drainedNodes,omitempty"`
 	// UsedBy lists the first 64 pools on this backend.
 	// +optional
