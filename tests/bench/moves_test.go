@@ -49,12 +49,14 @@ func TestMovesThroughDrains(t *testing.T) {
 			})
 		}
 		drains.Wait()
+		heal := func() {}
 		if node != env.StableNode {
-			heal, began := env.CutNode(t, node), time.Now()
+			heal = env.CutNode(t, node)
+			began := time.Now()
 			t.Logf("with it cut off, %d keys are read in %s", stores[0].client.Readable(t, stores[0].keys), time.Since(began).Round(time.Millisecond))
-			heal()
 		}
 		env.Kubectl(t, "uncordon", node)
+		heal()
 		for _, s := range stores {
 			s.WaitMembersOn(t, all...)
 		}
