@@ -22,8 +22,8 @@ const (
 
 // move is one member's way out of the store.
 type move struct {
-	pod, node string
-	deadline  time.Time
+	pod, node       string
+	began, deadline time.Time
 	// progress is the member's last answer. answered is false if it did not give one in this pass.
 	progress mooncake.Progress
 	answered bool
@@ -42,7 +42,7 @@ type move struct {
 
 func (p *pass) newMove(m *member) *move {
 	return &move{
-		pod: m.Name, node: m.Spec.NodeName, deadline: p.now.Add(memberrender.MoveTimeout(&m.ObjectMeta)),
+		pod: m.Name, node: m.Spec.NodeName, began: p.now, deadline: p.now.Add(memberrender.MoveTimeout(&m.ObjectMeta)),
 		left: -1, listedAt: p.now, progressAt: p.now,
 	}
 }
@@ -109,6 +109,7 @@ func (p *pass) situation(ctx context.Context, m *member, mv *move) situation {
 	}
 	s.segment = &p.segments[i]
 	s.targets, s.coming = p.targets(m)
+	s.coming = s.coming || p.now.Sub(mv.began) < replacePatience && p.replacing()
 	s.targets = slices.DeleteFunc(s.targets, func(target mooncake.Target) bool { return target.Segment == s.segment.Name })
 	if s.segment.Status == mooncake.SegmentOK {
 		p.begin(ctx, mv, s)

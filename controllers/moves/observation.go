@@ -23,6 +23,8 @@ const (
 	startPatience = time.Minute
 	// podPatience is how long a new DaemonSet counts as about to have Pods.
 	podPatience = 5 * time.Second
+	// replacePatience is how long a move waits for the Pod that will replace a member that has left.
+	replacePatience = 15 * time.Second
 )
 
 // pass is one look at a backend.
@@ -38,6 +40,8 @@ type pass struct {
 	drained sets.Set[string]
 	// newGroup means that a DaemonSet may have Pods to come.
 	newGroup bool
+	// desired is how many members the DaemonSets are to have.
+	desired int
 
 	// These are read only while a member is leaving. The listing is this pass's own.
 	snapshot   store.Snapshot
@@ -65,7 +69,10 @@ func (h *handler) observe(backend *v1alpha1.KVCacheBackend, past *history) *pass
 		sentinels: h.Caches.PodsOf(backend.Name, base.ComponentSentinel), drained: sets.New(backend.Status.DrainedNodes...),
 	}
 	for _, group := range h.Caches.Running(backend).Groups {
-		p.newGroup = p.newGroup || group.Set != nil && p.now.Sub(group.Set.CreationTimestamp.Time) < podPatience
+		if set := group.Set; set != nil {
+			p.newGroup = p.newGroup || p.now.Sub(set.CreationTimestamp.Time) < podPatience
+			p.desired += int(set.Status.DesiredNumberScheduled)
+		}
 		for _, pod := range group.Pods {
 			if record := cmp.Or(group.RecordOf(pod), group.Current); record != nil {
 				p.members = append(p.members, &member{pod, &record.Inputs, record != group.Current})
@@ -121,6 +128,22 @@ func (p *pass) targets(source *member) (targets []mooncake.Target, coming bool) 
 	return targets, p.newGroup || slices.ContainsFunc(p.members, func(m *member) bool {
 		return !p.leaves(m) && !listed.HasAny(objects.PodHosts(m.Pod)...) && p.now.Sub(m.CreationTimestamp.Time) < startPatience
 	})
+}
+
+// replacing reports whether a member has left the store, and the Pod that takes its place is not there yet.
+func (p *pass) replacing() bool {
+	holding, present := sets.New[string](), 0
+	for _, segment := range p.segments {
+		if segment.Status != mooncake.SegmentDrained {
+			holding.Insert(segment.Host())
+		}
+	}
+	for _, m := range p.members {
+		if m.DeletionTimestamp == nil || holding.HasAny(objects.PodHosts(m.Pod)...) {
+			present++
+		}
+	}
+	return present < p.desired
 }
 
 // snapshotsSoon reports whether the serving leader is about to hand over by a snapshot, which fails for a while after a member has left.

@@ -44,3 +44,25 @@ func TestKeysGoFirstToMembersThatStayAndNeverToOneThatLeaves(t *testing.T) {
 		t.Error("a new member does not count as coming")
 	}
 }
+
+func TestAMemberThatHasLeftCountsAsComingUntilItsReplacementExists(t *testing.T) {
+	deleted := func(ip string) *member {
+		return &member{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}, Status: corev1.PodStatus{PodIP: ip, PodIPs: []corev1.PodIP{{IP: ip}}}}}
+	}
+	source, other := deleted("127.0.0.1"), deleted("127.0.0.2")
+	own := mooncake.Segment{Endpoint: "127.0.0.1:1", Status: mooncake.SegmentOK}
+	for name, c := range map[string]struct {
+		pass
+		want bool
+	}{
+		"it still holds keys": {pass{desired: 2, members: []*member{source, other}, segments: []mooncake.Segment{own, {Endpoint: "127.0.0.2:1", Status: mooncake.SegmentOK}}}, false},
+		"it has drained":      {pass{desired: 2, members: []*member{source, other}, segments: []mooncake.Segment{own, {Endpoint: "127.0.0.2:1", Status: mooncake.SegmentDrained}}}, true},
+		"it has unmounted":    {pass{desired: 2, members: []*member{source, other}, segments: []mooncake.Segment{own}}, true},
+		"its Pod is gone":     {pass{desired: 2, members: []*member{source}, segments: []mooncake.Segment{own}}, true},
+		"it is not wanted":    {pass{desired: 1, members: []*member{source, other}, segments: []mooncake.Segment{own}}, false},
+	} {
+		if got := c.replacing(); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -172,6 +172,25 @@ func TestADrainWaitsForTheMoveAndACordonMovesNothing(t *testing.T) {
 	requireAllKeys(t, "the autoscaler's drain", client)
 }
 
+func TestAMemberWaitsForTheReplacementOfOneThatHasJustLeft(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "moves-turn", harness.OnEveryNode, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	_, client := backend.NewTenant(t, "chat")
+	client.Fill(t, movedKeys)
+	members := backend.MemberPods(t)
+	backend.ReplaceMembers(t, func() {
+		env.DeletePod(t, members[0])
+		harness.Eventually(t, "the first to unmount", func() error {
+			if listed := backend.Admin(t, "GET", "/get_segments_detail", "").Body; bytes.Contains(listed, []byte(members[0].Status.PodIP+":")) {
+				return errors.New("it is listed")
+			}
+			return nil
+		})
+		env.DeletePod(t, members[1])
+	})
+	requireAllKeys(t, "two deletions in a row", client)
+}
+
 func TestAMoveEndsAtItsBound(t *testing.T) {
 	t.Parallel()
 	backend := env.NewBackend(t, "moves-bound", harness.OnEveryNode, func(b *v1alpha1.KVCacheBackend) {
