@@ -22,6 +22,7 @@ from calls import Place
 
 BUFFER_BYTES = 4 << 20
 TIMER_ABSTIME = 1
+POLL_SECONDS = 0.0002
 
 libc = ctypes.CDLL(None)
 timers = libc if hasattr(libc, "timer_create") else ctypes.CDLL("librt.so.1")
@@ -59,9 +60,10 @@ class Copier:
         os.environ["MC_TCP_ENABLE_CONNECTION_POOL"] = "1"
         from mooncake.engine import TransferEngine  # type: ignore[import-not-found]
 
-        self.engine, self.memory = TransferEngine(), mmap.mmap(-1, BUFFER_BYTES)
+        # One buffer is filled while the other is sent.
+        self.engine, self.memory = TransferEngine(), mmap.mmap(-1, 2 * BUFFER_BYTES)
         self.buffer = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
-        if self.engine.initialize(host, "P2PHANDSHAKE", protocol, devices) or self.engine.register_memory(self.buffer, BUFFER_BYTES):
+        if self.engine.initialize(host, "P2PHANDSHAKE", protocol, devices) or self.engine.register_memory(self.buffer, 2 * BUFFER_BYTES):
             sys.exit("the mover's transfer engine did not start")
         self.timer = ctypes.c_void_p()
         if timers.timer_create(time.CLOCK_BOOTTIME, struct.pack("Pii48x", 0, signal.SIGKILL, 0), ctypes.byref(self.timer)):
@@ -82,11 +84,24 @@ class Copier:
     def copy(self, pairs: list[tuple[Place, Place]], deadline: float) -> None:
         """All pairs lead from one member to one other."""
         self.die_at(deadline)
-        for batch in pieces(pairs):
-            sources, targets, sizes = map(list, zip(*batch))  # noqa: B905 (Python 3.9)
-            here = [self.buffer + sum(sizes[:i]) for i in range(len(sizes))]
-            failed = self.engine.batch_transfer_sync_read(pairs[0][0].endpoint, here, sources, sizes)
-            if failed or self.engine.batch_transfer_sync_write(pairs[0][1].endpoint, here, targets, sizes):
+        source, target = (place.endpoint for place in pairs[0])
+        writes: list[int] = []
+        for turn, batch in enumerate(pieces(pairs)):
+            here, reads, onward = self.buffer + turn % 2 * BUFFER_BYTES, [], []
+            for origin, destination, size in batch:
+                reads.append(self.engine.batch_transfer_async_read(source, [here], [origin], [size]))
+                onward.append(([here], [destination], [size]))
+                here += size
+            self.wait(reads + writes)
+            writes = [self.engine.batch_transfer_async_write(target, *each) for each in onward]
+        self.wait(writes)
+        self.die_at(0)
+
+    def wait(self, transfers: list[int]) -> None:
+        """The engine's own waits spin on a whole core. This check sees only a batch's first transfer, so each has one."""
+        for transfer in transfers:
+            while (status := self.engine.transfer_check_status(transfer) if transfer else -1) == 0:
+                time.sleep(POLL_SECONDS)
+            if status != 1:
                 discard_on_close()
                 os._exit(1)
-        self.die_at(0)

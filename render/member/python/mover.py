@@ -21,7 +21,7 @@ from journal import FOLDER, ORDER, Journal, Order
 
 BATCH_KEYS, MOST_DEATHS = 64, 3
 # What is in mid-move counts twice against its quota, and so makes the leader evict.
-BATCH_BYTES = min(BUFFER_BYTES, int(os.environ["MOONCAKE_GLOBAL_SEGMENT_SIZE"]) // 128)
+BATCH_BYTES = min(4 * BUFFER_BYTES, int(os.environ["MOONCAKE_GLOBAL_SEGMENT_SIZE"]) // 128)
 # How long the leader gets to make room. It cannot evict a key within 10 s of a read.
 PATIENCE_SECONDS = 12
 # Mooncake's error codes.
