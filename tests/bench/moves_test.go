@@ -4,9 +4,11 @@ package bench
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -65,35 +67,50 @@ func TestMovesThroughDrains(t *testing.T) {
 	figures.Record(t, "move_kept_ratio_full", float64(stores[1].client.Readable(t, stores[1].keys))/(float64(stores[1].keys.Count)*2/3))
 }
 
-// TestMoveRate times a plain client's puts into a new member, and then the move of the same values into another.
+// TestMoveRate times a plain client's puts into two members, and then the move of one's values into the other.
 // A second move, back again, has a reader beside it.
 func TestMoveRate(t *testing.T) {
-	const values, size = 32, 4 << 20
+	const values, size, batches = 32, 4 << 20, 26
 	env := harness.Connect(t)
-	backend := env.NewBackend(t, "rate", harness.Capacity("4Gi"), harness.MembersOn(env.SpareNodes[0]))
-	binding := backend.NewPool(t, "4Gi").NewBinding(t, "rate", "4Gi")
-	binding.WaitReady(t)
-	client, read := binding.NewClient(t), harness.Keys{Prefix: "read", Count: 512, Bytes: 64 << 10}
-	client.Fill(t, read)
-	var plain time.Duration
-	const batches = 24
-	batch := client.NewBatch(t, values, 1, size)
-	for range batches {
-		put := batch.Add(t)
-		if plain += put.Took; put.Moved != values {
-			t.Fatalf("a batch gave %+v", put)
-		}
-	}
-	backend.Edit(t, func(b *v1alpha1.KVCacheBackend) {
-		b.Groups()[0].NodeSelector, b.Groups()[0].Affinity = nil, env.OnSpareNodes()
-	})
+	backend := env.NewBackend(t, "rate", harness.OnEveryNode, harness.Capacity("4Gi"), func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
 	backend.WaitMembersOn(t, env.SpareNodes...)
 	backend.WaitSentinels(t)
+	binding := backend.NewPool(t, "8Gi").NewBinding(t, "rate", "8Gi")
+	binding.WaitReady(t)
+	client, read := binding.NewClient(t), harness.Keys{Prefix: "read", Count: 512, Bytes: 64 << 10}
+	batch := client.NewBatch(t, values, 1, size)
+	put := func(batches int) (took time.Duration) {
+		for range batches {
+			put := batch.Add(t)
+			if took += put.Took; put.Moved != values {
+				t.Fatalf("a batch gave %+v", put)
+			}
+		}
+		return took
+	}
+	// The first touch of a page costs more than the copy, and a store that has been in use has none left.
+	put(2 * batches)
+	backend.Admin(t, http.MethodPost, "/api/v1/remove_all?tenant_id="+binding.Tenant(t), "")
+	plain := put(batches)
+	client.Fill(t, read)
+	var listing struct {
+		Segments []struct {
+			Name string `json:"segment_name"`
+			Used int64  `json:"allocator_used_bytes"`
+		}
+	}
+	if err := json.Unmarshal(backend.Admin(t, http.MethodGet, "/get_segments_detail", "").Body, &listing); err != nil {
+		t.Fatal(err)
+	}
+	first := listing.Segments[0]
+	members := backend.MemberPods(t)
+	if !strings.HasPrefix(first.Name, members[0].Status.PodIP+":") {
+		slices.Reverse(members)
+	}
 
-	// leave returns how long the member on a node took no puts, which is from its job's start until it had unmounted.
-	leave := func(node string, meanwhile func()) time.Duration {
-		members := backend.MemberPods(t)
-		env.DeletePod(t, members[slices.IndexFunc(members, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node })])
+	// leave returns how long a member took no puts, which is from its job's start until it had unmounted.
+	leave := func(member corev1.Pod, meanwhile func()) time.Duration {
+		env.DeletePod(t, member)
 		var began time.Time
 		harness.Eventually(t, "the move", func() error {
 			meanwhile()
@@ -108,14 +125,12 @@ func TestMoveRate(t *testing.T) {
 		})
 		return time.Since(began)
 	}
-	moving := leave(env.SpareNodes[0], func() {})
-	t.Logf("%d MiB were put in %s, and moved in %s", batches*values*size>>20, plain, moving)
-	figures.Record(t, "move_rate_ratio", moving.Seconds()/plain.Seconds())
+	moving := leave(members[0], func() {})
+	t.Logf("%d MiB were put in %s, and %d MiB moved in %s", batches*values*size>>20, plain, first.Used>>20, moving)
+	figures.Record(t, "move_rate_ratio", batches*values*size/plain.Seconds()/(float64(first.Used)/moving.Seconds()))
 
-	backend.WaitReady(t)
-	backend.WaitMembersOn(t, env.SpareNodes...)
 	reads, hits := 0, 0
-	leave(env.SpareNodes[1], func() { reads, hits = reads+read.Count, hits+client.Readable(t, read) })
+	leave(members[1], func() { reads, hits = reads+read.Count, hits+client.Readable(t, read) })
 	t.Logf("%d of %d reads hit", hits, reads)
 	figures.Record(t, "move_miss_ratio", float64(reads-hits)/float64(reads))
 	if got := batch.Get(t); !got.Right {
