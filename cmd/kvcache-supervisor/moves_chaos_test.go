@@ -26,6 +26,7 @@ func TestMovesNeverCorrupt(t *testing.T) {
 		t.Run(fmt.Sprint("Store", lane), func(t *testing.T) {
 			s, dice := newStore(t, "-default_kv_lease_ttl=2000"), rand.New(rand.NewPCG(uint64(seed), uint64(lane)))
 			s.policy = "version: 1\ntenants:\n  - {name: team, quota: 16777216}\n  - {name: red, quota: 8388608}\n  - {name: blue, quota: 8388608}\n"
+			s.ownAddresses = true
 			s.awaitLeader(s.add(replicaOptions{}))
 			members, still := s.addMovers(2), s.addClient()
 			still.fill(oldKeys)
@@ -41,8 +42,14 @@ func TestMovesNeverCorrupt(t *testing.T) {
 				}
 				moved.Add(source.leave().MovedKeys)
 				await(t, "every still key to be read", func() bool { return still.readable(oldKeys) == oldKeys.count })
-				source.order(mooncake.Order{Action: mooncake.ActionResume})
-				source.await(mooncake.MemberMounted)
+				// Some come back as after an uncordon, and some are replaced. None restarts so often that its ports come round.
+				if round%5 == 4 {
+					source.signalAll(syscall.SIGKILL)
+					members[round%2] = s.addMovers(1)[0]
+				} else {
+					source.order(mooncake.Order{Action: mooncake.ActionResume})
+					source.await(mooncake.MemberMounted)
+				}
 				churners[round%2].do("report", keys{})
 				reads.Add(int64(oldKeys.count))
 				moves.Add(1)

@@ -76,6 +76,8 @@ type store struct {
 	// These replace quotaPolicy, and a member's 64 MiB.
 	policy      string
 	memberBytes int
+	// ownAddresses gives each member one, as its Pod would.
+	ownAddresses bool
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -253,10 +255,14 @@ func (s *store) startMember(moveSeconds int32) *member {
 		Members: []v1alpha1.MemberGroup{{}}, ScaleIn: &v1alpha1.ScaleIn{MoveTimeoutSeconds: &moveSeconds},
 	}
 	command := memberrender.DaemonSets(base.DefaultConfig(), backend)[0].Spec.Template.Spec.Containers[0].Command
-	port := strconv.Itoa(20000 + int(memberCount.Add(1)))
+	number, host := int(memberCount.Add(1)), "127.0.0.1"
+	if s.ownAddresses {
+		host = fmt.Sprintf("127.78.%d.%d", number/250, 1+number%250)
+	}
+	port := strconv.Itoa(20000 + number)
 	cmd := exec.Command(command[0], append(command[1:], "--port", port)...)
 	cmd.Env = []string{
-		"MOONCAKE_MASTER=" + s.service, "MOONCAKE_LOCAL_HOSTNAME=127.0.0.1", "MOONCAKE_TE_META_DATA_SERVER=P2PHANDSHAKE",
+		"MOONCAKE_MASTER=" + s.service, "MOONCAKE_LOCAL_HOSTNAME=" + host, "MOONCAKE_TE_META_DATA_SERVER=P2PHANDSHAKE",
 		"MOONCAKE_PROTOCOL=tcp", fmt.Sprint("MOONCAKE_GLOBAL_SEGMENT_SIZE=", cmp.Or(s.memberBytes, 64<<20)), "MOONCAKE_LOCAL_BUFFER_SIZE=16777216",
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
