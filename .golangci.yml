@@ -73,7 +73,7 @@ linters:
       - linters: [forbidigo]
         text: a condition is an output
         path: >-
-          _test\.go$|^tests/|^controllers/(internal/status|metrics|leaderstatus)/|^controllers/(lifecycle/phase|membership/report|ledger/(report|binding_status))\.go$
+          _test\.go$|^tests/|^cmd/kubectl-kvcache/internal/report/|^controllers/(internal/status|metrics|leaderstatus)/|^controllers/(lifecycle/phase|membership/report|ledger/(report|binding_status))\.go$
 
 formatters:
   enable: [gofmt]
