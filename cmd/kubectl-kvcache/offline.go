@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -61,7 +60,7 @@ func (o *offlineCommand) run(ctx context.Context) error {
 	}
 	var documents []manifest.Document
 	for _, file := range o.files {
-		read, err := o.read(file)
+		read, err := readFile(o.In, file, manifest.Read)
 		if err != nil {
 			return err
 		}
@@ -73,16 +72,4 @@ func (o *offlineCommand) run(ctx context.Context) error {
 		return err
 	}
 	return write(o.Out, items)
-}
-
-func (o *offlineCommand) read(file string) ([]manifest.Document, error) {
-	if file == "-" {
-		return manifest.Read("stdin", o.In)
-	}
-	opened, err := os.Open(file) //nolint:gosec // Reading the file that the user names is the command's job.
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = opened.Close() }()
-	return manifest.Read(file, opened)
 }

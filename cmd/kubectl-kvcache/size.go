@@ -62,12 +62,12 @@ func (o *sizeOptions) run() error {
 			return err
 		}
 	}
-	trace, err := readFile(o.In, o.trace, func(file io.Reader) (*sizing.Trace, error) {
+	trace, err := readFile(o.In, o.trace, namingFaults(func(file io.Reader) (*sizing.Trace, error) {
 		if info, err := os.Stat(o.trace); err == nil && info.Size() > sizing.MaxTraceBytes {
 			return nil, sizing.ErrTooLarge
 		}
 		return sizing.ReadTrace(file)
-	})
+	}))
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (o *sizeOptions) tokenBytes() (int64, error) {
 	case o.model == "-" && o.trace == "-":
 		return 0, errors.New("only one of --trace and --model can be stdin")
 	}
-	return readFile(o.In, o.model, sizing.BytesPerToken)
+	return readFile(o.In, o.model, namingFaults(sizing.BytesPerToken))
 }
 
 func parseSize(flag, text string) (int64, error) {
@@ -100,20 +100,13 @@ func parseSize(flag, text string) (int64, error) {
 	return size.Value(), nil
 }
 
-// readFile puts the file's name before any fault of its content.
-func readFile[T any](stdin io.Reader, name string, read func(io.Reader) (T, error)) (value T, err error) {
-	if name == "-" {
-		name = "stdin"
-	} else {
-		file, err := os.Open(name)
+// namingFaults puts the file's name before any fault of its content.
+func namingFaults[T any](read func(io.Reader) (T, error)) func(string, io.Reader) (T, error) {
+	return func(name string, file io.Reader) (T, error) {
+		value, err := read(file)
 		if err != nil {
-			return value, err
+			err = fmt.Errorf("%s: %w", name, err)
 		}
-		defer func() { _ = file.Close() }()
-		stdin = file
+		return value, err
 	}
-	if value, err = read(stdin); err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
-	}
-	return value, err
 }
