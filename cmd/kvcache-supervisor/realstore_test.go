@@ -167,6 +167,13 @@ func (s *store) add(o replicaOptions) *replica {
 // restart runs the next container of a replica's Pod, once the last has ended.
 func (s *store) restart(last *replica, o replicaOptions) *replica {
 	last.awaitExit()
+	// A killed supervisor's master dies a moment later, and a kubelet would wait for that.
+	for _, port := range []string{"25051", "29003", "29004"} {
+		await(s.t, "port "+port+" is free", func() bool {
+			listener, err := net.Listen("tcp", net.JoinHostPort(last.host, port))
+			return err == nil && listener.Close() == nil
+		})
+	}
 	return s.start(&replica{t: s.t, host: last.host, dir: last.dir, exited: make(chan struct{})}, o)
 }
 

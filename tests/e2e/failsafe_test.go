@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,6 +28,9 @@ func TestHandoverFailsSafe(t *testing.T) {
 	}
 }
 
+// complaints are the failed tests and the first line of what they logged, which the masters' logs would bury.
+var complaints = regexp.MustCompile(`(?m)^ *(--- FAIL|\w+_test\.go:\d+: (waiting|.*, want|.*wrote:\n)).*`)
+
 func runSupervisorTests(t *testing.T, image, method string) {
 	pod := env.ClientPod(env.NewNamespace(t, "failsafe"))
 	pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Command = image, []string{"sleep", "3600"}
@@ -42,7 +47,7 @@ func runSupervisorTests(t *testing.T, image, method string) {
 	output, err := exec.CommandContext(t.Context(), "sh", "-c", `tar -C "$1" -c tests kvcache-etcd | kubectl exec -i -n "$2" "$3" -- sh -c "$4"`, "sh",
 		programs, pod.Namespace, pod.Name, "tar -C /tmp -x && exec /tmp/tests -test.v -test.run='TestReal|Test"+method+"' -test.parallel=8 -test.timeout=20m").CombinedOutput()
 	if err != nil || !strings.Contains(string(output), "--- PASS: Test"+method) {
-		t.Fatalf("%v:\n%s", err, output)
+		t.Fatalf("%v:\n%s\nin short:\n%s", err, output, bytes.Join(complaints.FindAll(output, 40), []byte("\n")))
 	}
 	t.Logf("%d passed", strings.Count(string(output), "--- PASS"))
 }
