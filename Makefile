@@ -43,7 +43,7 @@ lint: ## Run go vet, golangci-lint, shellcheck, ruff, mypy, helm lint, actionlin
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 $(TOOLS)/shellcheck -x -P SCRIPTDIR
 	$(TOOLS)/ruff check --quiet --no-cache .
 	$(TOOLS)/mypy --strict --cache-dir /dev/null render/member/python/*.py
-	$(TOOLS)/mypy --strict --cache-dir /dev/null --python-version 3.10 $(GUARD)/sitecustomize.py $(GUARD)/kvcache_guard
+	$(TOOLS)/mypy --strict --cache-dir /dev/null --python-version 3.10 $(GUARD)/sitecustomize.py $(GUARD)/kvcache_guard cmd/kubectl-kvcache/internal/check/python
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	tests/apidiff.sh

@@ -32,7 +32,7 @@ func run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 		SilenceErrors: true,
 	}
 	root.AddCommand(newRenderCommand(streams), newInjectCommand(streams), newStatusCommand(streams),
-		newFlushCommand(streams), newRestartCommand(streams), newReportCommand(streams), newSizeCommand(streams))
+		newFlushCommand(streams), newRestartCommand(streams), newReportCommand(streams), newSizeCommand(streams), newCheckCommand(streams))
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -46,8 +45,8 @@ func newSizeCommand(streams genericiooptions.IOStreams) *cobra.Command {
 }
 
 func (o *sizeOptions) run() error {
-	if o.output != "" && o.output != "json" {
-		return fmt.Errorf("--output is %q; use json, or leave it out", o.output)
+	if err := checkJSONOutput(o.output); err != nil {
+		return err
 	}
 	perToken, err := o.tokenBytes()
 	if err != nil {
@@ -76,9 +75,7 @@ func (o *sizeOptions) run() error {
 		_, err = io.WriteString(o.Out, report.Draw())
 		return err
 	}
-	encoder := json.NewEncoder(o.Out)
-	encoder.SetIndent("", "    ")
-	return encoder.Encode(report)
+	return printJSON(o.Out, report)
 }
 
 func (o *sizeOptions) tokenBytes() (int64, error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -94,9 +93,7 @@ func (o *statusOptions) run(ctx context.Context, backend string) error {
 func (o *statusOptions) print(shown report.Report) error {
 	switch o.output {
 	case "json":
-		encoder := json.NewEncoder(o.Out)
-		encoder.SetIndent("", "    ")
-		return encoder.Encode(shown)
+		return printJSON(o.Out, shown)
 	case "yaml":
 		document, err := yaml.Marshal(shown)
 		if err == nil {

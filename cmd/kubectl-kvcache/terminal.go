@@ -1,11 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
-	"unicode"
+
+	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/terminal"
 )
 
 // Limits on what goes to standard error.
@@ -14,25 +14,30 @@ const (
 	maxMessageRunes = 2000
 )
 
-// printMessages writes each message on a line of its own. They quote names from files and clusters, so
-// whatever a terminal would act on is escaped.
+// printMessages writes each message on a line of its own.
 func printMessages(out io.Writer, firstPrefix, prefix string, messages []string) {
 	for i, message := range messages[:min(len(messages), maxMessages)] {
-		var line strings.Builder
-		for _, r := range fmt.Sprintf("%.*s", maxMessageRunes, message) {
-			if unicode.IsGraphic(r) {
-				line.WriteRune(r)
-			} else {
-				line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-			}
-		}
+		line := terminal.Escape(fmt.Sprintf("%.*s", maxMessageRunes, message))
 		if i == 0 {
-			_, _ = fmt.Fprintln(out, firstPrefix+line.String())
+			_, _ = fmt.Fprintln(out, firstPrefix+line)
 		} else {
-			_, _ = fmt.Fprintln(out, prefix+line.String())
+			_, _ = fmt.Fprintln(out, prefix+line)
 		}
 	}
 	if more := len(messages) - maxMessages; more > 0 {
 		_, _ = fmt.Fprintf(out, "%sand %d more\n", prefix, more)
 	}
+}
+
+func printJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "    ")
+	return encoder.Encode(value)
+}
+
+func checkJSONOutput(output string) error {
+	if output != "" && output != "json" {
+		return fmt.Errorf("--output is %q; use json, or leave it out", output)
+	}
+	return nil
 }

@@ -58,6 +58,7 @@ func TestNetworkPolicies(t *testing.T) {
 	t.Run("follow a share and its end", aShareBeginsAndEnds)
 	t.Run("let in the node of an engine on the host network", hostNetworkEnginesAreLetIn)
 	t.Run("are named in status where endPort is ignored", policiesWithoutEndPortAreNamed)
+	t.Run("of a team's own are found by a check", checkNamesTheMemberThatCannotBeReached)
 }
 
 func policiesGuardTheAdminPorts(t *testing.T) {

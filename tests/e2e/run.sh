@@ -106,7 +106,7 @@ build() {
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o "$E2E_SUPERVISOR_TESTS/" ./cmd/kvcache-etcd)
 	fi
 	if [[ $suite == e2e || $suite == engines ]]; then PATH=$("$ROOT/tests/tools.sh" prometheus):$PATH; fi
-	if [[ $suite == e2e ]]; then
+	if [[ $suite != chaos ]]; then
 		PATH=$ROOT/.cache/plugin:$PATH
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -o .cache/plugin/ ./cmd/kubectl-kvcache)
 	fi

@@ -18,6 +18,9 @@ type server struct {
 	chunk int
 	// friends share with the usual replica, and strangers must not.
 	friends, strangers map[string]replicaSpec
+	// odd differs only in the engine's own keys, and oddness is the setting with the usual value and its own.
+	odd     replicaSpec
+	oddness string
 	// respelled are options that change nothing, and twoRanks those that split the model. SGLang cannot
 	// split this one in two: it has three heads, and its first and last stages would share a tensor.
 	respelled, twoRanks string
@@ -57,6 +60,7 @@ var vLLM = server{
 		}),
 	},
 	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.env = map[string]string{"VLLM_KV_CACHE_LAYOUT": "NHD"} })},
+	odd:       but(func(r *replicaSpec) { r.options = "--prefix-caching-hash-algo sha256_cbor" }), oddness: "prefix_caching_hash_algo sha256 sha256_cbor",
 	respelled: "--dtype bfloat16 --kv-cache-dtype bfloat16 --served-model-name alias chat --max-model-len 900",
 	twoRanks:  "--pipeline-parallel-size 2",
 
@@ -91,7 +95,8 @@ var vLLM = server{
 }
 
 var lmCache = server{
-	friends:   map[string]replicaSpec{"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)},
+	friends: map[string]replicaSpec{"UnderSkipWithItsOwnConnector": byHand(`--block-size 64 --kv-transfer-config {"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}`)},
+	odd:     but(func(r *replicaSpec) { r.folder = "/models/b/weights" }), oddness: "model /models/a/weights /models/b/weights",
 	respelled: vLLM.respelled,
 
 	annotation: "LMCache", venv: "lmcache", chunk: 256,
@@ -103,6 +108,7 @@ var lmCache = server{
 var sgLang = server{
 	friends:   map[string]replicaSpec{"UnderSkip": byHand("--enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64")},
 	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.options = "--hicache-io-backend direct" })},
+	odd:       but(func(r *replicaSpec) { r.options = "--served-model-name other" }), oddness: "model chat other",
 	respelled: "--dtype bfloat16 --context-length 900",
 
 	annotation: "SGLang", venv: "sglang", chunk: blockSize,

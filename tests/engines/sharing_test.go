@@ -15,6 +15,7 @@ import (
 
 func (s *service) testSharing(t *testing.T) {
 	t.Run("SecondReplicaHits", s.secondReplicaHits)
+	t.Run("CheckSaysWhoShares", s.checkSaysWhoShares)
 	t.Run("OtherDomainMisses", func(t *testing.T) { s.strangerMisses(t, s.bind(t, "other"), usualReplica) })
 	for name, spec := range s.server.friends {
 		t.Run(name+"Hits", func(t *testing.T) { s.friendHits(t, spec) })
@@ -79,7 +80,10 @@ func (s *service) damagedHeader(t *testing.T) {
 	write(t, filepath.Join(spec.source, "model.safetensors.index.json"), []byte(`{"weight_map": {"model.norm.weight": "model.safetensors"}}`))
 	const header = `{"more": {"dtype": "U8", "shape": [9], "data_offsets": [0, 9]}}`
 	write(t, filepath.Join(spec.source, "partial.safetensors"), append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...))
-	requireLogged(t, s.strangerMisses(t, s.binding, spec), "shares nothing: /models/a/weights/partial.safetensors cannot be read: its tensors are missing")
+	const cause = "shares nothing: /models/a/weights/partial.safetensors cannot be read: its tensors are missing"
+	damaged := s.strangerMisses(t, s.binding, spec)
+	requireLogged(t, damaged, cause)
+	requireCheckFails(t, damaged, cause)
 }
 
 func (s *service) twoRanks(t *testing.T) {

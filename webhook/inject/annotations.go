@@ -26,6 +26,7 @@ const (
 var injectionAnnotations = []string{
 	v1alpha1.AnnotationBinding, v1alpha1.AnnotationEngine, v1alpha1.AnnotationContainer, v1alpha1.AnnotationRole,
 	v1alpha1.AnnotationArguments, v1alpha1.AnnotationModelRevision, engine.AnnotationConfig, engine.AnnotationInjected,
+	engine.AnnotationCheck,
 }
 
 // CheckAnnotations returns the faults in a Pod's choice of engine, role, arguments and container.

@@ -27,14 +27,17 @@ func (rules Rules) Inject(namespace string, pod *corev1.Pod) Result {
 			r.warn(field.NewPath("metadata", "annotations"), "%.80q is not an annotation of this operator, and has no effect; did you mean %s?", key, nearest(key, known))
 		}
 	}
-	target, ok := rules.engineTarget(&r, namespace, pod.Annotations)
-	if !ok {
+	target, backend := rules.engineTarget(&r, namespace, pod.Annotations)
+	if backend == nil {
 		// Without a target there are no values to conflict with, but the annotations can be checked.
 		r.refuse(inject.CheckAnnotations(pod)...)
 		return r
 	}
 	warnings, faults := inject.Pod(pod, target)
 	r.add(Result{Faults: faults, Warnings: warnings})
+	if _, checks := pod.Annotations[engine.AnnotationCheck]; checks && len(faults) == 0 {
+		engine.PrepareCheck(pod, rules.Config, backend, rules.store(backend))
+	}
 	return r
 }
 
@@ -44,29 +47,30 @@ type Tenants interface {
 	Tenant(backend, public string) string
 }
 
-func (rules Rules) engineTarget(r *Result, namespace string, annotations map[string]string) (_ engine.Target, ok bool) {
+// engineTarget returns no backend if it has refused the Pod.
+func (rules Rules) engineTarget(r *Result, namespace string, annotations map[string]string) (engine.Target, *v1alpha1.KVCacheBackend) {
 	path, given, name := inject.AnnotationPath(v1alpha1.AnnotationBinding), annotations[v1alpha1.AnnotationBinding], tenants.BindingOf(namespace, annotations)
 	if name.Name == "" || name.Namespace == "" {
 		r.refuse(field.Required(path, "name a KVCachePoolBinding of the Pod's namespace, or as NAMESPACE/NAME one that is shared with it"))
 	}
 	checkObjectName(r, path, name.Namespace)
 	if checkObjectName(r, path, name.Name); len(r.Faults) > 0 {
-		return engine.Target{}, false
+		return engine.Target{}, nil
 	}
 	binding := rules.View.Binding(name.Namespace, name.Name)
 	if name.Namespace != namespace && (binding == nil || !slices.Contains(binding.Spec.SharedWith, namespace)) {
 		r.refuse(field.Invalid(path, given, fmt.Sprintf(
 			"namespace %s shares no KVCachePoolBinding of this name with %s; its owner can add that to spec.sharedWith", name.Namespace, namespace)))
-		return engine.Target{}, false
+		return engine.Target{}, nil
 	}
 	backend, problem := rules.backendBehind(namespace, binding)
 	if problem != "" {
 		r.refuse(field.Invalid(path, given, problem))
-		return engine.Target{}, false
+		return engine.Target{}, nil
 	}
 	target := engine.TargetOf(rules.Config, backend, rules.store(backend)).For(binding)
 	if rules.Tenants == nil {
-		return target, true
+		return target, backend
 	}
 	shown := tenants.Shown(binding)
 	decided := shown != "" || binding.Status.Claim == v1alpha1.ClaimHeld
@@ -77,8 +81,9 @@ func (rules Rules) engineTarget(r *Result, namespace string, annotations map[str
 	// The ledger must have seen each namespace that is told the tenant.
 	if r.Undecided = !decided || name.Namespace != namespace && !slices.Contains(binding.Status.SharedWith, namespace); r.Undecided {
 		r.refuse(field.Invalid(path, given, "the operator has yet to give the Binding its domain; try again"))
+		return engine.Target{}, nil
 	}
-	return target, !r.Undecided
+	return target, backend
 }
 
 // backendBehind returns a Binding's backend, or why no new Pod may use the Binding.

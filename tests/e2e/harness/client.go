@@ -76,7 +76,13 @@ func (b *Backend) newClient(t testing.TB, namespace, tenant string, options []Cl
 		}
 		return nil
 	})
-	pod := b.env.ClientPod(namespace)
+	return b.env.NewClient(t, namespace, master, tenant, options...)
+}
+
+// NewClient connects a client to the master at an address, which no operator need know of.
+func (e *Env) NewClient(t testing.TB, namespace, master, tenant string, options ...ClientOption) *Client {
+	t.Helper()
+	pod := e.ClientPod(namespace)
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{
 		{Name: "MOONCAKE_MASTER", Value: master},
 		{Name: "MOONCAKE_TENANT_ID", Value: tenant},
@@ -87,13 +93,13 @@ func (b *Backend) newClient(t testing.TB, namespace, tenant string, options []Cl
 		{Name: "MC_RPC_CONNECT_TIMEOUT_MS", Value: "1000"},
 		{Name: "MC_RPC_TIMEOUT_MS", Value: "2000"},
 	}
-	if b.env.ipFamily(t) == v1alpha1.IPv6 {
+	if e.ipFamily(t) == v1alpha1.IPv6 {
 		ClientEnv("MC_USE_IPV6", "1")(pod)
 	}
 	for _, option := range options {
 		option(pod)
 	}
-	return b.env.StartClient(t, pod)
+	return e.StartClient(t, pod)
 }
 
 // ClientPod is the Pod of a client that has been told nothing about any store.

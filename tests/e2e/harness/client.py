@@ -7,6 +7,7 @@ names, as vLLM does, or else from the environment, as SGLang does.
 import base64
 import ctypes
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -217,6 +218,20 @@ def read_through(count, size, reads, seconds):
     return dict(hits=hits)
 
 
+def replay(requests, size):
+    """Serves prompts as an engine does: it reads the leading blocks that the store has, and puts those that it lacks."""
+    hits = wrong = 0
+    for ids in requests:
+        values = {f"block-{each}": hashlib.shake_128(f"{tenant}/{each}".encode()).digest(64) * (size // 64) for each in ids}
+        held = dict(zip(values, store.batch_is_exist(list(values)), strict=False))
+        leading = list(itertools.takewhile(lambda key, held=held: held.get(key) == 1, values))
+        got = list(itertools.takewhile(bool, store.get_batch(leading) if leading else []))
+        hits, wrong = hits + len(got), wrong + sum(value != values[key] for key, value in zip(leading, got, strict=False))
+        if lacking := [key for key in values if held.get(key) == 0]:
+            store.put_batch(lacking, [values[key] for key in lacking])
+    return dict(hits=hits, wrong=wrong)
+
+
 def answer_batch(action, arguments):
     if action == "new":
         batches.append(Batch(**arguments))
@@ -231,6 +246,8 @@ def answer(route, key, body):
         return answer_keys(key, json.loads(body))
     if route == "/read-through":
         return read_through(**json.loads(body))
+    if route == "/replay":
+        return replay(**json.loads(body))
     if route == "/put":
         return dict(code=store.put(key, body))
     if route == "/get":

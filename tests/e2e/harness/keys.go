@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -60,4 +61,17 @@ func (k Keys) all(succeeded int) error {
 func (c *Client) ReadThrough(keys Keys, reads int, period time.Duration) (misses int, _ error) {
 	answer, err := c.call("/read-through", "", fmt.Appendf(nil, `{"count":%d,"size":%d,"reads":%d,"seconds":%f}`, keys.Count, keys.Bytes, reads, period.Seconds()))
 	return reads - answer.Hits, err
+}
+
+// Replay serves requests, each a prompt's block ids, and returns how many blocks hit. A block's size is a multiple of 64.
+func (c *Client) Replay(requests [][]json.Number, blockBytes int64) (hits int, _ error) {
+	body, err := json.Marshal(map[string]any{"requests": requests, "size": blockBytes})
+	if err != nil {
+		return 0, err
+	}
+	answer, err := c.call("/replay", "", body)
+	if answer.Wrong > 0 {
+		err = fmt.Errorf("%d blocks hold wrong bytes", answer.Wrong)
+	}
+	return answer.Hits, err
 }

@@ -30,6 +30,9 @@ class Engine(Protocol):
 
     def facts(self) -> dict[str, object]: ...
 
+    def naming(self) -> dict[str, object]:
+        """Return the settings that the engine's own keys depend on."""
+
 
 def frames() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe()
@@ -126,6 +129,15 @@ class VLLM:
             "partition": os.environ.get("VLLM_PP_LAYER_PARTITION"),
         }
 
+    def naming(self) -> dict[str, object]:
+        config = self.config
+        return {
+            "model": config.model_config.model.rstrip("/").rpartition("/")[2],
+            "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED"),
+            "cache_prefix": config.kv_transfer_config.kv_connector_extra_config.get("cache_prefix"),
+            **pick(config.cache_config, "prefix_caching_hash_algo prefix_match_unit block_size"),
+        }
+
 
 class LMCache(VLLM):
     name = "LMCache"
@@ -148,6 +160,10 @@ class LMCache(VLLM):
             **extra,
             **pick(own, "chunk_size use_layerwise remote_serde enable_blending"),
         }
+
+    def naming(self) -> dict[str, object]:
+        own = pick(self.memory.config, "pre_caching_hash_algorithm chunk_size")
+        return {"model": self.config.model_config.model, "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED"), **own}
 
 
 class SGLang:
@@ -188,6 +204,10 @@ class SGLang:
             **pick(self.storage, "tp_size pp_size attn_cp_size dcp_size tp_lcm_size"),
             "partition": os.environ.get("SGLANG_PP_LAYER_PARTITION"),
         }
+
+    def naming(self) -> dict[str, object]:
+        tag = (self.storage.extra_config or {}).get("extra_backend_tag")
+        return {"model": self.storage.model_name, "extra_backend_tag": tag, "page_size": on_stack("mem_pool").page_size}
 
 
 def find() -> Engine | None:
