@@ -1,11 +1,12 @@
 # A store for several teams, with a standby for the loss of the leader's node.
-# Replace the image, the node label and the sizes. docs/concepts.md gives the reason for each setting.
+# Replace the node label and the sizes, and match the image's tag to your engines.
+# docs/concepts.md gives the reason for each setting.
 apiVersion: kvcache-operator.io/v1alpha1
 kind: KVCacheBackend
 metadata:
   name: production
 spec:
-  image: registry.example/mooncake:0.3.13.post1
+  image: docker.io/kvcacheai/mooncake:0.3.13.post1
   connection:
     managed:
       leader:

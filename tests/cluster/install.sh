@@ -1,5 +1,7 @@
 #!/bin/bash
 # Installs what the namespace cluster runs, from conda-forge, Debian and the Go module proxy, under ${KVCACHE_CACHE:-.cache}.
+#
+#   install.sh [policies]     with policies, also what enforce-policies needs
 set -euo pipefail
 # shellcheck source=tests/cluster/shell.sh
 . "$(dirname "$0")/shell.sh"
@@ -11,7 +13,7 @@ exec 9>"$K8S.lock"
 flock 9
 
 need_packages iptables iproute2 conntrack ipset openssl procps
-if [[ ! -x $ROUTER/kube-router ]]; then
+if [[ ${1:-} == policies && ! -x $ROUTER/kube-router ]]; then
 	say "building kube-router $KUBE_ROUTER_VERSION, which enforces NetworkPolicies"
 	GOBIN=$ROUTER CGO_ENABLED=0 go install "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router@v$KUBE_ROUTER_VERSION"
 fi

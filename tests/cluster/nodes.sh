@@ -45,6 +45,7 @@ cmd_enforce-policies() { # on|off
 	case ${1:-} in
 	on)
 		[[ $IP_FAMILY == IPv4 ]] || die "this cluster enforces NetworkPolicies only over IPv4"
+		[[ -x $ROUTER/kube-router ]] || "$HERE/install.sh" policies
 		touch "$STATE/enforcing"
 		for n in $(node_list); do await 60 "node$n to enforce policies" inside "node$n" iptables -S KUBE-ROUTER-FORWARD; done
 		;;

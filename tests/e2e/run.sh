@@ -106,6 +106,8 @@ build() {
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o "$E2E_SUPERVISOR_TESTS/" ./cmd/kvcache-etcd)
 	fi
 	if [[ $suite == e2e || $suite == engines ]]; then PATH=$("$ROOT/tests/tools.sh" prometheus):$PATH; fi
+	# These tests enforce policies, and run where nothing can be fetched.
+	if [[ $E2E_CLUSTER == namespace && ($suite == e2e || $suite == engines) ]]; then "$ROOT/tests/cluster/install.sh" policies; fi
 	if [[ $suite != chaos ]]; then
 		PATH=$ROOT/.cache/plugin:$PATH
 		(cd "$ROOT" && CGO_ENABLED=0 go build -trimpath -o .cache/plugin/ ./cmd/kubectl-kvcache)

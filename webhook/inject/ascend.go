@@ -7,7 +7,6 @@ import (
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
-	"github.com/kvcache-operator/kvcache-operator/render/tenants"
 )
 
 func (c *invocation) ascendOptions() {
@@ -20,16 +19,15 @@ func (c *invocation) ascendOptions() {
 	})
 }
 
-// configureAscend gives vLLM's file, of which vLLM-Ascend reads all but the tenant.
+// configureAscend gives vLLM's file. Release 0.35.0rc1 reads the tenant from it, and 0.23.0 does not.
 func (in *injection) configureAscend() {
 	path := AnnotationPath(v1alpha1.AnnotationEngine)
 	if ascend := base.Protocol(v1alpha1.ProtocolCANN); in.target.Protocol != ascend {
 		in.refuse(field.Invalid(path, engineAscend, fmt.Sprintf(
 			"it exits unless the transport is %s, and the backend's is %s; use a backend with transport.protocol: CANN", ascend, in.target.Protocol)))
 	}
-	if tenant := in.target.Tenant; tenant != "" && tenant != v1alpha1.DefaultDomainName {
-		in.refuse(field.Invalid(path, engineAscend, fmt.Sprintf(
-			"it names no tenant, so it would use the keys of domain %s instead of %s; use a Binding of the domain %[1]s", v1alpha1.DefaultDomainName, tenants.Public(tenant))))
+	if in.target.Tenant != v1alpha1.DefaultDomainName {
+		in.lateTenant = in.target.Tenant
 	}
 	const overrides = "vLLM-Ascend would use it instead of the injected file's value"
 	in.forbidEnv(envMaster, overrides)

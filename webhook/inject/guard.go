@@ -95,6 +95,7 @@ func (in *injection) addGuard() {
 	in.addGuardFiles()
 	settings := guard.Settings{
 		Keys: in.target.Scope(), Revision: in.modelRevision, StallSeconds: in.target.StallSeconds(), Connector: in.lateConnector,
+		Tenant: in.lateTenant,
 	}
 	if in.engine.server == nil {
 		settings.Keys, settings.Revision = guard.KeysOwn, ""

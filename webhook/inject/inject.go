@@ -38,6 +38,8 @@ type injection struct {
 	env   []corev1.EnvVar
 	// lateConnector is left to the guard, since the engine's options are out of reach.
 	lateConnector json.RawMessage
+	// lateTenant is left to the guard too, for an engine that may not pass it on.
+	lateTenant string
 
 	faults   field.ErrorList
 	warnings []string

@@ -140,15 +140,23 @@ func TestLMCacheKeepsItsOwnSettingsBesideTheStores(t *testing.T) {
 	}
 }
 
-func TestAscendNeedsItsTransportAndTheDefaultDomain(t *testing.T) {
+func TestAscendNeedsItsTransportAndGetsItsTenantInAnyRelease(t *testing.T) {
 	pod := enginePod("vllm-ascend", "qwen")
 	requireJSON(t, valueOf(mustInject(t, pod, ascendTarget).Args, "--kv-transfer-config"), `{"kv_connector":"AscendStoreConnector","kv_role":"kv_both"}`)
 	if file := pod.Annotations[engine.AnnotationConfig]; !strings.Contains(file, `"protocol":"ascend"`) {
 		t.Errorf("the file is %s", file)
 	}
 	_, faults := inject.Pod(enginePod("vLLM-Ascend", "qwen"), injectTarget)
-	if len(faults) != 2 || !strings.Contains(faults[0].Detail, "CANN") || !strings.Contains(faults[1].Detail, "domain default instead of qwen") {
-		t.Errorf("on TCP and another domain: %v", faults)
+	if len(faults) != 1 || !strings.Contains(faults[0].Detail, "CANN") {
+		t.Errorf("on TCP: %v", faults)
+	}
+	pod = enginePod("vLLM-Ascend", "qwen")
+	env := mustInject(t, pod, targetWith(func(t *engine.Target) { t.Protocol, t.Tenant = "ascend", "chat.1.s" })).Env
+	if !strings.Contains(pod.Annotations[engine.AnnotationConfig], `"tenant_id":"chat.1.s"`) ||
+		!slices.ContainsFunc(env, func(v corev1.EnvVar) bool {
+			return v.Name == "KVCACHE_GUARD" && strings.Contains(v.Value, `"tenant":"chat.1.s"`)
+		}) {
+		t.Errorf("in another domain it has %s and %v", pod.Annotations[engine.AnnotationConfig], env)
 	}
 }
 

@@ -32,6 +32,8 @@ type Settings struct {
 	StallSeconds int `json:"stallSeconds"`
 	// Connector is added to vLLM's own as it starts.
 	Connector json.RawMessage `json:"connector,omitempty"`
+	// Tenant is given to a client whose engine names none.
+	Tenant string `json:"tenant,omitempty"`
 	// HidesPath means that the injected PYTHONPATH replaces any that the image has.
 	HidesPath bool `json:"hidesPath,omitempty"`
 }

@@ -46,6 +46,10 @@ def connects(setup: Method) -> Method:
         told = settings.read()
         self.kvcache_scope = identity.resolve(told)
         self.kvcache_tcp = "tcp" in (args[0].values() if args and isinstance(args[0], dict) else [*args, *kwargs.values()])
+        if told.tenant and args and isinstance(args[0], dict):
+            args = ({"tenant_id": told.tenant, **args[0]}, *args[1:])
+        elif told.tenant:
+            kwargs.setdefault("tenant_id", told.tenant)
         # These are read for each transfer. The others are read once, so another connector's engine keeps its own.
         os.environ["MC_TCP_STATUS_TIMEOUT_SEC"] = os.environ["MC_TCP_PROGRESS_TIMEOUT_SEC"] = str(told.stallSeconds)
         with deadline.fuse():

@@ -15,6 +15,7 @@ class Settings(NamedTuple):
     revision: str = ""
     stallSeconds: int = 15
     connector: dict[str, Any] | None = None
+    tenant: str = ""
     hidesPath: bool = False
 
 

@@ -48,6 +48,13 @@ class Client(Case):
         self.assertEqual(self.connect().calls, [(({"protocol": "tcp", "master": "leader:1"},), {}, "1")])
         self.assertEqual(os.environ["MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER"], "999")
 
+    def test_an_engine_that_names_no_tenant_gets_its_own(self):
+        self.enter(mock.patch.dict(os.environ, KVCACHE_GUARD='{"tenant": "chat.1.s"}'))
+        store = self.connect()
+        store.setup("host", protocol="ascend"), store.setup("host", tenant_id="named")
+        self.assertEqual(store.calls[0][0][0]["tenant_id"], "chat.1.s")
+        self.assertEqual([call[1]["tenant_id"] for call in store.calls[1:]], ["chat.1.s", "named"])
+
     def test_every_key_gets_the_prefix_and_no_caller_sees_it(self):
         store = self.connect()
         store.put("a", b"v"), store.put(key="a", value=b"v"), store.is_exist("a"), store.a_later_method(("a",)), store.register_buffer(1, 2)
