@@ -108,7 +108,7 @@ var lmCache = server{
 var sgLang = server{
 	friends:   map[string]replicaSpec{"UnderSkip": byHand("--enable-hierarchical-cache --hicache-storage-backend mooncake --page-size 64")},
 	strangers: map[string]replicaSpec{"AnotherLayout": but(func(r *replicaSpec) { r.options = "--hicache-io-backend direct" })},
-	odd:       but(func(r *replicaSpec) { r.options = "--served-model-name other" }), oddness: "model chat other",
+	odd:       but(func(r *replicaSpec) { r.options = "--served-model-name other" }), oddness: "model chat-dtype_bfloat16 other-dtype_bfloat16",
 	respelled: "--dtype bfloat16 --context-length 900",
 
 	annotation: "SGLang", venv: "sglang", chunk: blockSize,

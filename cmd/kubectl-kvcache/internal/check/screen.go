@@ -63,7 +63,7 @@ func (s screen) engine(e *Engine) {
 		} else if client.Prefix != "" {
 			keys = "starts its keys with " + client.Prefix
 		}
-		s.line(fmt.Sprintf("The guard runs in a %s client, and %s", client.Engine, keys))
+		s.line(fmt.Sprintf("The guard runs in the %s client, and %s", client.Engine, keys))
 		settings := map[string]string{}
 		maps.Copy(settings, client.Facts)
 		maps.Copy(settings, client.Naming)
