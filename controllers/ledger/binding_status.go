@@ -35,7 +35,7 @@ func bindingStatus(o *observation, c *claim, failed faults) v1alpha1.BindingStat
 		result.EffectiveQuota, result.EffectiveQuotaText = new(v1alpha1.Size(quota.EffectiveBytes)), v1alpha1.SizeText(quota.EffectiveBytes)
 		result.Usage, result.UsageText = new(v1alpha1.Size(quota.UsedBytes)), v1alpha1.SizeText(quota.UsedBytes)
 		result.OverQuota = new(quota.OverQuota)
-		saturated = quotaSaturated(quota, o.store.Pressed[c.tenant])
+		saturated = quotaSaturated(quota, o.store.Pressed[c.tenant], o.store.Capacity.Value.EvictsEarly)
 		if isTrue(observed) {
 			granted = quotaGranted(o, c, quota)
 		}
@@ -151,11 +151,15 @@ func quotaGranted(o *observation, c *claim, quota mooncake.Quota) metav1.Conditi
 }
 
 // quotaSaturated does not go by usage alone: with large values, a tenant evicts well short of its grant.
-func quotaSaturated(quota mooncake.Quota, pressed bool) metav1.Condition {
+func quotaSaturated(quota mooncake.Quota, pressed, evictsOldest bool) metav1.Condition {
 	const kind = v1alpha1.ConditionQuotaSaturated
 	if grant := quota.EffectiveBytes; grant > 0 && (pressed || quota.UsedBytes >= grant-grant/20) {
+		evicted := "its older blocks. "
+		if !evictsOldest {
+			evicted = "mostly its newest blocks, which costs most of its hits; from 0.3.14 Mooncake evicts the oldest. "
+		}
 		return status.True(kind, reasonAtGrant,
-			"The domain is at its grant, so new writes evict its older blocks. To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory. "+unfinishedWrites)
+			"The domain is at its grant, so new writes evict "+evicted+"To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory. "+unfinishedWrites)
 	}
 	return status.False(kind, reasonBelowGrant, "The quota is evicting nothing.")
 }

@@ -25,7 +25,7 @@ func (o *observation) fair() bool {
 }
 
 // divisible returns the memory to divide. It is false while usage is unknown, or members may still be mounting.
-func (p *plan) divisible(o *observation) (int64, bool) {
+func (p *plan) divisible(o *observation, domains int) (int64, bool) {
 	listing, listed := o.listing()
 	if !listed || !o.store.Capacity.Fresh() || o.store.Capacity.Value.TotalBytes == 0 {
 		return 0, false
@@ -40,16 +40,18 @@ func (p *plan) divisible(o *observation) (int64, bool) {
 		return 0, false
 	}
 	memory := o.store.Capacity.Value.TotalBytes
+	switch {
 	// Early eviction already keeps each tenant that far below its grant.
-	if !o.store.Capacity.Value.EvictsEarly {
-		memory = memory / 100 * watermarkPercent
-	} else {
-		// The oldest keys then go before a leaving member's have to fit. An earlier Mooncake would evict at random.
+	case o.store.Capacity.Value.EvictsEarly:
+		// The oldest keys then go before a leaving member's have to fit.
 		for _, segment := range o.store.Segments.Value {
 			if segment.Status != mooncake.SegmentOK && segment.SizeBytes < memory {
 				memory -= segment.SizeBytes
 			}
 		}
+	// At its grant such a tenant loses mostly its newest keys, and at the watermark its oldest. Alone, it has nobody to spare.
+	case domains > 1 || o.external():
+		memory = memory / 100 * watermarkPercent
 	}
 	// The store counts other tenants' requests too, and would shrink every grant for them.
 	var others int64
@@ -69,7 +71,7 @@ func (p *plan) share(o *observation) {
 			live = append(live, c)
 		}
 	}
-	memory, known := p.divisible(o)
+	memory, known := p.divisible(o, len(live))
 	if known {
 		divide(o, memory, live)
 	}

@@ -6,6 +6,7 @@
 #
 #   RUN=regexp          only the tests that match
 #   MOONCAKE=0.3.x      the release that most stores and clients run
+#   TRACE=file          the requests that bench replays, in place of seeded ones
 #   E2E_KEEP=1          keep the cluster, and the objects of failed tests; a running cluster is always reused and kept
 #   E2E_CLUSTER=namespace|kind|existing   by default kind where a Docker engine runs, else namespace
 #   E2E_ENFORCE_POLICIES=1   enforce NetworkPolicies in every test, and not only in their own
@@ -22,7 +23,7 @@ set -euo pipefail
 suite=${1:-e2e}
 case $suite in
 e2e | install) package=tests/e2e timeout=50m ;;
-bench) package=tests/bench timeout=90m ;;
+bench) package=tests/bench timeout=120m ;;
 chaos) package=tests/chaos timeout=0 ;;
 engines)
 	package=tests/engines timeout=60m
@@ -82,7 +83,10 @@ build() {
 		image E2E_NEXT_OPERATOR_IMAGE next-operator
 		add_other_stores
 	fi
-	if [[ $suite == bench ]]; then image E2E_NEXT_IMAGE store 0.3.14; fi
+	if [[ $suite == bench ]]; then
+		image E2E_NEXT_IMAGE store 0.3.14
+		image E2E_USUAL_IMAGE store 0.3.13.post1
+	fi
 	local wanted=${RUN:-.}
 	if [[ $suite == engines ]]; then
 		image E2E_ENGINE_IMAGE engine-base

@@ -77,5 +77,5 @@ func (r Report) Draw() string {
 	}
 	fmt.Fprintf(&out, "\nMore memory stops paying past %s, which gives %.1f%%. Keeping everything would take %s, and give %.1f%%.\n",
 		v1alpha1.SizeText(r.Enough.Bytes), 100*r.Enough.HitRate, v1alpha1.SizeText(r.Best.Bytes), 100*r.Best.HitRate)
-	return out.String()
+	return out.String() + "This holds from Mooncake 0.3.14. Before that, a domain that has filled its quota hits far less.\n"
 }
