@@ -156,7 +156,7 @@ func quotaSaturated(quota mooncake.Quota, pressed, evictsOldest bool) metav1.Con
 	if grant := quota.EffectiveBytes; grant > 0 && (pressed || quota.UsedBytes >= grant-grant/20) {
 		evicted := "its older blocks. "
 		if !evictsOldest {
-			evicted = "mostly its newest blocks, which costs most of its hits; from 0.3.14 Mooncake evicts the oldest. "
+			evicted = "blocks of any age, which can cost two thirds of its hits. From 0.3.14 Mooncake evicts the oldest. "
 		}
 		return status.True(kind, reasonAtGrant,
 			"The domain is at its grant, so new writes evict "+evicted+"To keep more, raise quota.ceiling if the grant has reached it, and otherwise ask the backend's administrator for more memory. "+unfinishedWrites)

@@ -49,7 +49,7 @@ func (p *plan) divisible(o *observation, domains int) (int64, bool) {
 				memory -= segment.SizeBytes
 			}
 		}
-	// At its grant such a tenant loses mostly its newest keys, and at the watermark its oldest. Alone, it has nobody to spare.
+	// At its grant such a tenant loses keys of any age, and at the watermark its oldest. Alone, it has nobody to spare.
 	case domains > 1 || o.external():
 		memory = memory / 100 * watermarkPercent
 	}

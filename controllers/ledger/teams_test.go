@@ -167,3 +167,15 @@ func TestAPressedNeighbourPushesNoDomainPastAnEarlyWatermark(t *testing.T) {
 		t.Errorf("the grants are %dMi and %dMi", quiet>>20, busy>>20)
 	}
 }
+
+func TestASoleDomainMeetsTheStoresWatermarkBeforeItsGrant(t *testing.T) {
+	m := newModel(t, func(m *model) { m.backend.Spec.QuotaPolicy, m.master.capacity = "", 1000<<20 })
+	m.create("first", "first", 1000<<20)
+	m.wait(1, time.Minute)
+	expect(t, "alone", m.quotas()["first"], 1000<<20)
+	m.create("second", "second", 1000<<20)
+	m.wait(1, time.Minute)
+	if first, second := m.quotas()["first"], m.quotas()["second"]; second == 0 || first+second > 900<<20 {
+		t.Errorf("beside another, the grants are %dMi and %dMi", first>>20, second>>20)
+	}
+}

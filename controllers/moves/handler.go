@@ -65,6 +65,7 @@ type handler struct {
 
 // history is what one backend's passes hand on to each other. A move goes on without it.
 type history struct {
+	uid   types.UID
 	moves map[types.UID]*move
 	// draining has the nodes that were last seen cordoned, or being removed by an autoscaler.
 	draining         sets.Set[string]
@@ -95,8 +96,8 @@ func (h *handler) reconcile(ctx context.Context, name string) error {
 		return nil
 	}
 	past := h.histories.Get(name)
-	if past == nil {
-		past = &history{moves: map[types.UID]*move{}}
+	if past == nil || past.uid != backend.UID {
+		past = &history{uid: backend.UID, moves: map[types.UID]*move{}}
 		h.histories.Set(name, past)
 	}
 	p := h.observe(backend, past)

@@ -1,19 +1,18 @@
 # A store for several teams, with a standby for the loss of the leader's node.
-# Replace the node label and the sizes, and match the image's tag to your engines.
-# docs/concepts.md gives the reason for each setting.
+# Replace the node label and the sizes. Engines need Mooncake 0.3.13 or 0.3.14. docs/concepts.md gives the reason for each setting.
 apiVersion: kvcache-operator.io/v1alpha1
 kind: KVCacheBackend
 metadata:
   name: production
 spec:
-  image: docker.io/kvcacheai/mooncake:0.3.13.post1
+  image: docker.io/kvcacheai/mooncake:0.3.14
   connection:
     managed:
       leader:
         replicas: 2
         resources:
-          # 256Mi, and 1 KiB for each of a million keys. From Mooncake 0.3.14 a key takes 3 KiB.
-          requests: {memory: 1280Mi}
+          # 256Mi, and 3 KiB for each of a million keys.
+          requests: {memory: 3328Mi}
       members:
         - name: gpu-nodes
           nodeSelector: {example.com/pool: gpu}

@@ -57,12 +57,17 @@ func (tr *trace) atThreeQuotas(t *testing.T, env *harness.Env, image, suffix str
 	figures.Record(t, "trace_pooled_ratio"+suffix, rates[1]/rates[3])
 }
 
-// TestTraceThroughMaintenance replays a trace into four stores of three members, with as much memory as is worth having. Two are
-// the operator's and two are plain. One of each has its leader updated and then its members replaced, once it is full.
+// TestTraceThroughMaintenance has three members, of which two hold what is worth having, as the sizing page advises. In a tight store that takes all three.
 func TestTraceThroughMaintenance(t *testing.T) {
 	env := harness.Connect(t)
 	tr := loadTrace(t, env)
-	memberMiB := tr.Enough.Bytes / 3 >> 20
+	t.Run("sized", func(t *testing.T) { tr.throughMaintenance(t, env, tr.Enough.Bytes*10/9/2>>20, "") })
+	t.Run("tight", func(t *testing.T) { tr.throughMaintenance(t, env, tr.Enough.Bytes/3>>20, "_tight") })
+}
+
+// throughMaintenance replays the trace into two of the operator's stores and two plain ones. After a third of it, one of
+// each has its leader updated and then its members replaced. The hits count until both are done.
+func (tr *trace) throughMaintenance(t *testing.T, env *harness.Env, memberMiB int64, suffix string) {
 	var clients []*harness.Client
 	var backend *harness.Backend
 	var plain plainStore
@@ -95,6 +100,6 @@ func TestTraceThroughMaintenance(t *testing.T) {
 		t.Fatal("the trace ended before the maintenance did; use a longer one")
 	}
 	t.Logf("the maintenance took the rounds from %d to %d", first, end)
-	figures.Record(t, "trace_maintenance_ratio", sum(hits[2][first:end])/sum(hits[0][first:end]))
-	figures.Record(t, "trace_maintenance_ratio_plain", sum(hits[3][first:end])/sum(hits[1][first:end]))
+	figures.Record(t, "trace_maintenance_ratio"+suffix, sum(hits[2][first:end])/sum(hits[0][first:end]))
+	figures.Record(t, "trace_maintenance_ratio_plain"+suffix, sum(hits[3][first:end])/sum(hits[1][first:end]))
 }

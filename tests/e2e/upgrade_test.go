@@ -78,11 +78,8 @@ func upgradeFrom(t *testing.T, format int) {
 	lifecycleAwaitAPass(t, backends[1:], v1alpha1.NetworkPolicyBoundNamespaces)
 	for _, s := range stores {
 		ledgerSetCeiling(t, s.binding, "30Mi")
-		fairShare := s.Get(t).Groups()[0].CapacityPerMember.Value()
-		if s.Get(t).Spec.Image != env.Images.Next { // That keeps each tenant below its grant by itself.
-			fairShare = fairShare / 100 * 90
-		}
-		ledgerWaitQuotas(t, s.Backend, map[string]int64{s.binding.Domain: min(30*ledgerMi, fairShare)})
+		memory := s.Get(t).Groups()[0].CapacityPerMember.Value()
+		ledgerWaitQuotas(t, s.Backend, map[string]int64{s.binding.Domain: min(30*ledgerMi, memory)})
 		s.binding.WaitReady(t)
 		s.client.RequireKeys(t, upgradeKeys)
 		s.binding.NewInjectedClient(t).RequireKeys(t, upgradeKeys)
