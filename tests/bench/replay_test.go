@@ -98,7 +98,7 @@ func seededTrace(t *testing.T) string {
 	random, next := rand.New(rand.NewPCG(1, 1)), 0
 	var file strings.Builder
 	var requests [][]json.Number
-	for blocks := 0; blocks < 240_000; {
+	for blocks := 0; blocks < 360_000; {
 		ids := []json.Number{"0"}
 		if back := int(random.ExpFloat64() * 600); back < len(requests) && random.Float64() < 0.35 {
 			ids = slices.Clone(requests[len(requests)-1-back])
