@@ -11,7 +11,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kvcache-operator/kvcache-operator/render/engine"
 )
@@ -97,6 +100,13 @@ func TestAPodThatCouldNotBeReadIsNotSaidToShare(t *testing.T) {
 	}
 	if report.judgeSharing(silent, []peer{vLLM("other", nil)}); report.Engine.Guarded || len(report.Failures) != 1 {
 		t.Errorf("without the guard: %+v and %v", report.Engine, report.Failures)
+	}
+}
+
+func TestAPodThatTheWebhookLeftWithoutAnImagePointsAtTheOperator(t *testing.T) {
+	image := field.NewPath("spec", "containers").Index(0).Child("image")
+	if remedy := remedyOfRefusal(apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, "check", field.ErrorList{field.Required(image, "")})); remedy != remedyOperator {
+		t.Errorf("the remedy is %q", remedy)
 	}
 }
 

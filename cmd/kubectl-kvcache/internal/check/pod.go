@@ -70,8 +70,10 @@ func (c Checker) dryRun(ctx context.Context, pod *corev1.Pod, report *Report) (r
 		report.Warnings = append(report.Warnings, "the members' names come from a dry run of a new Pod, which failed: "+err.Error())
 		return roster
 	}
-	now := engine.InjectedInto(fresh)
-	stale, cutOff := engine.InjectedInto(pod).Stale(engine.Target{Address: now.Address, Protocol: now.Protocol, Tenant: now.Tenant, IPv6: *now.IPv6})
+	// The comparison with other Pods covers the scope and the guard.
+	now, then := engine.InjectedInto(fresh), engine.InjectedInto(pod)
+	then.ScopedByModel, then.Guarded = nil, true
+	stale, cutOff := then.Stale(engine.Target{Address: now.Address, Protocol: now.Protocol, Tenant: now.Tenant, IPv6: *now.IPv6})
 	if cutOff {
 		report.fail(stepSettings, "a new Pod would get another "+strings.Join(stale, " and "), remedyReplace)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The steps of a check. Those from import to done are named by probe.py.
@@ -78,7 +79,10 @@ func (r *Report) failureOf(last progress) Failure {
 }
 
 func remedyOfRefusal(err error) string {
+	required, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueRequired)
 	switch {
+	case required.Field == "spec.containers[0].image":
+		return remedyOperator
 	case apierrors.IsForbidden(err):
 		return "the check needs the right to create and delete Pods, and room for a small one in the namespace's ResourceQuota"
 	case refused(err):
