@@ -91,7 +91,7 @@ func (tr *trace) throughMaintenance(t *testing.T, env *harness.Env, memberMiB in
 		t.Run("operator", func(t *testing.T) {
 			t.Parallel()
 			restart := func(part string) { harness.MustRun(t, "kubectl-kvcache", "restart", backend.Name, "--yes", part) }
-			backend.HandOver(t, func(corev1.Pod) { restart("--leader") })
+			t.Logf("the hand-over gave %+v", backend.HandOver(t, func(corev1.Pod) { restart("--leader") }))
 			backend.ReplaceMembers(t, func() { restart("--group=" + v1alpha1.DefaultGroupName) })
 		})
 	})
@@ -101,6 +101,11 @@ func (tr *trace) throughMaintenance(t *testing.T, env *harness.Env, memberMiB in
 		t.Fatal("the trace ended well before the maintenance did; use a longer one")
 	}
 	end = min(end, len(tr.rounds))
+	var course []string
+	for from, rounds := first, int(10*time.Second/roundPeriod); from+rounds <= end; from += rounds {
+		course = append(course, fmt.Sprintf("%.2f", sum(hits[2][from:from+rounds])/sum(hits[0][from:from+rounds])))
+	}
+	t.Logf("the operator's ratio in each 10 s: %s", course)
 	figures.Record(t, "trace_maintenance_ratio"+suffix, sum(hits[2][first:end])/sum(hits[0][first:end]))
 	figures.Record(t, "trace_maintenance_ratio_plain"+suffix, sum(hits[3][first:end])/sum(hits[1][first:end]))
 }
