@@ -11,11 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/check"
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/terminal"
-	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 )
 
 type checkOptions struct {
@@ -74,14 +72,7 @@ func (o *checkOptions) checker() (c check.Checker, err error) {
 	if c.Namespace, _, err = o.cluster.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return c, err
 	}
-	if c.Config, err = o.cluster.ToRESTConfig(); err != nil {
-		return c, err
-	}
-	c.Config.QPS, c.Config.Burst = 50, 100
-	if c.Client, err = clientset.NewForConfig(c.Config); err != nil {
-		return c, err
-	}
-	c.Kube, err = kubernetes.NewForConfig(c.Config)
+	c.Config, c.Client, c.Kube, err = newBusyClients(o.cluster)
 	return c, err
 }
 

@@ -10,10 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/bugreport"
-	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 )
 
@@ -32,21 +30,15 @@ func newReportCommand(streams genericiooptions.IOStreams) *cobra.Command {
 			if source.Backend = strings.Join(args, ""); source.Backend != "" && source.Binding != "" {
 				return errors.New("name a backend or a Binding, not both")
 			}
-			config, err := cluster.ToRESTConfig()
-			if err != nil {
+			var err error
+			if _, source.Client, source.Kube, err = newBusyClients(cluster); err != nil {
 				return err
 			}
-			config.QPS, config.Burst, source.Namespace = 50, 100, *cluster.Namespace
+			source.Namespace = *cluster.Namespace
 			if source.Binding != "" {
 				if source.Namespace, _, err = cluster.ToRawKubeConfigLoader().Namespace(); err != nil {
 					return err
 				}
-			}
-			if source.Client, err = clientset.NewForConfig(config); err != nil {
-				return err
-			}
-			if source.Kube, err = kubernetes.NewForConfig(config); err != nil {
-				return err
 			}
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 			if err != nil {

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/report"
-	"github.com/kvcache-operator/kvcache-operator/crds/client/clientset"
 )
 
 type statusOptions struct {
@@ -47,14 +46,6 @@ func newStatusCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	command.Flags().BoolVarP(&o.watch, "watch", "w", false, "print again after each change")
 	completeOutput(command)
 	return command
-}
-
-func newClient(cluster *genericclioptions.ConfigFlags) (clientset.Interface, error) {
-	config, err := cluster.ToRESTConfig()
-	if err != nil {
-		return nil, err
-	}
-	return clientset.NewForConfig(config)
 }
 
 func (o *statusOptions) run(ctx context.Context, backend string) error {

@@ -47,16 +47,21 @@ func PrepareCheck(pod *corev1.Pod, cfg base.Config, backend *v1alpha1.KVCacheBac
 	pod.Annotations[AnnotationCheck] = string(text)
 
 	container := &pod.Spec.Containers[0]
-	for _, group := range store.Groups {
-		for _, member := range group.Pods {
-			if record := group.RecordOf(member); record != nil && member.Status.Phase == corev1.PodRunning {
-				container.Image = cmp.Or(container.Image, record.Inputs.Image)
-			}
-		}
-	}
-	container.Image = cmp.Or(container.Image, cfg.Image(backend))
+	container.Image = cmp.Or(container.Image, runningImage(store), cfg.Image(backend))
 	if !cfg.PlatformAssignsUser {
 		container.SecurityContext = cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
 		container.SecurityContext.RunAsUser = cmp.Or(container.SecurityContext.RunAsUser, new(base.StoreUser))
 	}
+}
+
+// runningImage is that of the first member that runs, or is empty.
+func runningImage(store running.Store) string {
+	for _, group := range store.Groups {
+		for _, member := range group.Pods {
+			if record := group.RecordOf(member); record != nil && member.Status.Phase == corev1.PodRunning {
+				return record.Inputs.Image
+			}
+		}
+	}
+	return ""
 }

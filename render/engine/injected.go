@@ -65,6 +65,11 @@ func InjectedInto(pod *corev1.Pod) (in Injected) {
 	return Injected{Address: env["MOONCAKE_MASTER"], Protocol: env["MOONCAKE_PROTOCOL"], Tenant: env["MOONCAKE_TENANT_ID"]}
 }
 
+// PublicTenant is the tenant that the engine uses, without its secret.
+func (in Injected) PublicTenant() string {
+	return cmp.Or(tenants.Public(in.Tenant), v1alpha1.DefaultDomainName)
+}
+
 const settingTenant = "tenant"
 
 // Stale names the settings in which a Pod differs from a target. cutOff means that it cannot use the cache for one of them.
@@ -80,7 +85,7 @@ func (in Injected) Stale(target Target) (settings []string, cutOff bool) {
 		{"address", in.Address != target.Address, true},
 		{"transport", in.Protocol != target.Protocol, !target.MixedProtocols},
 		// A leader without the ledger ignores a tenant.
-		{settingTenant, target.Tenant != "" && cmp.Or(tenants.Public(in.Tenant), v1alpha1.DefaultDomainName) != tenants.Public(target.Tenant), true},
+		{settingTenant, target.Tenant != "" && in.PublicTenant() != tenants.Public(target.Tenant), true},
 		{"IP family", differs(in.IPv6, target.IPv6), true},
 		{"disk tier", target.DiskTier && differs(in.DiskTier, true), false},
 		{"keyScope", differs(in.ScopedByModel, target.Scope() == v1alpha1.KeyScopeModel), false},

@@ -43,7 +43,7 @@ func (c Checker) Binding(ctx context.Context, name string) *Report {
 	report := newReport(pod)
 	created, err := c.Kube.CoreV1().Pods(c.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 	// The Pod may exist though its answer was lost.
-	if err == nil || !refused(err) {
+	if !refused(err) {
 		defer c.remove(ctx, pod, report)
 	}
 	if err != nil {
@@ -103,7 +103,10 @@ func newReport(pod *corev1.Pod) *Report {
 
 // explain adds the operator's view to a failure, since that often has the cause.
 func (c Checker) explain(ctx context.Context, pod *corev1.Pod, report *Report) {
-	if binding := c.bindingOf(ctx, pod); binding != nil && len(report.Failures) > 0 && binding.Status.Phase != v1alpha1.PhaseReady {
+	if len(report.Failures) == 0 {
+		return
+	}
+	if binding := c.bindingOf(ctx, pod); binding != nil && binding.Status.Phase != v1alpha1.PhaseReady {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("the Binding is %s: %s", binding.Status.Phase, binding.Status.PhaseMessage))
 	}
 }

@@ -27,8 +27,8 @@ func (c Checker) newPod(binding, image string) *corev1.Pod {
 	resources := func(cpu string) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse("256Mi")}
 	}
-	security := base.RestrictedPod()
-	security.RunAsUser, security.RunAsGroup = nil, nil
+	// Admission adds the user, unless the platform does.
+	security := base.PodInputs{PlatformAssignsUser: true}.PodSecurity()
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: c.Namespace, Name: marker + "-" + rand.String(8),

@@ -116,9 +116,10 @@ func (r *Report) judgeGuard(own peer) (comparable bool) {
 
 // differences is empty if any client of one Pod has the keys of any of the other's. Otherwise it has those of the closest pair.
 func differences(own, other peer) (fewest []Difference) {
+	toldHere, toldThere := engine.InjectedInto(own.pod), engine.InjectedInto(other.pod)
 	for _, here := range own.clients {
 		for _, there := range other.clients {
-			found := differencesOf(here, there, engine.InjectedInto(own.pod), engine.InjectedInto(other.pod))
+			found := differencesOf(here, there, toldHere, toldThere)
 			if len(found) == 0 {
 				return nil
 			}
@@ -136,11 +137,8 @@ func differencesOf(here, there Client, toldHere, toldThere engine.Injected) (fou
 			found = append(found, Difference{setting, a, b})
 		}
 	}
-	tenant := func(told engine.Injected) string {
-		return cmp.Or(tenants.Public(told.Tenant), v1alpha1.DefaultDomainName)
-	}
 	differ("address", toldHere.Address, toldThere.Address)
-	differ("tenant", tenant(toldHere), tenant(toldThere))
+	differ("tenant", toldHere.PublicTenant(), toldThere.PublicTenant())
 	if cause := cmp.Or(here.SharesNothing, there.SharesNothing); cause != "" {
 		return append(found, Difference{"sharesNothing", here.SharesNothing, there.SharesNothing})
 	}
