@@ -146,9 +146,13 @@ func hostAGuest(t *testing.T, backend *harness.Backend) {
 func TestHandoverKeepsDiskOnlyKeysWhenAMemberLeavesAfterwards(t *testing.T) {
 	t.Parallel()
 	node := env.StableNode
-	backend := env.NewBackend(t, "keep-disk", harness.KeepCache(2), membersDisk(membersWritable(t, node, membersDirectory(t, node)), false))
+	path := membersWritable(t, node, membersDirectory(t, node))
+	backend := env.NewBackend(t, "keep-disk", harness.KeepCache(2), membersDisk(path, false))
 	_, client := backend.NewTenant(t, "chat")
 	membersWrite(t, client, 0, membersSpill)
+	if backend.WaitCondition(t, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "").Reason == v1alpha1.ReasonLogged {
+		membersAwaitDisk(t, node, path, membersSpill)
+	}
 	backend.HandOver(t, backend.DeleteLeader(t))
 	hostAGuest(t, backend)
 	membersRead(t, client, membersSpill)
@@ -201,12 +205,7 @@ func TestDiskWritesAlwaysSurviveACrashAndAResizeAndNeverReachTheNextHolder(t *te
 	// They take a fifth of the memory, so no eviction would move them.
 	keys := harness.Keys{Prefix: "through", Count: 50, Bytes: 64 << 10}
 	client.Fill(t, keys)
-	harness.Eventually(t, "the keys to reach disk", func() error {
-		if files := membersShell(t, node, `ls "$1" | grep -c meta || :`, path); files != fmt.Sprint(keys.Count) {
-			return fmt.Errorf("%s have", files)
-		}
-		return nil
-	})
+	membersAwaitDisk(t, node, path, keys.Count)
 
 	leader := backend.WaitServing(t)
 	env.KillContainer(t, leader)

@@ -68,6 +68,17 @@ func membersWrite(t *testing.T, client *harness.Client, from, to int) {
 	}
 }
 
+// membersAwaitDisk waits for values that are written through. One that still waits when the leader changes stays in memory alone.
+func membersAwaitDisk(t *testing.T, node, path string, count int) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprint(count, " values to reach disk"), func() error {
+		if files := membersShell(t, node, `ls "$1" | grep -c meta || :`, path); files != fmt.Sprint(count) {
+			return fmt.Errorf("%s have", files)
+		}
+		return nil
+	})
+}
+
 // membersRead reads back the first values. Of membersSpill values, the first four cannot be in memory alone.
 func membersRead(t *testing.T, client *harness.Client, count int) {
 	t.Helper()

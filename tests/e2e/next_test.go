@@ -74,14 +74,17 @@ func TestADomainAtItsGrantOn0314KeepsTakingWrites(t *testing.T) {
 func TestADiskTierOn0314KeepsItsKeysThroughAHandoverAndACrash(t *testing.T) {
 	t.Parallel()
 	node := env.StableNode
-	backend := env.NewBackend(t, "next-disk", harness.Image(env.Images.Next), harness.KeepCache(1), membersDisk(membersWritable(t, node, membersDirectory(t, node)), false))
+	path := membersWritable(t, node, membersDirectory(t, node))
+	backend := env.NewBackend(t, "next-disk", harness.Image(env.Images.Next), harness.KeepCache(1), membersDisk(path, false))
 	_, client := backend.NewTenant(t, "chat")
 	membersWrite(t, client, 0, membersSpill)
+	membersAwaitDisk(t, node, path, membersSpill)
 	requireMentions(t, "HandoverReady", backend.WaitCondition(t, v1alpha1.ConditionHandoverReady, metav1.ConditionTrue, "").Message, "written through")
 	backend.HandOver(t, backend.DeleteLeader(t))
 	membersRead(t, client, membersSpill)
 	t.Log("values that are put afterwards reach disk too")
 	membersWrite(t, client, membersSpill, 2*membersSpill)
+	membersAwaitDisk(t, node, path, 2*membersSpill)
 	backend.HandOver(t, killMaster(t))
 	hostAGuest(t, backend)
 	membersRead(t, client, 2*membersSpill)
