@@ -31,7 +31,7 @@ engines)
 	;;
 *) usage "$0" ;;
 esac
-binary=$ROOT/.cache/$suite.test
+binary=$ROOT/.cache/$suite.test log=$ROOT/.cache/$suite.log
 archives=() skipped=
 
 # image VARIABLE ARGS... exports the name of what `build.sh ARGS` builds, unless the variable names an image already.
@@ -128,6 +128,15 @@ sweep() {
 	drive exec kubectl delete namespaces,kvcachepools,kvcachebackends -l $selector --wait=false >/dev/null
 }
 
+# failures gathers the first line of each message of the tests that failed, which lie far apart in a parallel run's log.
+failures() { # LOG
+	awk '
+		/^=== (RUN|CONT|NAME) / { test = $3 }
+		/^    [a-z0-9_]+\.go:[0-9]+: / { said[test] = said[test] "\n" substr($0, 1, 500) }
+		/^ *--- FAIL: / { print $3 said[$3] }
+	' "$1"
+}
+
 choose_driver
 "$ROOT/tests/needs.sh" "$E2E_CLUSTER"
 build
@@ -146,5 +155,6 @@ sweep
 if [[ -n ${E2E_ENFORCE_POLICIES:-} ]]; then drive enforce-policies on; elif [[ $E2E_CLUSTER == namespace ]]; then drive enforce-policies off; fi
 say "running $package"
 cd "$ROOT/$package"
-drive exec "$binary" -test.v -test.run "${RUN:-}" -test.skip "$skipped" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}"
+drive exec "$binary" -test.v -test.run "${RUN:-}" -test.skip "$skipped" -test.parallel "${E2E_PARALLEL:-6}" -test.timeout "$timeout" "${@:2}" |
+	tee "$log" || die "$package failed; $log has the whole output"$'\n'"$(failures "$log")"
 say "passed"
