@@ -16,10 +16,16 @@ func MooncakeVersion(image string) string {
 	return ""
 }
 
+// TagRelease is MooncakeVersion as numbers, without any "post", or nil.
+func TagRelease(image string) *version.Version {
+	parsed, _ := version.ParseGeneric(MooncakeVersion(image)) // It fails only on "".
+	return parsed
+}
+
 // TagBefore reports whether an image's tag names a release before Mooncake 0.3.patch.
 func TagBefore(image string, patch uint) bool {
-	parsed, err := version.ParseGeneric(MooncakeVersion(image))
-	return err == nil && parsed.LessThan(version.MajorMinor(0, 3).WithPatch(patch))
+	release := TagRelease(image)
+	return release != nil && release.LessThan(version.MajorMinor(0, 3).WithPatch(patch))
 }
 
 // ChangesIndexFormat reports whether two images' tags lie on either side of Mooncake 0.3.14, which replaced the snapshot by a log.

@@ -10,7 +10,7 @@ import (
 // LeaderFlag describes a flag of Mooncake's master that extraArgs may set.
 type LeaderFlag struct {
 	// Since is the x of the first 0.3.x release that has the flag, counted from 0.3.10.
-	Since int
+	Since uint
 	// Boolean flags need no value, and can be turned off with a "no" prefix.
 	Boolean bool
 }

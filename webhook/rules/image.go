@@ -2,11 +2,10 @@ package rules
 
 import (
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
@@ -24,16 +23,15 @@ const (
 
 var (
 	// imageReference is lenient: it catches slips such as a space or a scheme, and leaves the rest to the registry.
-	imageReference = regexp.MustCompile(`^((?:[\w.\-\[\]:]+/)?[\w.\-]+(?:/[\w.\-]+)*)(?::([\w.\-]+))?(?:@[\w+.\-]+:[0-9a-fA-F]+)?$`)
+	imageReference = regexp.MustCompile(`^((?:[\w.\-\[\]:]+/)?[\w.\-]+(?:/[\w.\-]+)*)(?::[\w.\-]+)?(?:@[\w+.\-]+:[0-9a-fA-F]+)?$`)
 	cpuOnlyImage   = regexp.MustCompile(`[-_:](cpu|non-cuda)\b`)
 	registryHost   = regexp.MustCompile(`^[^/]*/`)
-	versionTag     = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})(?:\D|$)`)
 )
 
 // image is what a reference tells of the Mooncake inside. version is nil if the tag names none.
 type image struct {
 	reference, repository string
-	version               []int
+	version               *version.Version
 }
 
 func parseImage(reference string) (_ image, ok bool) {
@@ -41,25 +39,16 @@ func parseImage(reference string) (_ image, ok bool) {
 	if parts == nil {
 		return image{}, false
 	}
-	parsed := image{reference: reference, repository: parts[1]}
-	if numbers := versionTag.FindStringSubmatch(parts[2]); numbers != nil {
-		for _, digits := range numbers[1:] {
-			number, _ := strconv.Atoi(digits) // The pattern admits only short numbers.
-			parsed.version = append(parsed.version, number)
-		}
-	}
-	return parsed, true
+	return image{reference: reference, repository: parts[1], version: base.TagRelease(reference)}, true
 }
 
-func (i image) before(line int) bool {
-	return i.version != nil && slices.Compare(i.version, []int{0, 3, line}) < 0
-}
+func (i image) before(line uint) bool { return base.TagBefore(i.reference, line) }
 
 func (i image) onAnotherLineThan(other image) bool {
-	isMooncake := func(i image) bool { return i.version != nil && slices.Equal(i.version[:2], []int{0, 3}) }
+	isMooncake := func(i image) bool { return i.version != nil && i.version.Major() == 0 && i.version.Minor() == 3 }
 	// Masters, members and clients of 0.3.13 and 0.3.14 work together.
-	mixes := func(i image) bool { return i.version[2] == 13 || i.version[2] == 14 }
-	return isMooncake(i) && isMooncake(other) && !slices.Equal(i.version, other.version) && (!mixes(i) || !mixes(other))
+	mixes := func(i image) bool { return i.version.Patch() == 13 || i.version.Patch() == 14 }
+	return isMooncake(i) && isMooncake(other) && !i.version.EqualTo(other.version) && (!mixes(i) || !mixes(other))
 }
 
 func checkImage(r *Result, path *field.Path, reference string) image {
@@ -93,7 +82,7 @@ func (rules Rules) checkImages(r *Result, backend *v1alpha1.KVCacheBackend) {
 		}
 		if member.onAnotherLineThan(leader) {
 			r.warn(path.Child("image"), "Mooncake 0.3.%d under a 0.3.%d leader passes every probe and fails every write; use one version for both",
-				member.version[2], leader.version[2])
+				member.version.Patch(), leader.version.Patch())
 		}
 		if group.Disk() != nil && member.before(diskTierSince) {
 			r.warn(path.Child("localDisks"), "members of %s ignore the disk tier; use Mooncake 0.3.%d or later", member.reference, diskTierSince)
