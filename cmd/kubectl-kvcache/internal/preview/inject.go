@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/manifest"
+	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/terminal"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 	"github.com/kvcache-operator/kvcache-operator/render/base"
 	"github.com/kvcache-operator/kvcache-operator/webhook"
@@ -115,8 +116,5 @@ func checkWorkload(document manifest.Document, namespace string) error {
 	return validation.ValidateObjectMetaAccessor(object, true, validation.NameIsDNSSubdomain, field.NewPath("metadata")).ToAggregate()
 }
 
-// printable escapes what a terminal would act on.
-func printable(text string) string {
-	quoted := fmt.Sprintf("%.320q", text)
-	return quoted[1 : len(quoted)-1]
-}
+// printable also cuts short what is too long for a name.
+func printable(text string) string { return terminal.Escape(fmt.Sprintf("%.320s", text)) }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kvcache-operator/kvcache-operator/cmd/kubectl-kvcache/internal/terminal"
 	"github.com/kvcache-operator/kvcache-operator/crds/v1alpha1"
 )
 
@@ -37,7 +37,7 @@ func (s Screen) Draw(report Report) string {
 	if len(report.LessSafe) > 0 {
 		fmt.Fprintf(&out, "%s\n", s.paint(yellow, "Less safe than the defaults"))
 		for _, p := range report.LessSafe {
-			fmt.Fprintf(&out, "  %s %s\n    %s\n", p.Kind, path.Join(p.Namespace, p.Name), printable(p.Message))
+			fmt.Fprintf(&out, "  %s %s\n    %s\n", p.Kind, path.Join(p.Namespace, p.Name), oneLine(p.Message))
 		}
 		out.WriteString("\n")
 	}
@@ -48,31 +48,31 @@ func (s Screen) Draw(report Report) string {
 	fmt.Fprintf(&out, "%s\n", s.paint(red, "Problems"))
 	for _, p := range report.Problems {
 		name := strings.TrimPrefix(p.Namespace+"/"+p.Name, "/")
-		fmt.Fprintf(&out, "  %s %s: %s (%s)\n    %s\n", p.Kind, name, p.Condition, p.Reason, printable(p.Message))
+		fmt.Fprintf(&out, "  %s %s: %s (%s)\n    %s\n", p.Kind, name, p.Condition, p.Reason, oneLine(p.Message))
 	}
 	return out.String()
 }
 
 func (s Screen) backend(out *strings.Builder, b Backend) {
 	fmt.Fprintf(out, "%s  %s\n", s.paint(bold, "Backend "+b.Name), s.phase(b.Phase))
-	facts := [][]string{{"Endpoint", printable(cmp.Or(b.Endpoint, "-"))}, {"Leader", printable(s.leader(b))}}
+	facts := [][]string{{"Endpoint", terminal.Escape(cmp.Or(b.Endpoint, "-"))}, {"Leader", terminal.Escape(s.leader(b))}}
 	if !b.External && b.Leader != nil && b.Election.Mode().Elected {
 		facts = append(facts, []string{"Standbys", fmt.Sprintf("%d of %d", b.Leader.Standbys, b.Replicas-1)})
 	}
 	if b.Leader != nil && b.Leader.Image != "" {
-		facts = append(facts, []string{"Image", printable(b.Leader.Image)})
+		facts = append(facts, []string{"Image", terminal.Escape(b.Leader.Image)})
 	}
 	if b.Leader != nil && b.Leader.TemplateBehind {
 		facts = append(facts, []string{"Template", fmt.Sprintf("the leader is on the earlier revision %d until an edit restarts it", b.Leader.TemplateRevision)})
 	}
 	if b.Handover != nil {
-		facts = append(facts, []string{"Hand-over", printable(handover(b.Handover))})
+		facts = append(facts, []string{"Hand-over", terminal.Escape(handover(b.Handover))})
 	}
 	if len(b.DrainedNodes) > 0 {
-		facts = append(facts, []string{"Drained", printable(strings.Join(b.DrainedNodes, ", "))})
+		facts = append(facts, []string{"Drained", terminal.Escape(strings.Join(b.DrainedNodes, ", "))})
 	}
 	for _, m := range b.Moves {
-		facts = append(facts, []string{"Moving", printable(fmt.Sprintf("%s from %s: %d keys moved, %d dropped, %s left",
+		facts = append(facts, []string{"Moving", terminal.Escape(fmt.Sprintf("%s from %s: %d keys moved, %d dropped, %s left",
 			usage(bytes(&m.Moved), bytes(&m.Total)), m.NodeName, m.MovedKeys, m.DroppedKeys, duration.HumanDuration(m.Deadline.Sub(s.Now))))})
 	}
 	table(out, append(facts, []string{"Memory", usage(b.UsedBytes, b.CapacityBytes)}))
@@ -83,7 +83,7 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 		if g.TemplateBehind {
 			updated += fmt.Sprintf(", on the earlier template revision %d until an edit restarts them", g.TemplateRevision)
 		}
-		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), printable(cmp.Or(g.Image, "-")), updated})
+		groups = append(groups, []string{g.Name, fmt.Sprint(g.Desired), fmt.Sprint(g.Mounted), terminal.Escape(cmp.Or(g.Image, "-")), updated})
 	}
 	pools := [][]string{{"POOL", "USAGE", "PHASE"}}
 	var bindings []Binding
@@ -102,7 +102,7 @@ func (s Screen) bindings(bindings []Binding) [][]string {
 	rows := [][]string{{"BINDING", "POOL", "DOMAIN", "GUARANTEED", "CEILING", "GRANT", "USAGE", "ENGINES", "REACHED FROM", "PHASE"}}
 	for _, b := range bindings {
 		rows = append(rows, []string{
-			b.Namespace + "/" + b.Name, printable(b.Pool), b.Domain, size(b.GuaranteedBytes), size(&b.CeilingBytes), size(b.GrantBytes),
+			b.Namespace + "/" + b.Name, terminal.Escape(b.Pool), b.Domain, size(b.GuaranteedBytes), size(&b.CeilingBytes), size(b.GrantBytes),
 			bar(b.UsedBytes, b.GrantBytes, barWidth/2) + size(b.UsedBytes), fmt.Sprint(len(b.Engines)), reach(b), s.phase(b.Phase),
 		})
 	}
@@ -131,7 +131,7 @@ func (s Screen) team(out *strings.Builder, bindings []Binding) {
 	engines := [][]string{{"ENGINE", "BINDING"}}
 	for _, b := range bindings {
 		for _, pod := range b.Engines {
-			engines = append(engines, []string{printable(pod), b.Name})
+			engines = append(engines, []string{terminal.Escape(pod), b.Name})
 		}
 	}
 	if len(engines) > 1 {
@@ -202,14 +202,9 @@ func size(bytes *int64) string {
 	return v1alpha1.SizeText(*bytes)
 }
 
-// printable keeps a container's last words from moving the terminal's cursor.
-func printable(message string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, message)
+// oneLine suits a container's last words, which have several.
+func oneLine(message string) string {
+	return terminal.Escape(strings.Join(strings.Fields(message), " "))
 }
 
 type style string

@@ -69,7 +69,7 @@ Less safe than the defaults
 
 Problems
   KVCacheBackend dram: MembersMounted (OOMKilled)
-    Pod m was OOMKilled
+    Pod m was\x1bOOMKilled
   KVCachePoolBinding team-a/chat: QuotaSaturated (AtGrant)
     raise the ceiling
   KVCachePoolBinding team-b/new: Ready (NotObserved)
