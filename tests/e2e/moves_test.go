@@ -84,17 +84,15 @@ func TestAFullStoreKeepsItsNewestKeysWhenAMemberLeaves(t *testing.T) {
 	}
 }
 
-func TestNoKeyComesBackAfterAFlushOrAReleaseInMidMove(t *testing.T) {
-	t.Parallel()
-	slow := func(b *v1alpha1.KVCacheBackend) {
-		b.Groups()[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("300m")}
-	}
-	backend := env.NewBackend(t, "moves-flush", harness.OnEveryNode, slow)
-	flushed, first := backend.NewTenant(t, "flushed")
-	released, second := backend.NewTenant(t, "released")
-	many := harness.Keys{Prefix: "many", Count: 6000, Bytes: 1024}
-	first.Fill(t, many)
-	second.Fill(t, many)
+// manyKeys take slowMembers some seconds to move.
+var manyKeys = harness.Keys{Prefix: "many", Count: 6000, Bytes: 1024}
+
+func slowMembers(b *v1alpha1.KVCacheBackend) {
+	b.Groups()[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("300m")}
+}
+
+func beginMove(t *testing.T, backend *harness.Backend) {
+	t.Helper()
 	env.DeletePod(t, backend.MemberPods(t)[0])
 	backend.Wait(t, "a move under way", func(b *v1alpha1.KVCacheBackend) error {
 		if moves := b.Status.Moves; len(moves) != 1 || moves[0].MovedKeys == 0 {
@@ -102,6 +100,29 @@ func TestNoKeyComesBackAfterAFlushOrAReleaseInMidMove(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAMoveGoesOnUnderTheNextOperator(t *testing.T) {
+	backend := env.NewBackend(t, "moves-heir", harness.OnEveryNode, slowMembers, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	_, client := backend.NewTenant(t, "chat")
+	client.Fill(t, manyKeys)
+	beginMove(t, backend)
+	env.KillOperator(t)
+	membersAwaitEvent(t, backend, "KeysMoved", "to the others")
+	backend.WaitMembersOn(t, env.SpareNodes...)
+	if got := client.Readable(t, manyKeys); got != manyKeys.Count {
+		t.Errorf("%d of %d keys can be read", got, manyKeys.Count)
+	}
+}
+
+func TestNoKeyComesBackAfterAFlushOrAReleaseInMidMove(t *testing.T) {
+	t.Parallel()
+	backend := env.NewBackend(t, "moves-flush", harness.OnEveryNode, slowMembers)
+	flushed, first := backend.NewTenant(t, "flushed")
+	released, second := backend.NewTenant(t, "released")
+	first.Fill(t, manyKeys)
+	second.Fill(t, manyKeys)
+	beginMove(t, backend)
 	released.Delete(t)
 	requireMentions(t, "flush", harness.MustRun(t, "kubectl-kvcache", "flush", flushed.Name, "-n", flushed.Namespace, "--yes"), "is empty")
 	backend.Wait(t, "the move and the release to end", func(b *v1alpha1.KVCacheBackend) error {
@@ -111,7 +132,7 @@ func TestNoKeyComesBackAfterAFlushOrAReleaseInMidMove(t *testing.T) {
 		return nil
 	})
 	backend.WaitReady(t)
-	if back := first.Readable(t, many) + second.Readable(t, many); back > 0 {
+	if back := first.Readable(t, manyKeys) + second.Readable(t, manyKeys); back > 0 {
 		t.Errorf("%d keys can be read", back)
 	}
 }
