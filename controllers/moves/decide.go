@@ -14,6 +14,8 @@ const (
 	leasePatience = 12 * time.Second
 	// fewPercent of a member's keys are not worth the order of eviction. Each is recomputed once.
 	fewPercent = 1
+
+	causeLate = "scaleIn.moveTimeoutSeconds ran out"
 )
 
 // situation is all that one move's next step rests on.
@@ -52,7 +54,7 @@ func decide(s situation) verdict {
 	case s.tearingDown:
 		return stop("")
 	case s.late:
-		return stop("scaleIn.moveTimeoutSeconds ran out")
+		return stop(causeLate)
 	case s.progress.Unable != "":
 		return stop(s.progress.Unable)
 	case errors.Is(s.listingErr, mooncake.ErrUnsupported):

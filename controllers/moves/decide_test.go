@@ -76,3 +76,16 @@ func TestAnOutcomeCountsWhatWasLeftAndWhatWasEvicted(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatStopsBeforeItIsToldToStillHasItsCauseNamed(t *testing.T) {
+	now := time.Now()
+	for want, mv := range map[string]move{
+		"scaleIn.moveTimeoutSeconds ran out": {deadline: now},
+		"its mover keeps failing":            {deadline: now.Add(time.Second), progress: mooncake.Progress{Unable: "its mover keeps failing"}},
+		"the member stopped":                 {deadline: now.Add(time.Second)},
+	} {
+		if got := mv.whyStopped(now); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

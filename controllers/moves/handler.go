@@ -121,7 +121,7 @@ func (p *pass) advance(ctx context.Context) {
 	maps.DeleteFunc(p.past.moves, func(uid types.UID, mv *move) bool {
 		gone := !slices.ContainsFunc(leaving, func(m *member) bool { return m.UID == uid })
 		if gone {
-			p.finish(ctx, mv, "the member stopped")
+			p.finish(ctx, mv, mv.whyStopped(p.now))
 		}
 		return gone
 	})

@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -47,6 +48,14 @@ func (p *pass) newMove(m *member) *move {
 	}
 }
 
+// whyStopped is the cause of a stop that was not ordered. A member keeps to the bound too, and gives up on its mover, by itself.
+func (mv *move) whyStopped(now time.Time) string {
+	if !now.Before(mv.deadline) {
+		return causeLate
+	}
+	return cmp.Or(mv.progress.Unable, "the member stopped")
+}
+
 func (p *pass) step(ctx context.Context, m *member, mv *move) {
 	if !p.send(ctx, m, mv, mooncake.Order{Action: mooncake.ActionWait}) {
 		return
@@ -58,7 +67,7 @@ func (p *pass) step(ctx context.Context, m *member, mv *move) {
 		p.send(ctx, m, mv, mooncake.Order{Action: mooncake.ActionResume})
 		fallthrough
 	case state == mooncake.MemberResting, state == mooncake.MemberStopping:
-		p.finish(ctx, mv, "the member stopped")
+		p.finish(ctx, mv, mv.whyStopped(p.now))
 		return
 	case state == mooncake.MemberMounted && givenUp:
 		return
