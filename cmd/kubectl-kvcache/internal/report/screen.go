@@ -66,7 +66,7 @@ func (s Screen) backend(out *strings.Builder, b Backend) {
 		facts = append(facts, []string{"Template", fmt.Sprintf("the leader is on the earlier revision %d until an edit restarts it", b.Leader.TemplateRevision)})
 	}
 	if b.Handover != nil {
-		facts = append(facts, []string{"Hand-over", terminal.Escape(handover(b.Handover))})
+		facts = append(facts, []string{"Hand-over", oneLine(handover(b.Handover))})
 	}
 	if len(b.DrainedNodes) > 0 {
 		facts = append(facts, []string{"Drained", terminal.Escape(strings.Join(b.DrainedNodes, ", "))})
@@ -202,7 +202,7 @@ func size(bytes *int64) string {
 	return v1alpha1.SizeText(*bytes)
 }
 
-// oneLine suits a container's last words, which have several.
+// oneLine escapes a message that may have several lines, such as a container's last words.
 func oneLine(message string) string {
 	return terminal.Escape(strings.Join(strings.Fields(message), " "))
 }
