@@ -72,7 +72,7 @@ func TestMovesThroughDrains(t *testing.T) {
 func TestMoveRate(t *testing.T) {
 	const values, size, batches = 32, 4 << 20, 26
 	env := harness.Connect(t)
-	backend := env.NewBackend(t, "rate", harness.OnEveryNode, harness.Capacity("4Gi"), func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	backend := env.NewBackend(t, "rate", harness.OnEveryNode, harness.Capacity("4Gi"), env.MembersOnSpareNodes)
 	backend.WaitMembersOn(t, env.SpareNodes...)
 	backend.WaitSentinels(t)
 	binding := backend.NewPool(t, "8Gi").NewBinding(t, "rate", "8Gi")

@@ -74,7 +74,7 @@ func TestAFullStoreKeepsItsNewestKeysWhenAMemberLeaves(t *testing.T) {
 			older, newer := harness.Keys{Prefix: "older", Count: 640, Bytes: 64 << 10}, harness.Keys{Prefix: "newer", Count: 640, Bytes: 64 << 10}
 			client.Fill(t, older)
 			client.Fill(t, newer)
-			backend.Edit(t, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+			backend.Edit(t, env.MembersOnSpareNodes)
 			backend.WaitMembersOn(t, env.SpareNodes...)
 			if old, recent := client.Readable(t, older), client.Readable(t, newer); recent != newer.Count || old < older.Count/5 {
 				t.Errorf("%d of the older keys and %d of the newer are left, of %d each", old, recent, older.Count)
@@ -103,7 +103,7 @@ func beginMove(t *testing.T, backend *harness.Backend) {
 }
 
 func TestAMoveGoesOnUnderTheNextOperator(t *testing.T) {
-	backend := env.NewBackend(t, "moves-heir", harness.OnEveryNode, slowMembers, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	backend := env.NewBackend(t, "moves-heir", harness.OnEveryNode, slowMembers, env.MembersOnSpareNodes)
 	_, client := backend.NewTenant(t, "chat")
 	client.Fill(t, manyKeys)
 	beginMove(t, backend)
@@ -195,7 +195,7 @@ func TestADrainWaitsForTheMoveAndACordonMovesNothing(t *testing.T) {
 
 func TestAMemberWaitsForTheReplacementOfOneThatHasJustLeft(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "moves-turn", harness.OnEveryNode, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	backend := env.NewBackend(t, "moves-turn", harness.OnEveryNode, env.MembersOnSpareNodes)
 	_, client := backend.NewTenant(t, "chat")
 	client.Fill(t, movedKeys)
 	members := backend.MemberPods(t)
@@ -214,8 +214,7 @@ func TestAMemberWaitsForTheReplacementOfOneThatHasJustLeft(t *testing.T) {
 
 func TestAMoveEndsAtItsBound(t *testing.T) {
 	t.Parallel()
-	backend := env.NewBackend(t, "moves-bound", harness.OnEveryNode, func(b *v1alpha1.KVCacheBackend) {
-		b.Groups()[0].Affinity = env.OnSpareNodes()
+	backend := env.NewBackend(t, "moves-bound", harness.OnEveryNode, env.MembersOnSpareNodes, func(b *v1alpha1.KVCacheBackend) {
 		b.Managed().ScaleIn = &v1alpha1.ScaleIn{MoveTimeoutSeconds: new(int32(4))}
 	})
 	_, client := backend.NewTenant(t, "chat")
@@ -254,8 +253,7 @@ func TestMembersWithADiskMoveTheirKeysAndAFullDiskIsReported(t *testing.T) {
 	path := membersWritable(t, env.SpareNodes[0], membersDirectory(t, env.SpareNodes[0]))
 	membersShell(t, env.SpareNodes[1], `mkdir -p "$1"; mount -t tmpfs -o size=24m,uid=65532 small "$1"`, path)
 	t.Cleanup(func() { membersShell(t, env.SpareNodes[1], `umount -l "$1"; rm -r "${1%/*}"`, path) })
-	backend := env.NewBackend(t, "moves-disk", harness.OnEveryNode, harness.KeepCache(1), membersDisk(path, false), harness.Capacity("32Mi"),
-		func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Affinity = env.OnSpareNodes() })
+	backend := env.NewBackend(t, "moves-disk", harness.OnEveryNode, harness.KeepCache(1), membersDisk(path, false), harness.Capacity("32Mi"), env.MembersOnSpareNodes)
 	_, client := backend.NewTenant(t, "chat")
 	client.Fill(t, movedKeys)
 	requireMentions(t, "DiskSpace", backend.WaitCondition(t, v1alpha1.ConditionDiskSpace, metav1.ConditionFalse, "DiskFull").Message, env.SpareNodes[1])

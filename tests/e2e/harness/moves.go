@@ -16,6 +16,11 @@ func OnEveryNode(b *v1alpha1.KVCacheBackend) {
 	b.Groups()[0].NodeSelector = map[string]string{corev1.LabelOSStable: "linux"}
 }
 
+// MembersOnSpareNodes keeps the first group off the stable node.
+func (e *Env) MembersOnSpareNodes(b *v1alpha1.KVCacheBackend) {
+	b.Groups()[0].Affinity = e.OnSpareNodes()
+}
+
 // WaitSentinels returns once each member has a running one, and so a drain would wait for it.
 func (b *Backend) WaitSentinels(t testing.TB) (sentinels []corev1.Pod) {
 	t.Helper()
