@@ -36,6 +36,19 @@ func runsAt(pod *corev1.Pod, leader *store.Leader) bool {
 	return pod.UID == leader.UID && !base.PodFinished(pod) && base.HostPort(pod.Status.PodIP, base.AdminPort) == leader.Address
 }
 
+// confirmBackend guards a release, which cannot be undone. A Binding that is deleted after its backend gives up
+// nothing, but the news of the Binding may come first.
+func (c liveCluster) confirmBackend(ctx context.Context, cached *v1alpha1.KVCacheBackend) error {
+	backend, err := c.Client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, cached.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("reading the backend before a release: %w", err)
+	}
+	if err == nil && backend.UID == cached.UID && !backend.TearingDown() {
+		return nil
+	}
+	return apierrors.NewConflict(v1alpha1.Resource("kvcachebackends"), cached.Name, errors.New("it has been deleted"))
+}
+
 // confirmPurge needs no look at the Bindings: a tenant is released on record first, and is never another's afterwards.
 func (c liveCluster) confirmPurge(ctx context.Context, cached *v1alpha1.KVCacheBackend) (safe bool, _ error) {
 	backend, err := c.Client.KVCacheV1alpha1().KVCacheBackends().Get(ctx, cached.Name, metav1.GetOptions{})

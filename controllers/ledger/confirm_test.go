@@ -44,6 +44,28 @@ func TestAPurgeIsRefusedOnWhatOnlyTheAPIServerKnows(t *testing.T) {
 	}
 }
 
+func TestAReleaseIsRefusedOnWhatOnlyTheAPIServerKnows(t *testing.T) {
+	cached := &v1alpha1.KVCacheBackend{ObjectMeta: metav1.ObjectMeta{Name: "dram", UID: "1"}}
+	deleted := func(finalizer string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Name: "dram", UID: "1", DeletionTimestamp: new(metav1.Now()), Finalizers: []string{finalizer}}
+	}
+	for name, test := range map[string]struct {
+		live    metav1.ObjectMeta
+		refused bool
+	}{
+		"nothing new":            {cached.ObjectMeta, false},
+		"held by its pools":      {deleted(v1alpha1.Finalizer), false},
+		"leaving its store":      {deleted(metav1.FinalizerOrphanDependents), true},
+		"gone":                   {metav1.ObjectMeta{Name: "other"}, true},
+		"restored from a backup": {metav1.ObjectMeta{Name: "dram", UID: "2"}, true},
+	} {
+		c := liveCluster{dependencies: &dependencies{Client: fake.NewSimpleClientset(&v1alpha1.KVCacheBackend{ObjectMeta: test.live})}}
+		if err := c.confirmBackend(t.Context(), cached); (err != nil) != test.refused {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestAnAddressIsTheLeadersOnlyWhileItsPodRunsThere(t *testing.T) {
 	leader := &store.Leader{UID: "1", Address: "127.0.0.2:9003"}
 	for name, change := range map[string]func(*corev1.Pod){

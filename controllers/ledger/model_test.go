@@ -39,6 +39,7 @@ const (
 	opRecord    = "record"
 	opSave      = "saved record"
 	opLeader    = "confirm leader"
+	opBackend   = "confirm backend"
 	opPool      = "pool status"
 	opBinding   = "binding status"
 	opConfirm   = "confirm"
@@ -270,6 +271,10 @@ func (m *model) observe() *observation {
 
 func (m *model) confirmLeader(context.Context, *v1alpha1.KVCacheBackend, *store.Leader) error {
 	return m.request(opLeader, func() error { return nil })
+}
+
+func (m *model) confirmBackend(context.Context, *v1alpha1.KVCacheBackend) error {
+	return m.request(opBackend, func() error { return nil })
 }
 
 func (m *model) saveRecord(_ context.Context, _ *v1alpha1.KVCacheBackend, record savedRecord) error {

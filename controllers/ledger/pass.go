@@ -37,6 +37,8 @@ type cluster interface {
 	relist(ctx context.Context)
 	// confirmLeader fails unless the API server itself says that this is the backend's own leader, at this address.
 	confirmLeader(ctx context.Context, backend *v1alpha1.KVCacheBackend, leader *store.Leader) error
+	// confirmBackend fails unless the API server itself says that the backend is still there, and keeps its store.
+	confirmBackend(ctx context.Context, backend *v1alpha1.KVCacheBackend) error
 	// confirmPurge reads from the API server itself whether remove_all is safe.
 	confirmPurge(ctx context.Context, backend *v1alpha1.KVCacheBackend) (safe bool, err error)
 

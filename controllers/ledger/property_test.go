@@ -136,7 +136,7 @@ func (s *scenario) cleanPass(t *rapid.T) {
 }
 
 func (s *scenario) failingPass(t *rapid.T) {
-	ops := rapid.SampledFrom([]string{opFinalizer, opPolicy, opRecord, opSave, opLeader, opPool, opBinding, opConfirm, opList, opPut, opDelete, opPurge})
+	ops := rapid.SampledFrom([]string{opFinalizer, opPolicy, opRecord, opSave, opLeader, opBackend, opPool, opBinding, opConfirm, opList, opPut, opDelete, opPurge})
 	s.faults = rapid.MapOfN(ops, rapid.SampledFrom([]fault{lostRequest, lostAnswer}), 1, 6).Draw(t, "faults")
 	s.cleanPass(t)
 	s.faults = nil

@@ -117,6 +117,24 @@ func TestNothingIsSentToALeaderThatIsNotConfirmed(t *testing.T) {
 	expect(t, "puts, purges and deletions", m.counts[opPut]+m.counts[opPurge]+m.counts[opDelete], 0)
 }
 
+func TestNoTenantIsReleasedForABackendThatIsNotConfirmed(t *testing.T) {
+	for name, options := range map[string][]option{"memory only": nil, "disks": {withDisks}, "external": {external}} {
+		t.Run(name, func(t *testing.T) {
+			m := bound(t, options...)
+			m.write("a", 50)
+			tenant := m.tenantOf("a")
+			m.remove("a")
+			m.faults = map[string]fault{opBackend: lostRequest}
+			if _, err := m.run(); err == nil {
+				t.Error("the pass succeeded")
+			}
+			expect(t, "state", m.saved.Tenants[tenant].State, held)
+			expect(t, "bytes and quota", []int64{m.keys(tenant).bytes, m.requests()[tenant]}, []int64{50, 100})
+			expect(t, "the Binding waits", m.binding("a") != nil, true)
+		})
+	}
+}
+
 func TestTheRecordAndNoStatusSaysWhoHoldsADomain(t *testing.T) {
 	m := bound(t)
 	m.create("pretender", "a", 70)

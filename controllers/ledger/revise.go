@@ -21,6 +21,8 @@ type revision struct {
 	observation *observation
 	// released counts the tenants that are on record as such.
 	released int
+	// releases is true if it gives up one that the saved record does not.
+	releases bool
 	// unexplained are those that are held, and by no Binding.
 	unexplained []string
 	serials     sets.Set[string]
@@ -122,7 +124,7 @@ func (r *revision) release(tenant, holder string, cause v1alpha1.ReleaseCause) b
 	if o.external() || e.Owner != "" && !o.purgeable() {
 		e.State = retired
 	}
-	r.Tenants[tenant], r.released = e, r.released+1
+	r.Tenants[tenant], r.released, r.releases = e, r.released+1, true
 	release := v1alpha1.Release{Tenant: tenants.Public(tenant), Binding: holder, Cause: cause, Time: metav1.NewTime(o.now).Rfc3339Copy()}
 	listing, listed := o.listing()
 	if listed {

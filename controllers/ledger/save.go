@@ -34,6 +34,11 @@ func (p *pass) writeRecord(ctx context.Context) error {
 		p.pacing.last = o.saved
 		return nil
 	}
+	if p.plan.next.releases {
+		if err := p.cluster.confirmBackend(ctx, o.backend); err != nil {
+			return err
+		}
+	}
 	if last.Backend != record.Backend || !equality.Semantic.DeepEqual(last.shown(), record.shown()) {
 		record.Serial = max(last.Serial, o.backend.Status.LedgerSerial) + 1
 	}

@@ -58,6 +58,7 @@ type Env struct {
 
 	mu       sync.Mutex
 	replicas []*Operator
+	relays   []*Relay
 }
 
 // Options changes how Start sets up a cluster.
@@ -133,6 +134,9 @@ func (e *Env) start(ctx context.Context, options Options) (err error) {
 	if e.Kubelet, err = kubelet.Start(e.Kube, e.NextIP, options.Kubelet); err != nil {
 		return err
 	}
+	if err := e.lagWatches(os.Getenv("WATCH_LAG")); err != nil {
+		return err
+	}
 	return e.Operator.start()
 }
 
@@ -145,6 +149,9 @@ func (e *Env) Stop(keepLogs bool) error {
 	var faults []error
 	for _, replica := range e.replicas {
 		faults = append(faults, replica.finish())
+	}
+	for _, relay := range e.relays {
+		relay.server.Close()
 	}
 	if e.Kubelet != nil {
 		e.Kubelet.Stop()
