@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ import (
 type Relay struct {
 	server     *httptest.Server
 	kubeconfig string
-	// lag is the longest that it delays an event by chance.
+	// lag is the longest that it delays an event. Each watch stays in order.
 	lag time.Duration
 	// held has a channel for each resource whose events wait until that is closed.
 	held sync.Map
@@ -54,7 +55,7 @@ func (e *Env) startRelay(lag time.Duration) (*Relay, error) {
 	}, r.kubeconfig)
 }
 
-// lagWatches delays some of every replica's events by up to a duration, if one is given.
+// lagWatches delays every replica's events by up to a duration, if one is given.
 func (e *Env) lagWatches(duration string) error {
 	if duration == "" {
 		return nil
@@ -89,26 +90,35 @@ func (r *Relay) Hold(tb testing.TB, resource string) (release func()) {
 }
 
 func (r *Relay) delayWatch(response *http.Response) error {
-	if address := response.Request.URL; address.Query().Get("watch") == "true" {
-		response.Body = lateBody{response.Body, r, path.Base(address.Path)}
+	address := response.Request.URL
+	if address.Query().Get("watch") != "true" {
+		return nil
 	}
+	type chunk struct {
+		data []byte
+		due  time.Time
+	}
+	source, chunks := response.Body, make(chan chunk, 1<<14)
+	body, sink := io.Pipe()
+	response.Body = body
+	go func() {
+		defer close(chunks)
+		defer source.Close()
+		for buffer, err := make([]byte, 1<<16), error(nil); err == nil; {
+			var n int
+			n, err = source.Read(buffer)
+			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(rand.N(r.lag + 1))}
+		}
+	}()
+	go func() {
+		defer sink.Close()
+		for c := range chunks {
+			time.Sleep(time.Until(c.due))
+			if gate, held := r.held.Load(path.Base(address.Path)); held {
+				<-gate.(chan struct{})
+			}
+			_, _ = sink.Write(c.data)
+		}
+	}()
 	return nil
-}
-
-type lateBody struct {
-	io.ReadCloser
-	relay    *Relay
-	resource string
-}
-
-func (b lateBody) Read(buffer []byte) (int, error) {
-	n, err := b.ReadCloser.Read(buffer)
-	if gate, held := b.relay.held.Load(b.resource); held {
-		<-gate.(chan struct{})
-	}
-	// Only some wait, so that a busy watch catches up in between.
-	if lag := b.relay.lag; lag > 0 && rand.N(10) == 0 {
-		time.Sleep(rand.N(lag))
-	}
-	return n, err
 }
