@@ -2,12 +2,14 @@ package membership
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kvcache-operator/kvcache-operator/controllers/internal/leadership"
 	"github.com/kvcache-operator/kvcache-operator/controllers/internal/objects"
 	memberrender "github.com/kvcache-operator/kvcache-operator/render/member"
 )
@@ -35,6 +37,8 @@ func newLossCounter(registry prometheus.Registerer) *prometheus.CounterVec {
 type segmentHistory struct {
 	term     uint64
 	segments map[string]mountedSegment
+	// gone have left it, and their cause is not yet known.
+	gone []mountedSegment
 }
 
 // mountedSegment is what was known of a segment's member while it was listed. pod is empty if none explains it.
@@ -45,15 +49,34 @@ type mountedSegment struct {
 	outdated bool
 	// moves means that a stop in good order is the moves handler's to tell.
 	moves, drained bool
+	// missed is when it was first not listed.
+	missed time.Time
 }
 
 type lostSegment struct{ name, cause string }
 
-// lostSegments returns those that have left the listing of one leader. A new leader's loss is the leader handler's to tell.
-func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
+// lostSegments returns each loss once, as soon as its cause is known.
+func (a *assessment) lostSegments(history *segmentHistory) (lost []lostSegment) {
+	a.followListing(history)
+	history.gone = slices.DeleteFunc(history.gone, func(segment mountedSegment) bool {
+		cause := a.causeOf(segment)
+		// The leader may drop a member before the news of its Pod's deletion or exit arrives.
+		if cause == lossUnreachable && !a.reached(segment.missed.Add(leadership.ExitReportTimeout)) {
+			return false
+		}
+		if told := segment.moves && (cause == lossRollout || cause == lossPodDeleted) || segment.drained && cause == lossUnreachable; !told {
+			lost = append(lost, lostSegment{segment.name, cause})
+		}
+		return true
+	})
+	return lost
+}
+
+// followListing notes the segments that have left the listing of one leader. A new leader's loss is the leader handler's to tell.
+func (a *assessment) followListing(history *segmentHistory) {
 	listing := a.snapshot.Segments
 	if !listing.Fresh() {
-		return nil
+		return
 	}
 	before := history.segments
 	if history.term != listing.Term {
@@ -73,16 +96,12 @@ func (a *assessment) lostSegments(history *segmentHistory) []lostSegment {
 		}
 		history.segments[segment.ID] = mounted
 	}
-	var lost []lostSegment
 	for id, segment := range before {
 		if _, listed := history.segments[id]; !listed {
-			cause := a.causeOf(segment)
-			if told := segment.moves && (cause == lossRollout || cause == lossPodDeleted) || segment.drained && cause == lossUnreachable; !told {
-				lost = append(lost, lostSegment{segment.name, cause})
-			}
+			segment.missed = a.now
+			history.gone = append(history.gone, segment)
 		}
 	}
-	return lost
 }
 
 func (a *assessment) causeOf(segment mountedSegment) string {

@@ -133,23 +133,22 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 	t.Parallel()
 	name := membersBackend(t, "harm", membersThatMoveNothing)
 	image := env.Backends(t).Get(name).Spec.Image
-	warningsOf := func(edit func(*v1alpha1.KVCacheBackend)) string { return editWarnings(t, name, edit) }
 	env.Kubelet.Inject(t, name, kubelet.OnImage("typo", kubelet.Fault{PullError: "no such image"}))
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" }); !strings.Contains(got, "restarts the members") || strings.Contains(got, "leader") {
+	if got := editWarnings(t, name, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = "typo" }, "restarts the members"); strings.Contains(got, "leader") {
 		t.Errorf("a new image warns %q", got)
 	}
 	env.Backends(t).AwaitCondition(name, v1alpha1.ConditionRolloutComplete, metav1.ConditionFalse, "ImagePullFailed")
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image }); got != "" {
+	if got := editWarnings(t, name, func(b *v1alpha1.KVCacheBackend) { b.Spec.Image = image }); got != "" {
 		t.Errorf("the way back warns %q", got)
 	}
 	env.Backends(t).AwaitReady(name)
 	members := membersLiving(t, name)
 	avoided := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpNotIn, Values: []string{env.Pods(t, name, "member")[0].Spec.NodeName}}
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) {
+	if got := editWarnings(t, name, func(b *v1alpha1.KVCacheBackend) {
 		b.Groups()[0].Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{avoided}}},
 		}}}
-	}); !strings.Contains(got, "stops 1 of its 3 members") || strings.Contains(got, "restarts") {
+	}, "stops 1 of its 3 members"); strings.Contains(got, "restarts") {
 		t.Errorf("an affinity that rules out one node warns %q", got)
 	}
 	harness.Eventually(t, "one member to stop", func() error {
@@ -158,9 +157,8 @@ func TestAnEditWarnsOfHarmAndOnlyOfHarm(t *testing.T) {
 		}
 		return membersKept(t, name, members, 2)()
 	})
-	if got := warningsOf(func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].NodeSelector = map[string]string{"pool": "mistyped"} }); !strings.Contains(got, "matches 0 nodes, and stops 2 of its 2 members") {
-		t.Errorf("a mistyped selector warns %q", got)
-	}
+	editWarnings(t, name, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].NodeSelector = map[string]string{"pool": "mistyped"} },
+		"matches 0 nodes, and stops 2 of its 2 members")
 }
 
 // storeWithoutTheRules creates a backend while its CRD lacks the rule on the leader.

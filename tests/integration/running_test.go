@@ -35,13 +35,26 @@ func onDisk(b *v1alpha1.KVCacheBackend) {
 	b.Groups()[0].LocalDisks = []v1alpha1.LocalDisk{{Path: "/mnt/" + b.Name}}
 }
 
-// editWarnings applies an edit, and returns what admission warned of.
-func editWarnings(t *testing.T, backend string, edit func(*v1alpha1.KVCacheBackend)) string {
+// editWarnings applies an edit, and returns what admission warned of. The words that it must say
+// come from the operator's caches, so it first tries the edit until those have caught up.
+func editWarnings(t *testing.T, backend string, edit func(*v1alpha1.KVCacheBackend), words ...string) string {
 	t.Helper()
 	var warnings admissionWarnings
 	config := rest.CopyConfig(env.Config)
 	config.WarningHandlerWithContext = &warnings
-	harness.Of(t, clientset.NewForConfigOrDie(config).KVCacheV1alpha1().KVCacheBackends()).Update(backend, edit)
+	client := clientset.NewForConfigOrDie(config).KVCacheV1alpha1().KVCacheBackends()
+	harness.Eventually(t, fmt.Sprintf("a warning of %q", words), func() error {
+		edited := env.Backends(t).Get(backend)
+		edit(edited)
+		warnings = nil
+		_, err := client.Update(t.Context(), edited, metav1.UpdateOptions{DryRun: admissionDryRun.DryRun})
+		if got := strings.Join(warnings, "\n"); err == nil && slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(got, word) }) {
+			return fmt.Errorf("it warns %q", got)
+		}
+		return err
+	})
+	warnings = nil
+	harness.Of(t, client).Update(backend, edit)
 	return strings.Join(warnings, "\n")
 }
 
@@ -159,7 +172,7 @@ func TestASecondTeamWaitsForTheLedgerAndStalePodsAreNamed(t *testing.T) {
 	first.pods().Create(injectionPod("Generic"))
 	stale := first.namespace + "/engine"
 
-	f.requireSays(editWarnings(t, f.name, func(b *v1alpha1.KVCacheBackend) { b.Leader().MultiTenancy = new(true) }), "need a restart", stale)
+	editWarnings(t, f.name, func(b *v1alpha1.KVCacheBackend) { b.Leader().MultiTenancy = new(true) }, "need a restart", stale)
 	second, third := newTeam(t, f.name, "second"), newTeam(t, f.name, v1alpha1.DefaultDomainName)
 	_, err := second.offered()
 	admissionRefused(t, err, v1alpha1.AnnotationBinding)
@@ -169,7 +182,7 @@ func TestASecondTeamWaitsForTheLedgerAndStalePodsAreNamed(t *testing.T) {
 	first.bindings().AwaitReady("chat")
 	first.requireOffered("MOONCAKE_TENANT_ID", "")
 
-	f.requireSays(editWarnings(t, f.name, resume), "restarts the leader", stale)
+	editWarnings(t, f.name, resume, "restarts the leader", stale)
 	second.bindings().AwaitReady("chat")
 	second.requireOffered("MOONCAKE_TENANT_ID", second.bindings().Get("chat").Status.Tenant)
 	f.requireSays(first.bindings().AwaitCondition("chat", v1alpha1.ConditionReady, metav1.ConditionFalse, "RestartNeeded").Status.PhaseMessage, "tenant", stale)
@@ -213,7 +226,7 @@ func TestAHoldHoldsAllOfAnEdit(t *testing.T) {
 	sets, group := harness.Of(t, env.Kube.AppsV1().DaemonSets(harness.StoreNamespace)), base.MemberName(f.name, "default")
 	pods, image := storePods(t, f.name), env.Backends(t).Get(f.name).Spec.Image
 
-	f.requireSays(editWarnings(t, f.name, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Tolerations = nil }), "NoExecute", "not restarted")
+	editWarnings(t, f.name, func(b *v1alpha1.KVCacheBackend) { b.Groups()[0].Tolerations = nil }, "NoExecute", "not restarted")
 	f.awaitFalse(v1alpha1.ConditionMembersUpdated, v1alpha1.ReasonUpdateHeld)
 	f.edit(func(b *v1alpha1.KVCacheBackend) {
 		b.Leader().Handover, b.Spec.Image = v1alpha1.HandoverNone, "localhost/mooncake:0.3.99"
@@ -307,7 +320,7 @@ func TestNothingStopsForPodsThatWouldBeRefused(t *testing.T) {
 	t.Cleanup(func() { enforce("privileged") })
 	env.AwaitQuiet(t, f.name, time.Second)
 
-	f.requireSays(editWarnings(t, f.name, onDisk), "store.podSecurity")
+	editWarnings(t, f.name, onDisk, "store.podSecurity")
 	for _, condition := range []string{v1alpha1.ConditionRolloutComplete, v1alpha1.ConditionMembersUpdated} {
 		f.requireSays(f.awaitFalse(condition, "PodRefused"), "group default", "store.podSecurity", "hostPath")
 	}
