@@ -64,7 +64,7 @@ func (in Inputs) Protocol() string { return base.Protocol(in.Group.Transport.Pro
 func (in Inputs) ReadsLease() bool { return strings.HasPrefix(in.Master, leaseScheme) }
 
 // Revision implements base.Inputs.
-func (Inputs) Revision() int32 { return 4 }
+func (Inputs) Revision() int32 { return 5 }
 
 // Render implements base.Inputs.
 func (in Inputs) Render(_ base.Config, backend string) *Record {

@@ -38,6 +38,8 @@ func (in Inputs) template(backend string) corev1.PodTemplateSpec {
 			PriorityClassName:             group.PriorityClassName,
 			SecurityContext:               in.PodSecurity(),
 			TerminationGracePeriodSeconds: new(in.moveSeconds() + in.LingerSeconds + memberStopSeconds),
+			// As PID 1 a member that is still starting would drop SIGTERM, and run through the whole grace period.
+			ShareProcessNamespace: new(true),
 		},
 	}
 	template.Labels[v1alpha1.LabelGroup] = group.Name

@@ -38,6 +38,8 @@ func Sentinel(cfg base.Config, backend *v1alpha1.KVCacheBackend, member *corev1.
 		EnableServiceLinks:            new(false),
 		ImagePullSecrets:              in.ImagePullSecrets,
 		SecurityContext:               in.PodSecurity(),
+		// As PID 1 it would drop a SIGTERM that comes before its first line.
+		ShareProcessNamespace: new(true),
 		Containers: []corev1.Container{{
 			Name: string(base.ComponentSentinel), Image: in.Image, ImagePullPolicy: corev1.PullIfNotPresent,
 			Command: pythonCommand(sentinelScript, member.Status.PodIP, strconv.Itoa(int(in.Group.Port)), ReadyPath),

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -233,12 +231,7 @@ func TestMembersWithADiskStopWhileTheLeaderIsDown(t *testing.T) {
 	backend.WaitCondition(t, v1alpha1.ConditionLeaderAvailable, metav1.ConditionFalse, "Unschedulable")
 
 	env.DeletePod(t, member)
-	harness.Eventually(t, "the member to stop", func() error {
-		if _, err := env.Kube.CoreV1().Pods(member.Namespace).Get(t.Context(), member.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(errors.New("its Pod is still there"), err)
-		}
-		return nil
-	})
+	env.WaitPodGone(t, member)
 }
 
 func TestMembersOnASilentNodeDoNotHoldUpADeletion(t *testing.T) {

@@ -230,6 +230,28 @@ func TestAMoveEndsAtItsBound(t *testing.T) {
 	membersAwaitEvent(t, backend, "KeysDropped", "because scaleIn.moveTimeoutSeconds ran out")
 }
 
+func TestAMemberThatIsDeletedWhileItStartsStopsAtOnce(t *testing.T) {
+	t.Parallel()
+	// Its imports then take several seconds.
+	backend := env.NewBackend(t, "early", func(b *v1alpha1.KVCacheBackend) {
+		b.Groups()[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m")}
+	})
+	var member corev1.Pod
+	harness.Eventually(t, "a member's container to start", func() error {
+		for _, member = range backend.MemberPods(t) {
+			if containers := member.Status.ContainerStatuses; len(containers) > 0 && containers[0].State.Running != nil {
+				return nil
+			}
+		}
+		return errors.New("none has")
+	})
+	if time.Duration(*member.Spec.TerminationGracePeriodSeconds)*time.Second < 2*harness.Patience {
+		t.Fatal("the end of its grace period would pass for a stop")
+	}
+	env.DeletePod(t, member)
+	env.WaitPodGone(t, member)
+}
+
 func TestAMemberThatIsStarvedOfCPUIsLeftAlive(t *testing.T) {
 	t.Parallel()
 	backend := env.NewBackend(t, "starved", func(b *v1alpha1.KVCacheBackend) {

@@ -6,8 +6,8 @@ import sys
 import time
 
 host, port, path = sys.argv[1:]
-signal.signal(signal.SIGTERM, lambda *_: None)
-signal.pause()
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+signal.sigwait({signal.SIGTERM})
 failures = 0
 while failures < 5:
     try:

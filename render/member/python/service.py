@@ -78,7 +78,7 @@ class Member(service.MooncakeStoreService):  # type: ignore[misc]
             self.departure.end_mover(patience=0)
         self.relay.kill()
         self.relay.wait()
-        # A signal must wait for the next start's handler, since the first process of a container drops it otherwise.
+        # A signal must wait for the next start's handler, since this one's would only take note of it.
         if isinstance(self.stopping, asyncio.Event):
             if self.stopping.is_set():
                 return

@@ -49,7 +49,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -70,7 +70,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=97a9072034,settings=5747dc83c7
+          kvcache-operator.io/revision: image=0b1d7d2967,arguments=7ec53d3225,environment=8875ccdbc0,resources=191c6ba981,metadata=97a9072034,settings=0977d8cf33
           note: kept
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
@@ -208,6 +208,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         tolerations:
         - key: dedicated

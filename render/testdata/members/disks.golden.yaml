@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=4bd442f26e,settings=19b277429e
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=6444df1df3,resources=97cb7dcacd,metadata=4bd442f26e,settings=10cc583841
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -210,6 +210,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}
@@ -228,7 +229,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -249,7 +250,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=b92968d37e,settings=abe92fb81a
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=4f372b3955,resources=2d9724b737,metadata=b92968d37e,settings=8a8359694c
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -426,6 +427,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}
@@ -444,7 +446,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -465,7 +467,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=9bea619a8c,settings=dcf278f937
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=cf476d5121,resources=97cb7dcacd,metadata=9bea619a8c,settings=3247da6a71
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -632,6 +634,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 375
         volumes:
         - emptyDir: {}

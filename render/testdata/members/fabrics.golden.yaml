@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=a032006cd7,settings=b5261b73fc
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=de870bbe7b,resources=71f43cef8d,metadata=a032006cd7,settings=8512bb5121
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -168,6 +168,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
@@ -182,7 +183,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -203,7 +204,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=d5f5c71c38,settings=46f18f52aa
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=705e1c7f37,environment=fe05d22918,resources=f0a58521b9,metadata=d5f5c71c38,settings=620739fb8f
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -336,6 +337,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}

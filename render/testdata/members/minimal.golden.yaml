@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=139d947a70,settings=fd61d38683
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=34faa081c6,resources=57a964b7bd,metadata=139d947a70,settings=312a5665a1
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -152,6 +152,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}

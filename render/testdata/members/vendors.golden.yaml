@@ -12,7 +12,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -33,7 +33,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=a5bd7bf05f,settings=bbf9607980
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=07e5a93aac,resources=68f7b00b1b,metadata=a5bd7bf05f,settings=c3d03dabe9
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -150,6 +150,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
@@ -172,7 +173,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -193,7 +194,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=ae1d2d8625,settings=3f9980d138
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=ae1d2d8625,settings=f64c0c4e5e
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -304,6 +305,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
@@ -318,7 +320,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -339,7 +341,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=327bcf4f2f,settings=ab886ddf88
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=0a432e1fd6,resources=7ecc6fb0de,metadata=327bcf4f2f,settings=98620eda0b
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -448,6 +450,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}
@@ -462,7 +465,7 @@
 - metadata:
     annotations:
       kvcache-operator.io/backend: store
-      kvcache-operator.io/template-revision: "4"
+      kvcache-operator.io/template-revision: "5"
     labels:
       app.kubernetes.io/managed-by: kvcache-operator
       app.kubernetes.io/name: mooncake
@@ -483,7 +486,7 @@
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
           kvcache-operator.io/backend: store
           kvcache-operator.io/move-seconds: "300"
-          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=b24bb151d0,settings=fd61d38683
+          kvcache-operator.io/revision: image=4af7041b6f,arguments=6d57711f27,environment=96b5420513,resources=bbe7474c19,metadata=b24bb151d0,settings=312a5665a1
         labels:
           app.kubernetes.io/managed-by: kvcache-operator
           app.kubernetes.io/name: mooncake
@@ -602,6 +605,7 @@
           seccompProfile:
             type: RuntimeDefault
         serviceAccountName: store-member
+        shareProcessNamespace: true
         terminationGracePeriodSeconds: 345
         volumes:
         - emptyDir: {}

@@ -66,6 +66,19 @@ func (e *Env) FreezeKubelet(t testing.TB, node string) (thaw func()) {
 func (e *Env) Drain(t testing.TB, node string) (uncordon func()) {
 	t.Helper()
 	e.requireSpare(t, node)
+	// kubectl refuses a node with a Pod whose DaemonSet has gone.
+	Eventually(t, "the earlier tests' backends to go", func() error {
+		backends, err := e.KVCache.KVCacheBackends().List(context.Background(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, backend := range backends.Items {
+			if backend.DeletionTimestamp != nil {
+				return fmt.Errorf("%s: %s", backend.Name, backend.Status.PhaseMessage)
+			}
+		}
+		return nil
+	})
 	uncordon = sync.OnceFunc(func() {
 		e.Kubectl(t, "uncordon", node)
 		e.waitSchedulable(t, node)

@@ -138,6 +138,20 @@ func (e *Env) DeletePod(t testing.TB, pod corev1.Pod) {
 	}
 }
 
+// WaitPodGone waits until a deleted Pod has stopped and been removed.
+func (e *Env) WaitPodGone(t testing.TB, pod corev1.Pod) {
+	t.Helper()
+	Eventually(t, pod.Name+" to go", func() error {
+		now, err := e.Kube.CoreV1().Pods(pod.Namespace).Get(context.Background(), pod.Name, metav1.GetOptions{})
+		if err == nil {
+			return fmt.Errorf("it is there: %s", summary(*now))
+		} else if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
+}
+
 // PodReady returns nil for a Ready Pod that is not terminating, and otherwise what state it is in.
 func PodReady(pod corev1.Pod) error {
 	for _, condition := range pod.Status.Conditions {
