@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,16 +40,19 @@ func TestEveryMetricInTheAlertsDashboardAndManualIsExportedUntilItsObjectGoes(t 
 	name := harness.Name("metered")
 	namespace := settledStore(t, name, v1alpha1.ElectionKubernetes)
 	leader, _ := env.AwaitMaster(t, name)
-	harness.Of(t, env.Kube.CoreV1().Pods(harness.StoreNamespace)).Delete(leader)
+	// The counters of losses begin with the first, and only a member that moves no keys is lost by its deletion.
+	pods := harness.Of(t, env.Kube.CoreV1().Pods(harness.StoreNamespace))
+	pods.Delete(leader)
+	pods.Delete(env.Pods(t, membersBackend(t, "lossy", membersThatMoveNothing), "member")[0].Name)
 
 	for _, path := range []string{"manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json", "docs/reference/monitoring.md"} {
 		names := metricsNamedIn(t, path)
 		harness.Eventually(t, "a sample of each metric in "+path, func() error {
 			scrape := metricsScrape(t)
-			for _, metric := range names {
-				if !regexp.MustCompile(`(?m)^` + metric + `(_bucket)?[{ ]`).MatchString(scrape) {
-					return fmt.Errorf("%s is not exported", metric)
-				}
+			if absent := slices.DeleteFunc(slices.Clone(names), func(metric string) bool {
+				return regexp.MustCompile(`(?m)^` + metric + `(_bucket)?[{ ]`).MatchString(scrape)
+			}); len(absent) > 0 {
+				return fmt.Errorf("%v are not exported", absent)
 			}
 			return nil
 		})
